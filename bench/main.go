@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 type benchmark struct {

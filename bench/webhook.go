@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 // wrkScript posts 300 bytes of JSON, and prints the seconds taken and the counts of 200s and 429s.

@@ -9,7 +9,7 @@ x-firehose: &firehose
   build: ..
   read_only: true
   stop_grace_period: 35s
-  volumes: [../internal/demo/order.proto:/etc/firehose/order.proto:ro]
+  volumes: [../internal/app/demo/order.proto:/etc/firehose/order.proto:ro]
   depends_on:
     topic: {condition: service_completed_successfully}
 

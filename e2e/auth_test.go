@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/firehose/firehose/internal/rig"
-	"github.com/firehose/firehose/internal/testcert"
+	"github.com/firehose/firehose/internal/testing/rig"
+	"github.com/firehose/firehose/internal/testing/testcert"
 )
 
 // newIssuer is a token endpoint whose nth answer is token-n.

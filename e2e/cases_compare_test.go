@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 type recordedRequest struct {

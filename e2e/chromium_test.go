@@ -12,7 +12,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 // FIREHOSE_TEST_SCREENSHOT names a file to keep the picture in.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 func command(r *rig.Rig, env rig.Env, args ...string) *rig.Worker {

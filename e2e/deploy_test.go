@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 var metricName = regexp.MustCompile(`\b(firehose|process)_[a-z_]+`)

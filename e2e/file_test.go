@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 func fromFile(endpoint *rig.Endpoint, path string, envs ...rig.Env) rig.Env {

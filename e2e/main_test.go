@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 func TestMain(m *testing.M) {

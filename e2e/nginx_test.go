@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/firehose/firehose/internal/rig"
-	"github.com/firehose/firehose/internal/testcert"
+	"github.com/firehose/firehose/internal/testing/rig"
+	"github.com/firehose/firehose/internal/testing/testcert"
 )
 
 const nginxSettings = `daemon off; master_process off; pid nginx.pid; events {}

@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 var fromLatest = rig.Env{"SOURCE_KAFKA_CONSUMER_CONFIG_AUTO_OFFSET_RESET": "latest"}

@@ -12,9 +12,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/firehose/firehose/internal/rig"
-	"github.com/firehose/firehose/internal/testcert"
-	"github.com/firehose/firehose/internal/testschema"
+	"github.com/firehose/firehose/internal/testing/rig"
+	"github.com/firehose/firehose/internal/testing/testcert"
+	"github.com/firehose/firehose/internal/testing/testschema"
 )
 
 func TestRequestModeOverridesTheFormatsRule(t *testing.T) {

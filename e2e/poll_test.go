@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 // newPoll marks the test as parallel, and returns a server to poll, an endpoint, and a way to start workers between them.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 func TestREADMEWalkThrough(t *testing.T) {
@@ -18,7 +18,7 @@ func TestREADMEWalkThrough(t *testing.T) {
 	demo.AwaitOutput("status page at")
 	broker := regexp.MustCompile(`broker is at (\S+),`).FindStringSubmatch(demo.Stdout())[1]
 	writeFile(t, folder, "orders.env", localized(t, docBlocks(t, "README.md", "A real example", "ini")[0],
-		"localhost:9092", broker, "http://localhost:8080", endpoint.URL, "internal/demo", rig.Path(t, "internal/demo")))
+		"localhost:9092", broker, "http://localhost:8080", endpoint.URL, "internal/app/demo", rig.Path(t, "internal/app/demo")))
 	run := func(args ...string) *rig.Worker {
 		return rig.Start(t, rig.Command{Args: append(args, "--env-file", "orders.env"), Dir: folder})
 	}

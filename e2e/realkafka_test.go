@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 func sharedCluster(t *testing.T) *rig.Cluster {

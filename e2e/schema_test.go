@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/firehose/firehose/internal/rig"
-	"github.com/firehose/firehose/internal/testschema"
+	"github.com/firehose/firehose/internal/testing/rig"
+	"github.com/firehose/firehose/internal/testing/testschema"
 )
 
 var (

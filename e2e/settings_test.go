@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 func checkOffline(t *testing.T, env rig.Env) *rig.Worker {

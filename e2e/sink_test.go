@@ -15,7 +15,7 @@ import (
 	"github.com/pierrec/lz4/v4"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 // failFirst gives the first n requests the reply, and accepts the rest.

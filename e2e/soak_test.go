@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 const (

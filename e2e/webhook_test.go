@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/firehose/firehose/internal/rig"
-	"github.com/firehose/firehose/internal/testcert"
+	"github.com/firehose/firehose/internal/testing/rig"
+	"github.com/firehose/firehose/internal/testing/testcert"
 )
 
 var listener = rig.Env{"SOURCE_TYPE": "http", "SOURCE_HTTP_ADDRESS": "127.0.0.1:0"}

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/firehose/firehose/internal/testschema"
+	"github.com/firehose/firehose/internal/testing/testschema"
 	"github.com/firehose/firehose/parser"
 	"github.com/firehose/firehose/record"
 )

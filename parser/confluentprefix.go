@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/firehose/firehose/internal/wire"
+	"github.com/firehose/firehose/internal/codec/wire"
 )
 
 // A record starts with a zero byte, a big-endian schema id, and the message's

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/firehose/firehose/internal/testschema"
+	"github.com/firehose/firehose/internal/testing/testschema"
 	"github.com/firehose/firehose/parser"
 )
 

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
 
-	"github.com/firehose/firehose/internal/wire"
+	"github.com/firehose/firehose/internal/codec/wire"
 )
 
 // Message reads records of one message type. It is safe for concurrent use.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/firehose/firehose/internal/httpclient"
+	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/record"
 )
 

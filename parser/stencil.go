@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/firehose/firehose/internal/httpclient"
+	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/record"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/firehose/firehose/auth"
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 	"github.com/firehose/firehose/parser"
 	"github.com/firehose/firehose/record"
 )

@@ -1,8 +1,8 @@
 package template
 
 import (
-	"github.com/firehose/firehose/internal/jsontext"
-	"github.com/firehose/firehose/internal/wire"
+	"github.com/firehose/firehose/internal/codec/jsontext"
+	"github.com/firehose/firehose/internal/codec/wire"
 )
 
 func (c *compiler) formatSetting() string {

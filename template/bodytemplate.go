@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/firehose/firehose/internal/jsonpath"
-	"github.com/firehose/firehose/internal/jsontext"
+	"github.com/firehose/firehose/internal/codec/jsonpath"
+	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
 // A parseOption is one of the options of Firehose's JSONPath library.

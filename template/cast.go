@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/firehose/firehose/internal/jsonpath"
-	"github.com/firehose/firehose/internal/jsontext"
+	"github.com/firehose/firehose/internal/codec/jsonpath"
+	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
 // A cast changes the type of the values at a path of the finished body.

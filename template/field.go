@@ -8,9 +8,9 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/firehose/firehose/internal/jsonpath"
-	"github.com/firehose/firehose/internal/jsontext"
-	"github.com/firehose/firehose/internal/wire"
+	"github.com/firehose/firehose/internal/codec/jsonpath"
+	"github.com/firehose/firehose/internal/codec/jsontext"
+	"github.com/firehose/firehose/internal/codec/wire"
 )
 
 // A dialect is one of the ways that Firehose's settings name and print a field.

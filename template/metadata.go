@@ -8,8 +8,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/firehose/firehose/internal/jsontext"
-	"github.com/firehose/firehose/internal/wire"
+	"github.com/firehose/firehose/internal/codec/jsontext"
+	"github.com/firehose/firehose/internal/codec/wire"
 	"github.com/firehose/firehose/record"
 )
 

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/firehose/firehose/internal/jsonpath"
-	"github.com/firehose/firehose/internal/jsontext"
+	"github.com/firehose/firehose/internal/codec/jsonpath"
+	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
 // A parameter is a header, or a member of the query.

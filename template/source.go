@@ -6,9 +6,9 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/firehose/firehose/internal/jsonpath"
-	"github.com/firehose/firehose/internal/jsontext"
-	"github.com/firehose/firehose/internal/wire"
+	"github.com/firehose/firehose/internal/codec/jsonpath"
+	"github.com/firehose/firehose/internal/codec/jsontext"
+	"github.com/firehose/firehose/internal/codec/wire"
 	"github.com/firehose/firehose/parser"
 	"github.com/firehose/firehose/record"
 )

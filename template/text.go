@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/firehose/firehose/internal/jsonpath"
+	"github.com/firehose/firehose/internal/codec/jsonpath"
 )
 
 // A text is literals and fields in a row.

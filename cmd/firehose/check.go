@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/firehose/firehose/internal/worker"
+	"github.com/firehose/firehose/internal/app/worker"
 )
 
 // checkTimeout bounds each check.

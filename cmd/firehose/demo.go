@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/firehose/firehose/internal/demo"
+	"github.com/firehose/firehose/internal/app/demo"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/firehose/firehose/internal/config"
-	"github.com/firehose/firehose/internal/telemetry"
-	"github.com/firehose/firehose/internal/worker"
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/app/worker"
+	"github.com/firehose/firehose/internal/observe/telemetry"
 	"github.com/firehose/firehose/record"
 )
 

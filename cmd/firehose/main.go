@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/firehose/firehose/internal/rowfile"
-	"github.com/firehose/firehose/internal/worker"
+	"github.com/firehose/firehose/internal/app/worker"
+	"github.com/firehose/firehose/internal/source/format/rowfile"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/delivery"
-	"github.com/firehose/firehose/internal/httpclient"
 	"github.com/firehose/firehose/record"
 )
 

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/firehose/firehose/internal/config"
-	"github.com/firehose/firehose/internal/jsontext"
-	"github.com/firehose/firehose/internal/replay"
-	"github.com/firehose/firehose/internal/worker"
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/app/replay"
+	"github.com/firehose/firehose/internal/app/worker"
+	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
 func declareReplay(flags *flag.FlagSet) func() error {

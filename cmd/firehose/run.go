@@ -9,8 +9,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/firehose/firehose/internal/app/worker"
 	"github.com/firehose/firehose/internal/delivery"
-	"github.com/firehose/firehose/internal/worker"
 )
 
 func declareRun(flags *flag.FlagSet) func() error {

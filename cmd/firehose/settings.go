@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/firehose/firehose/internal/config"
+	"github.com/firehose/firehose/internal/app/config"
 )
 
 const settingsRules = `- Words ignore letter case and the spaces around them. An empty value is unset, except for the ERROR_TYPES_FOR_* lists.

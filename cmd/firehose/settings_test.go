@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/firehose/firehose/internal/config"
+	"github.com/firehose/firehose/internal/app/config"
 )
 
 func TestTheSettingsPageIsCurrent(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/internal/delivery"
-	"github.com/firehose/firehose/internal/kafkaclient"
 	"github.com/firehose/firehose/record"
 )
 

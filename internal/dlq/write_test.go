@@ -19,9 +19,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/internal/delivery"
-	"github.com/firehose/firehose/internal/kafkaclient"
-	"github.com/firehose/firehose/internal/rig"
+	"github.com/firehose/firehose/internal/testing/rig"
 	"github.com/firehose/firehose/record"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/firehose/firehose/internal/httpclient"
+	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/record"
 	"github.com/firehose/firehose/template"
 )

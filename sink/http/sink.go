@@ -15,7 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/firehose/firehose/auth"
-	"github.com/firehose/firehose/internal/httpclient"
+	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/record"
 )
 

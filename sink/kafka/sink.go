@@ -12,7 +12,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/firehose/firehose/internal/kafkaclient"
+	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/parser"
 	"github.com/firehose/firehose/record"
 	"github.com/firehose/firehose/template"

@@ -19,9 +19,9 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/internal/delivery"
-	"github.com/firehose/firehose/internal/health"
-	"github.com/firehose/firehose/internal/kafkaclient"
+	"github.com/firehose/firehose/internal/observe/health"
 	"github.com/firehose/firehose/record"
 )
 

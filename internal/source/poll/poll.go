@@ -9,11 +9,11 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/firehose/firehose/internal/config"
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/delivery"
-	"github.com/firehose/firehose/internal/format"
-	"github.com/firehose/firehose/internal/health"
-	"github.com/firehose/firehose/internal/httpclient"
+	"github.com/firehose/firehose/internal/observe/health"
+	"github.com/firehose/firehose/internal/source/format"
 	"github.com/firehose/firehose/internal/source/intake"
 	"github.com/firehose/firehose/record"
 )

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"os"
 
-	"github.com/firehose/firehose/internal/httpclient"
+	"github.com/firehose/firehose/internal/client/httpclient"
 )
 
 // smallBody is how much each request may read without asking for room. A slow

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/firehose/firehose/internal/config"
+	"github.com/firehose/firehose/internal/app/config"
 )
 
 // admits reports whether a request has the token or the password. If both are set, either will do.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/firehose/firehose/internal/delivery"
-	"github.com/firehose/firehose/internal/format"
+	"github.com/firehose/firehose/internal/source/format"
 	"github.com/firehose/firehose/internal/source/intake"
 	"github.com/firehose/firehose/record"
 )

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/firehose/firehose/internal/httpclient"
+	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/record"
 )
 

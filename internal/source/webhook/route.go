@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/firehose/firehose/internal/config"
+	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/source/intake"
 )
 

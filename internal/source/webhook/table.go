@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/firehose/firehose/internal/config"
+	"github.com/firehose/firehose/internal/app/config"
 )
 
 // pattern is one path of a route.

@@ -1,0 +1,69 @@
+package config
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/firehose/firehose/internal/client/kafkaclient"
+)
+
+// Section is a group of settings in the reference.
+type Section struct {
+	Title, Note string
+	Entries     []Entry
+}
+
+// Entry describes one setting.
+type Entry struct {
+	Name, Default, Meaning string
+	// Words are the values that it takes, if they are few.
+	Words []string
+	// Secret settings can be given as files. Java says that Java Firehose has it too.
+	Secret, Java bool
+}
+
+// Reference describes every setting, from its declaration.
+func Reference() (sections []Section) {
+	for _, f := range new(Settings).fields() {
+		if len(sections) == 0 || sections[len(sections)-1].Title != f.section {
+			sections = append(sections, Section{Title: f.section, Note: sectionNotes[f.section]})
+		}
+		section := &sections[len(sections)-1]
+		section.Entries = append(section.Entries, f.entry())
+	}
+	consumer, producer := kafkaclient.ConsumerProperties(), kafkaclient.ProducerProperties()
+	ownTo := func(own, other []kafkaclient.Property) []kafkaclient.Property {
+		return slices.DeleteFunc(slices.Clone(own), func(p kafkaclient.Property) bool { return slices.Contains(other, p) })
+	}
+	return append(sections,
+		propertySection("Kafka consumer", "Each name starts with "+ConsumerPrefix+".", ownTo(consumer, producer)),
+		propertySection("Kafka producers", "Each name starts with "+ProducerPrefix+" or "+DLQPrefix+".", ownTo(producer, consumer)),
+		propertySection("Every Kafka client", "Each name starts with one of the three prefixes above.", ownTo(consumer, ownTo(consumer, producer))),
+	)
+}
+
+var sectionNotes = map[string]string{
+	"HTTP sink": "Under SINK_TYPE=httpv2 these names start with " + v2Prefix + ". Those that Java Firehose lacks may keep " + v1Prefix + ".",
+}
+
+func (f field) entry() Entry {
+	entry := Entry{Name: f.name, Default: f.Tag.Get("default"), Meaning: f.Tag.Get("desc"), Secret: f.isSecret(), Words: listOf(f.Tag.Get("words"))}
+	entry.Java = f.isJava() || f.name == "SINK_HTTP_MAX_CONNECTIONS"
+	if v2 := f.Tag.Get("v2default"); v2 != "" {
+		entry.Meaning += " Under httpv2 the default is " + v2 + "."
+	}
+	if high := f.Tag.Get("max"); high != "" && f.Type.Kind() == reflect.Int {
+		entry.Meaning += " From " + cmp.Or(f.Tag.Get("min"), "0") + " to " + high + "."
+	}
+	return entry
+}
+
+func propertySection(title, note string, properties []kafkaclient.Property) Section {
+	section := Section{Title: title, Note: note}
+	for _, p := range properties {
+		section.Entries = append(section.Entries, Entry{Name: p.Name, Default: p.Default, Meaning: strings.TrimSuffix(p.Meaning, ".") + ".", Secret: p.Secret})
+	}
+	return section
+}

@@ -1,0 +1,169 @@
+// Package replay sends dead letters to the sink again.
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/client/kafkaclient"
+	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/dlq"
+)
+
+const progressInterval = time.Second
+
+// Replay is one pass over a route's DLQ, up to where that ended at the start.
+type Replay struct {
+	Settings  *config.Settings
+	Selection Selection
+	// FromStart ignores the bookmarks of earlier replays.
+	FromStart bool
+	Log       *slog.Logger
+
+	// Chosen and Passed count the letters that were selected, and those that were
+	// not. Earlier counts the positions that an earlier replay has been over.
+	Chosen, Passed, Earlier int64
+	// Finished says that the end was reached.
+	Finished bool
+}
+
+// eachShelf opens the DLQ, and visits its shelves with the position to start at.
+func (r *Replay) eachShelf(visit func(shelf dlq.Shelf, from int64) error) error {
+	shelves, closer, err := r.open()
+	if closer != nil {
+		defer closer.Close()
+	}
+	for i := 0; i < len(shelves) && err == nil; i++ {
+		from := shelves[i].Bookmark
+		if r.FromStart {
+			from = shelves[i].First
+		}
+		if r.Earlier += from - shelves[i].First; from < shelves[i].End {
+			err = visit(shelves[i], from)
+		}
+	}
+	r.Finished = err == nil
+	return kafkaclient.Explain(err)
+}
+
+func (r *Replay) open() ([]dlq.Shelf, io.Closer, error) {
+	s, id := r.Settings, r.Selection.id(r.Settings)
+	if s.DLQ.Writer == "file" {
+		file, err := os.Open(s.DLQ.FilePath)
+		if err != nil {
+			return nil, nil, err
+		}
+		shelf, err := dlq.FileShelf(file, s.DLQ.FilePath+".replay-"+id, func(line int64, err error) {
+			r.Log.Warn("passing over a line that is no dead letter, as a crash in a write leaves; such a record was not settled", "line", line, "error", err)
+		})
+		return []dlq.Shelf{shelf}, file, err
+	}
+	settings, err := kafkaclient.Producer(config.DLQPrefix, s.DLQProperties)
+	if err != nil {
+		return nil, nil, err
+	}
+	settings.Config.Consumer.Return.Errors, settings.Config.Consumer.MaxWaitTime = true, 100*time.Millisecond
+	client, err := sarama.NewClient(s.DLQ.Brokers, settings.Config)
+	if err != nil {
+		return nil, nil, err
+	}
+	shelves, err := dlq.KafkaShelves(client, s.DLQ.Topic, cmp.Or(s.Kafka.Group, "firehose")+"-replay-"+id)
+	return shelves, client, err
+}
+
+// List prints the letters that Feed would send. It stores no bookmark.
+func (r *Replay) List(ctx context.Context, out io.Writer) error {
+	matches := r.Selection.matcher(r.Settings, time.Now())
+	return r.eachShelf(func(shelf dlq.Shelf, from int64) error {
+		return shelf.Read(ctx, from, func(l *dlq.Stored) (err error) {
+			if !matches(l) {
+				r.Passed++
+				return nil
+			}
+			r.Chosen++
+			_, err = fmt.Fprintf(out, "%s %s/%d offset %d %s %q\n",
+				l.Time.UTC().Format(time.RFC3339), l.Record.Topic, l.Record.Partition, l.Record.Offset, cmp.Or(l.Type, "-"), l.Error)
+			return err
+		})
+	})
+}
+
+// Feed sends the letters through the engine, until ctx is done or the engine halts.
+func (r *Replay) Feed(ctx context.Context, engine *delivery.Engine) error {
+	matches := r.Selection.matcher(r.Settings, time.Now())
+	err := r.eachShelf(func(shelf dlq.Shelf, from int64) error {
+		stream := engine.Open(delivery.StreamOptions{Topic: shelf.Name, Start: from})
+		defer context.AfterFunc(ctx, stream.Drain)()
+		reading, stopReading := context.WithCancel(ctx)
+		defer stopReading()
+		read := make(chan error, 1)
+		go func() {
+			defer stream.End()
+			err := shelf.Read(reading, from, func(l *dlq.Stored) error { return r.offer(reading, engine, stream, l, matches(l)) })
+			if err == nil {
+				stream.Pass(shelf.End)
+			}
+			engine.Hurry()
+			read <- err
+		}()
+		markErr := r.follow(shelf, stream, engine)
+		stopReading()
+		return cmp.Or(markErr, <-read, stream.Err(), ctx.Err())
+	})
+	if errors.Is(err, delivery.ErrAbandoned) || errors.Is(err, context.Canceled) || engine.Err() != nil {
+		return nil // whoever stopped the engine says why
+	}
+	return err
+}
+
+func (r *Replay) offer(ctx context.Context, engine *delivery.Engine, stream *delivery.Stream, l *dlq.Stored, isChosen bool) error {
+	if !isChosen {
+		r.Passed++
+		stream.Pass(l.Position + 1)
+		return nil
+	}
+	for tries := 1; ; tries++ {
+		if item, err := engine.Prepare(ctx, &l.Record); err == nil {
+			r.Chosen++
+			item.Place(l.Position)
+			return stream.Put(ctx, []*delivery.Item{item})
+		}
+		if !delivery.Patient.Sleep(ctx, tries) {
+			return ctx.Err()
+		}
+	}
+}
+
+// follow keeps the bookmark at what is settled, until the stream is done.
+func (r *Replay) follow(shelf dlq.Shelf, stream *delivery.Stream, engine *delivery.Engine) error {
+	ticker := time.NewTicker(progressInterval)
+	defer ticker.Stop()
+	for marked, done := int64(-1), false; !done; {
+		select {
+		case <-stream.Done():
+			done = true
+		case <-ticker.C:
+		}
+		position := stream.Position()
+		if position == marked {
+			continue
+		}
+		if err := shelf.Mark(position); err != nil {
+			stream.Drain()
+			<-stream.Done()
+			return fmt.Errorf("could not store how far the replay of %s has come: %w", shelf.Name, err)
+		}
+		marked = position
+		r.Log.Info("replaying", "from", shelf.Name, "done", position-shelf.First, "of", shelf.End-shelf.First, "delivered", engine.Snapshot().Counts.Delivered)
+	}
+	return nil
+}

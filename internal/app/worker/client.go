@@ -1,0 +1,84 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/firehose/firehose/auth"
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/client/httpclient"
+)
+
+// defaultConnectionAge is for the clients that have no setting for it.
+const defaultConnectionAge = 5 * time.Minute
+
+// newTransport returns a connection pool that is closed with the worker. The
+// prefix starts the names of its TLS settings.
+func (w *Worker) newTransport(prefix string, tls config.TLS, connections int, maxAge time.Duration) (http.RoundTripper, error) {
+	transport, err := httpclient.New(httpclient.Config{
+		TLS:            auth.TLS{CA: tls.CA, Cert: tls.Cert, Key: tls.Key.Secret, SkipVerify: tls.SkipVerify},
+		MaxConnections: connections, MaxAge: maxAge,
+	})
+	if err != nil {
+		return nil, named(prefix+"*", err)
+	}
+	w.onClose(transport.Close)
+	return transport, nil
+}
+
+// client is an HTTP client with its credentials.
+type client struct {
+	// bare reaches the same servers, and sends no credentials.
+	bare, transport http.RoundTripper
+	checks          []Check
+}
+
+// newClient builds the client whose settings start with the prefix.
+func (w *Worker) newClient(prefix string, s config.Client, connections int, maxAge time.Duration) (c client, err error) {
+	c.bare, err = w.newTransport(prefix+"TLS_", s.TLS, connections, maxAge)
+	switch c.transport = c.bare; {
+	case s.OAuth2.Enable:
+		tokens, tokenErr := w.newTokens(prefix+"OAUTH2_", s.OAuth2)
+		c.transport, err = tokens.RoundTripper(c.bare), errors.Join(err, tokenErr)
+		c.checks = []Check{{Name: "token", Try: func(ctx context.Context) (string, error) {
+			_, err := tokens.Token(ctx)
+			return "granted", err
+		}}}
+	case s.AuthType == "basic":
+		c.transport = auth.Basic(c.bare, s.Username, s.Password.Secret)
+	case s.AuthType == "bearer":
+		c.transport = auth.Bearer(c.bare, s.Token.Secret)
+	}
+	return c, err
+}
+
+func (w *Worker) newTokens(prefix string, s config.OAuth2) (*auth.Tokens, error) {
+	transport, err := w.newTransport(prefix+"TLS_", s.TLS, 1, defaultConnectionAge)
+	return auth.NewTokens(auth.OAuth2{
+		TokenURL: string(s.URL), ClientID: s.ID, ClientSecret: s.Secret.Secret, Scope: s.Scope, InHeader: s.Style == "header",
+		Params: url.Values(s.Params), Transport: transport, OnFetch: w.telemetry.TokenFetched,
+	}), err
+}
+
+// probe returns the status with which a URL answers a request without a body.
+func probe(ctx context.Context, transport http.RoundTripper, method, address string, headers config.Headers, timeout time.Duration) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, address, nil)
+	if err != nil {
+		return 0, httpclient.Cause(err)
+	}
+	for _, h := range headers {
+		request.Header.Add(h.Name, h.Value)
+	}
+	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return 0, httpclient.Cause(err)
+	}
+	return response.StatusCode, response.Body.Close()
+}

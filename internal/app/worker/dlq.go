@@ -1,0 +1,36 @@
+package worker
+
+import (
+	"context"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/client/kafkaclient"
+	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/dlq"
+)
+
+// newDLQ returns nil if the route has none.
+func (w *Worker) newDLQ(r *route) (delivery.DLQ, error) {
+	s := r.settings
+	switch {
+	case !s.DLQ.Enable:
+		return nil, nil
+	case s.DLQ.Writer == "kafka":
+		client, err := kafkaclient.Producer(config.DLQPrefix, s.DLQProperties)
+		if err != nil {
+			return nil, err
+		}
+		w.warn(client.Warnings...)
+		topic := dlq.NewKafka(s.DLQ.Brokers, s.DLQ.Topic, client.Config)
+		w.onClose(func() { _ = topic.Close() }) // each write has had its answer
+		r.checks = append(r.checks, topicCheck("DLQ", s.DLQ.Brokers, s.DLQ.Topic, client))
+		return topic, nil
+	case s.DLQ.Writer == "file" && s.DLQ.FilePath != "":
+		file, err := dlq.NewFile(s.DLQ.FilePath)
+		r.checks = append(r.checks, Check{Name: "DLQ", Local: true, Try: func(ctx context.Context) (string, error) {
+			return s.DLQ.FilePath + " can be written", file.Write(ctx, nil)
+		}})
+		return file, named(s.Variable("DLQ_FILE_PATH"), err)
+	}
+	return dlq.Log{Logger: w.options.Log}, nil
+}

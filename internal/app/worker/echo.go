@@ -1,0 +1,48 @@
+package worker
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/transform/pipeline"
+	"github.com/firehose/firehose/record"
+	"github.com/firehose/firehose/template"
+)
+
+// echoSink replies to each record with its own body.
+type echoSink struct {
+	// header is nil if the bodies are still what the request says they are.
+	header http.Header
+}
+
+func (e echoSink) Send(_ context.Context, batch []*record.Rendered) (status int, err error) {
+	for _, r := range batch {
+		if r.Reply != nil {
+			*r.Reply = record.Reply{Status: http.StatusOK, Headers: e.header, Body: bytes.Clone(r.Body)}
+		}
+	}
+	return 0, nil
+}
+
+func (w *Worker) newEchoOutput(s *config.Settings) (output, error) {
+	var sink echoSink
+	spec := template.Spec{Format: template.FormatRaw}
+	if s.HTTP.Body != "" {
+		spec = template.Spec{Format: template.FormatMessage, Body: s.HTTP.Body, ParseOption: s.HTTP.ParseOption, Typecast: s.HTTP.Typecast}
+		sink.header = http.Header{"Content-Type": {"application/json"}}
+	}
+	out := output{sink: sink, needs: spec.Needs(), senders: 1, batch: delivery.Batch{Records: 1, Bytes: s.HTTP.BatchBytes}}
+	out.compile = func(classes pipeline.Classes) (pipeline.Stage, error) {
+		plan, err := template.Compile(spec, templateInput(s, classes))
+		return func(r *record.Rendered) error {
+			request := template.Request{Body: r.Body}
+			err := plan.Render(&r.Record, &request)
+			r.Body = request.Body
+			return err
+		}, err
+	}
+	return out, spec.Check()
+}

@@ -1,0 +1,126 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/firehose/firehose/auth"
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/client/httpclient"
+	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/transform/pipeline"
+	httpsink "github.com/firehose/firehose/sink/http"
+	"github.com/firehose/firehose/template"
+)
+
+func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
+	shape, shapeErr := shapeOf(s)
+	w.warn(shape.warnings...)
+	c, clientErr := w.newClient(strings.TrimSuffix(s.Variable("SINK_HTTP_TLS_CA"), "TLS_CA"), s.HTTP.Client, s.HTTP.Connections, s.HTTP.MaxAge.Duration())
+	options := sinkOptions(s, shape)
+	options.Logger, options.Transport = w.options.Log, c.transport
+	if w.options.Intercept != nil {
+		options.Transport = w.options.Intercept
+	}
+	var signingErr error
+	if s.HTTP.Signing.IsSet() {
+		options.Transport, signingErr = auth.Signed(options.Transport, s.HTTP.Signing.Secret)
+	}
+	options.Transport = w.telemetry.TraceTransport(options.Transport)
+	sink := httpsink.New(options)
+	out := output{sink: sink, needs: shape.spec.Needs(), senders: s.HTTP.Connections, batch: delivery.Batch{Records: 1, Bytes: s.HTTP.BatchBytes}}
+	if shape.batches {
+		out.batch = delivery.Batch{Records: s.HTTP.BatchSize, Bytes: s.HTTP.BatchBytes - shape.overhead(), Linger: time.Duration(s.HTTP.BatchWait)}
+	}
+	out.compile = func(classes pipeline.Classes) (pipeline.Stage, error) {
+		spec := shape.spec
+		if classes.Tombstone && options.Tombstones != "" {
+			// Such a record brings no schema for a body, and is sent without one.
+			spec.Format, spec.Body, spec.Typecast = template.FormatNone, "", ""
+		}
+		plan, err := template.Compile(spec, templateInput(s, classes))
+		if err != nil {
+			return nil, err
+		}
+		w.warn(plan.Warnings()...)
+		if plan.NestedDates() && !s.IsSet("SINK_HTTP_SIMPLE_DATE_FORMAT_SCOPE") {
+			w.warn("nested timestamps are printed as simple dates too; Java Firehose converts only those at the root, as SINK_HTTP_SIMPLE_DATE_FORMAT_SCOPE=root does")
+		}
+		return sink.Renderer(plan)
+	}
+	reach, probeErr := endpointCheck(s, shape.spec, c)
+	out.checks = append(c.checks, reach...)
+	return out, errors.Join(shapeErr, shape.spec.Check(), clientErr, named(s.Variable("SINK_HTTP_SIGNING_SECRET"), signingErr), probeErr)
+}
+
+func sinkOptions(s *config.Settings, shape requestShape) httpsink.Options {
+	h := s.HTTP
+	options := httpsink.Options{
+		Method: h.Method, Timeout: h.Timeout.Duration(),
+		Success: httpsink.StatusRanges(h.Success), Retry: httpsink.StatusRanges(h.Retry), Split: httpsink.StatusRanges(h.Split), Log: httpsink.StatusRanges(h.Log),
+		Framing: shape.framing, CSVHeader: shape.csvHeader, Tombstones: shape.tombstones,
+		ContentType: cmp.Or(h.ContentType, shape.contentType),
+		// Only bytes that are passed on as they came are still what the record says they are.
+		ForwardContentType:   h.ContentType == "" && shape.spec.Format == template.FormatRaw && shape.spec.Body == "" && shape.framing == httpsink.Bare,
+		CompressionThreshold: h.Threshold, ForwardHeaders: h.Forward, ForwardTarget: h.ForwardURL,
+	}
+	if h.Compression != "none" {
+		options.Compression = h.Compression
+	}
+	if h.Idempotency != "" {
+		options.IdentityHeaders = append(options.IdentityHeaders, h.Idempotency)
+	}
+	if h.Signing.IsSet() {
+		options.IdentityHeaders = append(options.IdentityHeaders, "Webhook-Id")
+	}
+	return options
+}
+
+// fixedOrigin matches the scheme and the host of a URL, if no field has a say in them.
+var fixedOrigin = regexp.MustCompile(`(?i)^(https?://[^/?#,%{]+)($|[/?#,])`)
+
+// endpointCheck probes the URL, or its host if records fill in the rest. Unless
+// the user asked for a probe, it is a HEAD without credentials.
+func endpointCheck(s *config.Settings, spec template.Spec, c client) ([]Check, error) {
+	var address string
+	urlAlone := template.Spec{V2: spec.V2, URL: spec.URL, Format: template.FormatNone}
+	if plan, err := template.Compile(urlAlone, template.Input{}); err == nil {
+		address, _ = plan.Constant()
+	}
+	if origin := fixedOrigin.FindStringSubmatch(spec.URL); address == "" && origin != nil {
+		address = origin[1] + "/"
+	}
+	asked := s.HTTP.Probe != "none"
+	if address == "" {
+		if asked && spec.URL != "" {
+			return nil, fmt.Errorf("%s: there is nothing to probe, as records choose the host", s.Variable("SINK_HTTP_VALIDATION_METHOD"))
+		}
+		return nil, nil
+	}
+	method, transport, headers := http.MethodHead, c.bare, config.Headers(nil)
+	if asked {
+		method, transport = s.HTTP.Probe, c.transport
+		for _, h := range s.HTTP.Headers {
+			if !(template.Spec{Headers: []template.Pair{h}, Format: template.FormatNone}).Dynamic() {
+				headers = append(headers, h)
+			}
+		}
+	}
+	return []Check{{Name: "endpoint", atStart: asked, Try: func(ctx context.Context) (string, error) {
+		request := method + " " + httpclient.Redact(address)
+		status, err := probe(ctx, transport, method, address, headers, s.HTTP.Timeout.Duration())
+		if err != nil && asked {
+			request = "the probe of " + s.Variable("SINK_HTTP_VALIDATION_METHOD") + ", " + request + ","
+		}
+		if err != nil {
+			return "", fmt.Errorf("%s got no answer: %w", request, err)
+		}
+		return fmt.Sprintf("%s answers %d", request, status), nil
+	}}}, nil
+}

@@ -1,0 +1,99 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"golang.org/x/term"
+
+	"github.com/firehose/firehose/auth"
+	"github.com/firehose/firehose/internal/client/httpclient"
+	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/source/file"
+	"github.com/firehose/firehose/internal/source/format"
+	"github.com/firehose/firehose/internal/source/intake"
+	"github.com/firehose/firehose/internal/source/poll"
+	"github.com/firehose/firehose/internal/source/webhook"
+)
+
+func newIntake(r *route) (*intake.Intake, error) {
+	s := r.settings
+	decoder, err := format.New(s.Inbound)
+	in := &intake.Intake{Engine: r.engine, Decoder: decoder, Topic: s.InboundTopic(), BadData: intake.BadData(s.Inbound.BadData)}
+	if s.DLQ.Enable {
+		in.DeadLetters = delivery.TypeList(s.Retry.ForDLQ)
+	}
+	return in, err
+}
+
+func (w *Worker) newWebhookSource() (source, error) {
+	s := w.options.Settings
+	in := s.Inbound
+	problems := []error{webhook.CheckPaths(w.options.Routes)}
+	var routes []webhook.Route
+	for _, r := range w.routes {
+		feed, err := newIntake(r)
+		routes = append(routes, webhook.Route{Name: r.settings.Route, Settings: r.settings.Inbound, Intake: feed, Forwarded: r.settings.HTTP.Forward})
+		problems = append(problems, err)
+	}
+	limit := s.Application.ShutdownTimeout.Duration()
+	options := webhook.Options{ClientTimeout: in.ReadTimeout.Duration(), Grace: limit - limit/10, Log: w.options.Log, Answered: w.telemetry.Answered}
+	if in.TLSCert != "" {
+		var err error
+		options.TLS, err = auth.TLS{CA: in.TLSClientCA, Cert: in.TLSCert, Key: in.TLSKey.Secret}.Server()
+		problems = append(problems, named("SOURCE_HTTP_TLS_*", err))
+	}
+	if _, _, err := net.SplitHostPort(in.Address); err != nil {
+		problems = append(problems, fmt.Errorf("SOURCE_HTTP_ADDRESS: %q must be host:port or :port", in.Address))
+	}
+	var listener net.Listener
+	return source{
+		run: func(ctx context.Context) error { return webhook.New(options, routes).Run(ctx, listener) },
+		checks: []Check{{Name: "listener", atStart: true, Try: func(context.Context) (_ string, err error) {
+			if listener, err = net.Listen("tcp", in.Address); err != nil {
+				return "", named("SOURCE_HTTP_ADDRESS", err)
+			}
+			w.onClose(func() { _ = listener.Close() }) // a run has closed it already
+			return in.Address + " is free", nil
+		}}},
+	}, errors.Join(problems...)
+}
+
+func (w *Worker) newPollSource() (source, error) {
+	r := w.routes[0]
+	s := r.settings
+	feed, feedErr := newIntake(r)
+	c, clientErr := w.newClient("SOURCE_HTTP_POLL_", s.Poll.Client, 1, defaultConnectionAge)
+	poller := poll.New(poll.Options{
+		Settings: s.Poll, Transport: c.transport, MaxBytes: s.Inbound.MaxBodyBytes,
+		Backoff: backoffOf(s), MaxRetries: s.Retry.MaxAttempts, FailAfterRetries: s.Retry.FailAfterMax,
+		Drain: s.Application.Drain, Log: w.options.Log, Board: w.board,
+	})
+	checks := c.checks
+	if s.Poll.Probe != "none" {
+		checks = append(checks, Check{Name: "source", atStart: true, Try: func(ctx context.Context) (string, error) {
+			return httpclient.Redact(string(s.Poll.URL)) + " answers", poller.Probe(ctx)
+		}})
+	}
+	return source{run: func(ctx context.Context) error { return poller.Run(ctx, feed) }, checks: checks}, errors.Join(feedErr, clientErr)
+}
+
+func (w *Worker) newFileSource() (source, error) {
+	s := w.options.Settings
+	feed, feedErr := newIntake(w.routes[0])
+	in := s.Inbound
+	isWhole := in.Format == "parquet" || in.Format == "avro" && in.AvroSchema == "" || in.Format != "csv" && in.Framing != "newline"
+	options := file.Options{Path: cmp.Or(s.Pipeline.FilePath, "-"), Follow: !s.Application.Drain && !isWhole, Log: w.options.Log}
+	if !options.Follow && term.IsTerminal(int(os.Stderr.Fd())) {
+		options.Progress = os.Stderr
+	}
+	input, err := file.Open(options)
+	if err == nil {
+		w.onClose(func() { _ = input.Close() }) // it was only read
+	}
+	return source{run: func(ctx context.Context) error { return input.Run(ctx, feed) }}, errors.Join(feedErr, named("SOURCE_FILE_PATH", err))
+}

@@ -1,0 +1,49 @@
+package worker
+
+import (
+	"errors"
+	"math"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/client/kafkaclient"
+	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/transform/pipeline"
+	"github.com/firehose/firehose/parser"
+	kafkasink "github.com/firehose/firehose/sink/kafka"
+	"github.com/firehose/firehose/template"
+)
+
+// kafkaSenders lets the next batch gather while one waits for its acks. sarama
+// merges the senders' batches, so more would only make them smaller.
+const kafkaSenders = 4
+
+func (w *Worker) newKafkaOutput(s *config.Settings) (output, error) {
+	client, err := kafkaclient.Producer(config.ProducerPrefix, s.ProducerProperties)
+	if err != nil {
+		return output{}, err
+	}
+	w.warn(client.Warnings...)
+	k := s.KafkaSink
+	sink := kafkasink.New(k.Brokers, k.Topic, client.Config)
+	w.onClose(func() { _ = sink.Close() }) // each write has had its answer
+	keySpec := template.Spec{Key: k.Key, Format: template.FormatNone}
+	out := output{
+		sink: sink, senders: kafkaSenders, batch: delivery.Batch{Records: s.Kafka.MaxPollRecords, Bytes: math.MaxInt32},
+		needs: keySpec.Needs(), encodes: k.Format == "proto", checks: []Check{topicCheck("sink", k.Brokers, k.Topic, client)},
+	}
+	out.compile = func(classes pipeline.Classes) (_ pipeline.Stage, err error) {
+		var key *template.Plan
+		if k.Key != "" {
+			key, err = template.Compile(keySpec, templateInput(s, classes))
+		}
+		var class *parser.Message
+		if out.encodes {
+			class = classes.Value
+		}
+		return sink.Renderer(key, class), err
+	}
+	if out.encodes && (s.Schema.DataType != "json" || s.Schema.Class == "" || s.Schema.Confluent.URL != "") {
+		err = errors.New("proto encodes JSON records as INPUT_SCHEMA_PROTO_CLASS, which must be set and come from Stencil or INPUT_SCHEMA_PROTO_PATH")
+	}
+	return out, errors.Join(keySpec.Check(), named(s.Variable("SINK_KAFKA_DATA_FORMAT"), err))
+}

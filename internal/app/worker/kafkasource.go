@@ -1,0 +1,59 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/IBM/sarama"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/client/kafkaclient"
+	"github.com/firehose/firehose/internal/observe/telemetry"
+	"github.com/firehose/firehose/internal/source/kafka"
+)
+
+func (w *Worker) newKafkaSource() (source, error) {
+	s := w.options.Settings
+	client, err := kafkaclient.Consumer(config.ConsumerPrefix, s.ConsumerProperties)
+	if err != nil {
+		return source{}, err
+	}
+	w.warn(client.Warnings...)
+	topics, _ := s.Kafka.TopicPattern() // the settings report a bad one
+	member := kafka.New(kafka.Options{
+		Brokers: s.Kafka.Brokers, Topics: topics, Group: s.Kafka.Group, Client: client,
+		Drain: s.Application.Drain, Log: w.options.Log, Board: w.board,
+	})
+	return source{
+		run: func(ctx context.Context) error { return member.Run(ctx, w.routes[0].engine) },
+		describe: func(state *telemetry.State) {
+			status := member.Status()
+			state.Kafka, state.Ready = &status, state.Ready && status.Joined
+		},
+		checks: []Check{topicsCheck("broker", s.Kafka.Brokers, topics, client)},
+	}, nil
+}
+
+// topicCheck looks for a topic that is written to.
+func topicCheck(name string, brokers []string, topic string, client *kafkaclient.Settings) Check {
+	return topicsCheck(name, brokers, regexp.MustCompile("^"+regexp.QuoteMeta(strings.ToValidUTF8(topic, "?"))+"$"), client)
+}
+
+func topicsCheck(name string, brokers []string, pattern *regexp.Regexp, settings *kafkaclient.Settings) Check {
+	return Check{Name: name, Try: func(context.Context) (found string, err error) {
+		client, err := sarama.NewClient(brokers, settings.Config)
+		if err != nil {
+			return "", kafkaclient.Explain(err)
+		}
+		defer func() { err = errors.Join(kafkaclient.Explain(err), client.Close()) }()
+		topics, err := kafka.MatchingTopics(client, pattern)
+		for i, topic := range topics {
+			partitions, _ := client.Partitions(topic) // from the answer that named it
+			topics[i] = fmt.Sprintf("%s (partitions: %d)", topic, len(partitions))
+		}
+		return "has " + strings.Join(topics, ", "), err
+	}}
+}

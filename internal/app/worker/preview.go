@@ -1,0 +1,108 @@
+package worker
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/client/kafkaclient"
+	"github.com/firehose/firehose/internal/source/kafka"
+	"github.com/firehose/firehose/record"
+)
+
+// LatestRecords reads the newest records of the source's topics, without joining the group.
+func (w *Worker) LatestRecords(ctx context.Context, count int) ([]record.Record, error) {
+	s := w.options.Settings
+	settings, err := kafkaclient.Consumer(config.ConsumerPrefix, s.ConsumerProperties)
+	if err != nil {
+		return nil, &SettingsError{err}
+	}
+	client, err := sarama.NewClient(s.Kafka.Brokers, settings.Config)
+	if err != nil {
+		return nil, kafkaclient.Explain(err)
+	}
+	defer client.Close()
+	topics, _ := s.Kafka.TopicPattern() // the settings report a bad one
+	records, err := kafka.Latest(ctx, client, topics, count)
+	return records, kafkaclient.Explain(err)
+}
+
+// RecordFromJSON makes a record as the source would give it. It needs
+// Options.TakesJSON, and the schemas to be loaded.
+func (w *Worker) RecordFromJSON(key, value []byte) (r record.Record, err error) {
+	s, classes := w.routes[0].settings, w.routes[0].pipeline.Classes()
+	r = record.Record{Topic: s.Kafka.Topic, Timestamp: time.Now(), Key: key, Value: bytes.TrimSpace(value)}
+	if s.Pipeline.Source != "kafka" {
+		r.Topic = s.InboundTopic()
+	}
+	if classes.Key != nil && len(key) > 0 {
+		if r.Key, err = classes.Key.FromJSON(nil, key); err != nil {
+			return r, fmt.Errorf("--key is not a %s: %w", classes.Key.Descriptor().FullName(), err)
+		}
+	}
+	switch {
+	case s.Schema.DataType == "json":
+	case classes.Value == nil:
+		return r, errors.New("--record is encoded as INPUT_SCHEMA_PROTO_CLASS, which must be set and come from Stencil or INPUT_SCHEMA_PROTO_PATH")
+	default:
+		if r.Value, err = classes.Value.FromJSON(nil, r.Value); err != nil {
+			return r, fmt.Errorf("--record is not a %s: %w", classes.Value.Descriptor().FullName(), err)
+		}
+	}
+	return r, nil
+}
+
+// Preview hands the sink the records' requests, one at a time, and says on out
+// which records each carries. It fails if any record would not be sent for an error.
+func (w *Worker) Preview(ctx context.Context, records []record.Record, out io.Writer) error {
+	route := w.routes[0]
+	var batch []*record.Rendered
+	var size, bad int
+	say := func(r *record.Record, text string) {
+		_, _ = fmt.Fprintf(out, "# %s/%d offset %d%s\n", r.Topic, r.Partition, r.Offset, text)
+	}
+	flush := func() (err error) {
+		for _, r := range batch {
+			say(&r.Record, "")
+		}
+		if len(batch) > 0 {
+			_, err = route.output.sink.Send(ctx, batch)
+		}
+		batch, size = nil, 0
+		return err
+	}
+	for _, r := range records {
+		rendered := &record.Rendered{Record: r}
+		err := route.pipeline.Render(ctx, rendered)
+		switch {
+		case errors.Is(err, record.ErrUnavailable):
+			return err
+		case errors.Is(err, record.ErrFiltered), errors.Is(err, record.ErrSkipped):
+			say(&r, " is "+err.Error()+"\n")
+			continue
+		case err != nil:
+			bad++
+			say(&r, " cannot be sent: "+err.Error()+"\n")
+			continue
+		}
+		limit := route.output.batch
+		fits := len(batch) > 0 && len(batch) < limit.Records && limit.HasRoom(size, rendered) &&
+			!rendered.Alone && !batch[0].Alone && bytes.Equal(batch[0].Target, rendered.Target)
+		if !fits {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+		batch, size = append(batch, rendered), size+len(rendered.Body)+1
+	}
+	if err := flush(); err != nil || bad == 0 {
+		return err
+	}
+	return fmt.Errorf("%d of %d records cannot be sent", bad, len(records))
+}

@@ -1,0 +1,176 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/firehose/firehose/auth"
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/transform/filter"
+	"github.com/firehose/firehose/internal/transform/pipeline"
+	"github.com/firehose/firehose/parser"
+	"github.com/firehose/firehose/record"
+	"github.com/firehose/firehose/template"
+)
+
+const (
+	valueClassSetting = "INPUT_SCHEMA_PROTO_CLASS"
+	keyClassSetting   = "INPUT_SCHEMA_PROTO_KEY_CLASS"
+)
+
+// newPipeline joins the route's filter and output to the schema that they read.
+func (w *Worker) newPipeline(r *route) error {
+	s := r.settings
+	options := classesFor(s, r.output)
+	options.Log, options.Board, options.RefuseUnknown = w.options.Log, w.board, !s.Schema.AllowUnknown
+	options.Compile = func(classes pipeline.Classes) (pipeline.Stage, error) {
+		keep, filterErr := filter.Compile(s.Filter, filter.Input{Message: classes.Filter, Key: classes.Key, PerRecord: classes.PerRecord})
+		render, err := r.output.compile(classes)
+		if err = errors.Join(filterErr, err); err != nil || keep == nil {
+			return render, err
+		}
+		return func(r *record.Rendered) error {
+			if err := keep(&r.Record); err != nil {
+				return err
+			}
+			return render(r)
+		}, nil
+	}
+	err := w.connectSchema(r, &options)
+	r.pipeline, r.compilable = pipeline.New(options), err == nil && r.output.compile != nil
+	return errors.Join(err, filter.Check(s.Filter))
+}
+
+// hasValueSchema reports whether the fields of a value can be read.
+func hasValueSchema(s *config.Settings) bool {
+	return s.Schema.Class != "" || s.Schema.Confluent.URL != "" || s.Schema.DataType == "json"
+}
+
+func keyFormat(s *config.Settings) template.KeyFormat {
+	switch strings.ToLower(s.Schema.KeyClass) {
+	case "string":
+		return template.KeyString
+	case "bytes":
+		return template.KeyBytes
+	}
+	return template.KeyAuto
+}
+
+// templateInput says how a route's records are encoded.
+func templateInput(s *config.Settings, classes pipeline.Classes) template.Input {
+	in := template.Input{
+		Value: classes.Value, Key: classes.Key, Parameter: classes.Parameter,
+		KeyAs: keyFormat(s), JSON: s.Schema.DataType == "json", PerRecord: classes.PerRecord,
+	}
+	if in.JSON {
+		in.Value = nil
+	}
+	return in
+}
+
+// classesFor names the classes to load: those that are read, and no others. One
+// that is read and not set is left for its reader to report.
+func classesFor(s *config.Settings, out output) (options pipeline.Options) {
+	perRecord := s.Schema.Confluent.URL != ""
+	// class takes the first of the classes that is set.
+	class := func(wanted, ofKey bool, choices ...pipeline.Class) pipeline.Class {
+		for _, choice := range choices {
+			if wanted && (choice.Name != "" || perRecord) {
+				choice.Setting, choice.OfKey = s.Variable(choice.Setting), ofKey
+				return choice
+			}
+		}
+		return pipeline.Class{}
+	}
+	value, key := pipeline.Class{Setting: valueClassSetting, Name: s.Schema.Class}, pipeline.Class{Setting: keyClassSetting}
+	keyIsMessage := keyFormat(s) == template.KeyAuto
+	if keyIsMessage {
+		key.Name = s.Schema.KeyClass
+	}
+	inputClasses := func(own pipeline.Class, ofKey bool) []pipeline.Class {
+		if ofKey {
+			return []pipeline.Class{own, key, value}
+		}
+		return []pipeline.Class{own, value}
+	}
+	isProtobuf := s.Schema.DataType == "protobuf"
+	filtersMessage, filtersKey := filter.Needs(s.Filter)
+	filterOfKey, parameterOfKey := s.Filter.Source == "key", s.HTTP.ParamSource == "key"
+
+	options.Value = class(out.encodes || isProtobuf && (out.needs.Value || !s.Schema.AllowUnknown), false, value)
+	options.Key = class(keyIsMessage && (out.needs.Key || filtersKey), true, key)
+	options.Parameter = class(out.needs.Parameter, parameterOfKey,
+		inputClasses(pipeline.Class{Setting: "SINK_HTTP_PARAMETER_SCHEMA_PROTO_CLASS", Name: s.HTTP.ParamClass}, parameterOfKey)...)
+	options.Filter = class(filtersMessage, filterOfKey,
+		inputClasses(pipeline.Class{Setting: "FILTER_SCHEMA_PROTO_CLASS", Name: s.Filter.Class}, filterOfKey)...)
+	return options
+}
+
+// connectSchema says where the classes come from.
+func (w *Worker) connectSchema(r *route, options *pipeline.Options) error {
+	schema := r.settings.Schema
+	needed := cmp.Or(options.Value, options.Key, options.Parameter, options.Filter)
+	switch {
+	case needed.Setting == "":
+		return nil
+	case len(schema.Paths) > 0:
+		options.Load = func(ctx context.Context) (*parser.Schema, error) {
+			loaded, err := parser.LoadFiles(ctx, schema.Paths)
+			return loaded, named("INPUT_SCHEMA_PROTO_PATH", err)
+		}
+		return nil
+	case schema.Stencil.Enable:
+		r.usesStencil = true
+		return w.connectStencil(schema.Stencil, options)
+	case schema.Confluent.URL != "":
+		return w.connectConfluent(r, options)
+	}
+	return fmt.Errorf("%s: there is no schema to find %s in; set INPUT_SCHEMA_PROTO_PATH, or SCHEMA_REGISTRY_STENCIL_ENABLE=true", needed.Setting, needed.Name)
+}
+
+// registryConnections is enough for a schema and its references.
+const registryConnections = 4
+
+func (w *Worker) connectStencil(s config.Stencil, options *pipeline.Options) error {
+	transport, err := w.newTransport("SCHEMA_REGISTRY_STENCIL_TLS_", s.TLS, registryConnections, defaultConnectionAge)
+	if err != nil || s.URL == "" {
+		return cmp.Or(err, errors.New("SCHEMA_REGISTRY_STENCIL_URLS: is required with SCHEMA_REGISTRY_STENCIL_ENABLE=true"))
+	}
+	headers := http.Header{}
+	for _, h := range s.Headers {
+		headers.Add(h.Name, h.Value)
+	}
+	stencil := parser.NewStencil(parser.StencilConfig{
+		URL: string(s.URL), LongPolling: !strings.EqualFold(s.Strategy, "VERSION_BASED_REFRESH"), Headers: headers,
+		Transport: auth.Bearer(transport, s.Token.Secret), Timeout: s.Timeout.Duration(), Retries: s.Retries, Backoff: s.Backoff.Duration(),
+	})
+	options.Load = func(ctx context.Context) (*parser.Schema, error) {
+		loaded, err := stencil.Fetch(ctx)
+		return loaded, named("SCHEMA_REGISTRY_STENCIL_URLS", err)
+	}
+	if s.AutoRefresh {
+		options.RefreshEvery = s.TTL.Duration()
+	}
+	return nil
+}
+
+func (w *Worker) connectConfluent(r *route, options *pipeline.Options) error {
+	s := r.settings.Schema.Confluent
+	transport, err := w.newTransport("SCHEMA_REGISTRY_CONFLUENT_TLS_", s.TLS, registryConnections, defaultConnectionAge)
+	if err != nil {
+		return err
+	}
+	if s.Username != "" {
+		transport = auth.Basic(transport, s.Username, s.Password.Secret)
+	}
+	registry := parser.NewConfluent(parser.ConfluentConfig{URL: string(s.URL), Transport: transport})
+	options.Confluent = registry
+	r.checks = append(r.checks, Check{Name: "registry", Try: func(ctx context.Context) (string, error) {
+		return "answers; each record names its own schema", named("SCHEMA_REGISTRY_CONFLUENT_URL", registry.Ping(ctx))
+	}})
+	return nil
+}

@@ -1,0 +1,153 @@
+package worker
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/firehose/firehose/internal/app/config"
+	httpsink "github.com/firehose/firehose/sink/http"
+	"github.com/firehose/firehose/template"
+)
+
+// requestShape is what the settings of http or of httpv2 say of a request. Past
+// this point the two are one sink.
+type requestShape struct {
+	spec        template.Spec
+	batches     bool
+	framing     httpsink.Framing
+	csvHeader   bool
+	contentType string
+	tombstones  httpsink.Tombstones
+	warnings    []string
+}
+
+func shapeOf(s *config.Settings) (requestShape, error) {
+	h := s.HTTP
+	shape := requestShape{spec: template.Spec{
+		V2: s.Pipeline.Sink == "httpv2", URL: h.URL, RawURLFields: !h.EscapeURL, AllowedHosts: h.AllowedHosts, Headers: h.Headers,
+		KeyMode: s.Schema.ParserMode == "key", Format: template.Format(h.Format), ParseOption: h.ParseOption, Typecast: h.Typecast,
+		SimpleDates: h.SimpleDates, RootDatesOnly: h.DateScope == "root", CSVColumns: h.CSVColumns,
+	}}
+	if shape.spec.V2 {
+		shape.readV2(s)
+	} else {
+		shape.readV1(s)
+	}
+	err := shape.chooseMode(s)
+	shape.chooseFraming(s)
+
+	// The base64 envelope has a form for a null value, and needs no field of it.
+	carried := shape.isEnvelope() && shape.spec.Format == template.FormatProto && !shape.spec.Needs().Value && !shape.spec.Needs().Parameter
+	if !carried || s.IsSet("SINK_HTTP_TOMBSTONE") {
+		shape.tombstones = httpsink.Tombstones(h.Tombstone)
+	}
+	shape.spec.Tombstones = shape.tombstones == httpsink.DeleteTombstones
+	if h.Method == "DELETE" && !h.DeleteBody {
+		shape.framing = httpsink.NoBody
+		shape.spec.Format, shape.spec.Body, shape.spec.Typecast = template.FormatNone, "", ""
+	}
+	return shape, err
+}
+
+func (shape *requestShape) warn(warning string) { shape.warnings = append(shape.warnings, warning) }
+
+func (shape *requestShape) readV1(s *config.Settings) {
+	spec, h := &shape.spec, s.HTTP
+	if h.ParamSource == "message" || h.ParamSource == "key" {
+		spec.ParameterSource, spec.ParametersInQuery, spec.ParameterMapping = h.ParamSource, h.ParamPlace == "query", s.Schema.Mapping
+	}
+	// Java Firehose ignores these in silence, and its users' endpoints expect what it sends instead.
+	switch {
+	case spec.Format == template.FormatJSON && !hasValueSchema(s):
+		spec.Format = template.FormatProto
+		shape.warn("SINK_HTTP_DATA_FORMAT=json and any body template are ignored without INPUT_SCHEMA_PROTO_CLASS; records go as base64")
+	case spec.Format == template.FormatProto && h.Body != "":
+		shape.warn("SINK_HTTP_JSON_BODY_TEMPLATE is ignored without SINK_HTTP_DATA_FORMAT=json; records go as base64")
+	default:
+		spec.Body = h.Body
+	}
+}
+
+func (shape *requestShape) readV2(s *config.Settings) {
+	spec, v2 := &shape.spec, s.V2
+	spec.HeadersTemplate, spec.HeadersFromKey = v2.HeadersTemplate, v2.HeadersSource == "key"
+	spec.QueryTemplate, spec.QueryFromKey = v2.QueryTemplate, v2.QuerySource == "key"
+	spec.OmitDefaults, spec.JSONStrings = !v2.Defaults, v2.JSONStrings
+	if v2.AddMetadata {
+		for _, column := range v2.Metadata {
+			name, kind, _ := strings.Cut(column, "=")
+			spec.Metadata = append(spec.Metadata, template.Pair{Name: strings.TrimSpace(name), Value: strings.TrimSpace(kind)})
+		}
+	}
+	// A move from http leaves its proto or json behind, which httpv2 does not read.
+	isOurFormat := spec.Format != template.FormatProto && spec.Format != template.FormatJSON
+	switch {
+	case isOurFormat && !s.IsSet("SINK_HTTPV2_REQUEST_BODY_MODE"):
+	case v2.BodyMode == "raw":
+		spec.Format = template.FormatProto
+	case v2.BodyMode == "templatized_json":
+		spec.Format, spec.Body = template.FormatJSON, s.HTTP.Body
+	default:
+		spec.Format = template.Format(v2.BodyMode)
+	}
+	if s.HTTP.Body != "" && spec.Body == "" {
+		shape.warn("SINK_HTTPV2_JSON_BODY_TEMPLATE is ignored without SINK_HTTPV2_REQUEST_BODY_MODE=templatized_json")
+	}
+}
+
+// isEnvelope reports whether a body is one of Java Firehose's two.
+func (shape *requestShape) isEnvelope() bool {
+	return shape.spec.Body == "" && (shape.spec.Format == template.FormatProto || shape.spec.Format == template.FormatJSON)
+}
+
+func (shape *requestShape) chooseMode(s *config.Settings) error {
+	spec := shape.spec
+	batchSettings := []string{"SINK_HTTP_BATCH_FORMAT", "SINK_HTTP_BATCH_SIZE", "SINK_HTTP_BATCH_MAX_BYTES", "SINK_HTTP_BATCH_DURATION"}
+	switch s.HTTP.Mode {
+	case "batch":
+		shape.batches = true
+	case "auto":
+		likeFirehose := !spec.V2 && shape.isEnvelope() && !spec.Dynamic() && spec.ParameterSource == ""
+		shape.batches = likeFirehose || slices.ContainsFunc(batchSettings, s.IsSet)
+	}
+	mode := s.Variable("SINK_HTTP_REQUEST_MODE")
+	switch {
+	case s.Pipeline.Source == "http" && s.Inbound.Reply == "sink":
+		if shape.batches = false; s.HTTP.Mode == "batch" {
+			return fmt.Errorf("%s: SOURCE_HTTP_REPLY=sink needs a request for each record", mode)
+		}
+	case spec.V2 && s.HTTP.Mode == "batch" && spec.Dynamic():
+		return fmt.Errorf("%s: BATCH takes no fields in the URL, the headers or the query; use SINGLE", mode)
+	}
+	return nil
+}
+
+func (shape *requestShape) chooseFraming(s *config.Settings) {
+	spec := &shape.spec
+	shape.contentType = "application/json; charset=UTF-8"
+	switch {
+	case spec.Body == "" && spec.Format == template.FormatCSV:
+		shape.framing, shape.csvHeader, shape.contentType = httpsink.Lines, s.HTTP.CSVHeader, "text/csv; charset=UTF-8"
+	case s.HTTP.BatchFormat == "ndjson":
+		shape.framing, spec.JSONElement, shape.contentType = httpsink.Lines, true, "application/x-ndjson"
+	case shape.batches || !spec.V2 && shape.isEnvelope():
+		shape.framing, spec.JSONElement = httpsink.Array, true
+	case spec.Body == "" && spec.Format == template.FormatRaw && !carriesJSON(s):
+		shape.contentType = "application/octet-stream"
+	}
+}
+
+// carriesJSON reports whether values are known to be JSON text.
+func carriesJSON(s *config.Settings) bool {
+	isOpaque := s.Pipeline.Source != "kafka" && (s.Inbound.Format == "bytes" || s.Inbound.Format == "string")
+	return s.Schema.DataType == "json" && !isOpaque
+}
+
+// overhead is what a batch's body holds besides its records and a separator for each.
+func (shape *requestShape) overhead() int {
+	if shape.framing == httpsink.Array {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,260 @@
+// Package worker builds a worker from its settings, and runs it from start to stop.
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/observe/admin"
+	"github.com/firehose/firehose/internal/observe/health"
+	"github.com/firehose/firehose/internal/observe/telemetry"
+	"github.com/firehose/firehose/record"
+)
+
+// Options are what a worker is built from.
+type Options struct {
+	// Settings and Routes are as config.Load gives them.
+	Settings *config.Settings
+	Routes   []*config.Settings
+	Version  string
+	Log      *slog.Logger
+	// Warn is told each warning about the settings once. By default they are logged.
+	Warn func(string)
+	// Feed, if set, replaces the source that the settings name. It feeds the only
+	// route until it has no more or ctx is done, and waits for its streams.
+	Feed func(ctx context.Context, engine *delivery.Engine) error
+	// Intercept, if set, gets the HTTP sink's requests, before their credentials, instead of the endpoint.
+	Intercept http.RoundTripper
+	// TakesJSON loads the value's class for RecordFromJSON, even if no field is read.
+	TakesJSON bool
+	// Offline keeps LoadSchemas off the network.
+	Offline bool
+	// AdminListening, if set, is told the admin server's address.
+	AdminListening func(address string)
+}
+
+// SettingsError is a failure that only a change of settings mends.
+type SettingsError struct{ Err error }
+
+func (e *SettingsError) Error() string { return e.Err.Error() }
+
+func (e *SettingsError) Unwrap() error { return e.Err }
+
+// A source feeds the routes' engines.
+type source struct {
+	// run returns once the source has no more or ctx is done, and its streams have ended.
+	run func(ctx context.Context) error
+	// describe, if set, adds what the source knows. It is called in parallel with run.
+	describe func(*telemetry.State)
+	// checks try what the source depends on, without taking a record.
+	checks []Check
+}
+
+// Worker is one source and the routes that it feeds.
+type Worker struct {
+	options   Options
+	board     *health.Board
+	telemetry *telemetry.Telemetry
+	routes    []*route
+	source    source
+	closers   []func()
+
+	warned  sync.Map
+	phase   atomic.Pointer[telemetry.Phase]
+	aborted context.Context
+	abort   context.CancelCauseFunc
+}
+
+// New builds a worker without using the network. The error joins every problem
+// with the settings; even then LoadSchemas can look for more. Close the worker.
+func New(options Options) (*Worker, error) {
+	w := &Worker{options: options, board: health.NewBoard(options.Log)}
+	w.aborted, w.abort = context.WithCancelCause(context.Background())
+	w.enter(telemetry.Starting)
+	var err error
+	w.telemetry, err = telemetry.New(telemetry.Options{Settings: options.Settings, Version: options.Version, Log: options.Log, State: w.State})
+	problems := []error{err}
+	w.warn(options.Settings.Warnings...)
+	for _, settings := range options.Routes {
+		r, err := w.newRoute(settings)
+		w.routes, problems = append(w.routes, r), append(problems, err)
+	}
+	switch {
+	case options.Feed != nil:
+		w.source.run = func(ctx context.Context) error { return options.Feed(ctx, w.routes[0].engine) }
+	case options.Settings.Pipeline.Source == "kafka":
+		w.source, err = w.newKafkaSource()
+	case options.Settings.Pipeline.Source == "http":
+		w.source, err = w.newWebhookSource()
+	case options.Settings.Pipeline.Source == "http_poll":
+		w.source, err = w.newPollSource()
+	default:
+		w.source, err = w.newFileSource()
+	}
+	return w, errors.Join(append(problems, err)...)
+}
+
+func (w *Worker) warn(warnings ...string) {
+	for _, warning := range warnings {
+		if _, again := w.warned.LoadOrStore(warning, true); again {
+			continue
+		}
+		if w.options.Warn != nil {
+			w.options.Warn(warning)
+		} else {
+			w.options.Log.Warn(warning)
+		}
+	}
+}
+
+func (w *Worker) enter(phase telemetry.Phase) { w.phase.Store(&phase) }
+
+// onClose registers what Close undoes.
+func (w *Worker) onClose(undo func()) { w.closers = append(w.closers, undo) }
+
+// Close releases the worker's goroutines and connections.
+func (w *Worker) Close() {
+	for i := len(w.closers) - 1; i >= 0; i-- {
+		w.closers[i]()
+	}
+}
+
+// State is safe in parallel.
+func (w *Worker) State() telemetry.State {
+	state := telemetry.State{Phase: *w.phase.Load(), Troubles: w.board.Troubles()}
+	sourceIsDown := slices.ContainsFunc(state.Troubles, func(t health.Trouble) bool { return t.Party == record.Broker || t.Party == record.Source })
+	state.Ready = state.Phase == telemetry.Running && !sourceIsDown
+	for _, r := range w.routes {
+		route := telemetry.RouteState{Name: r.settings.Route, Engine: r.engine.Snapshot()}
+		route.SchemaRefreshes, route.SchemaRefreshFailures = r.pipeline.Refreshes()
+		state.Routes = append(state.Routes, route)
+	}
+	if w.source.describe != nil {
+		w.source.describe(&state)
+	}
+	return state
+}
+
+// Abort cuts a stop short. Nothing unsettled is committed.
+func (w *Worker) Abort(cause error) { w.abort(cause) }
+
+// Run delivers records until the source ends, a record stops the worker, or ctx
+// is done. Then it drains, within the shutdown time-out.
+func (w *Worker) Run(ctx context.Context) error {
+	app := w.options.Settings.Application
+	if app.ServesAdmin() {
+		server, err := admin.Start(app.AdminAddress, w.telemetry)
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+		if w.options.Log.Info("admin server listening", "address", server.Address); w.options.AdminListening != nil {
+			w.options.AdminListening(server.Address)
+		}
+	}
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	// Telemetry outlives the drain, so that it reports the last of the counts.
+	observing, stopObserving := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopObserving()
+	helpers.Go(func() { w.telemetry.Run(observing) })
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	w.options.Log.Info("starting", "version", w.options.Version)
+	if err := w.start(ctx); err != nil && ctx.Err() == nil {
+		return err
+	}
+	var err error
+	if ctx.Err() == nil {
+		for _, r := range w.routes {
+			helpers.Go(func() { r.pipeline.KeepFresh(ctx) })
+			helpers.Go(func() {
+				select {
+				case <-r.engine.Halted():
+					stop()
+				case <-ctx.Done():
+				}
+			})
+		}
+		err = w.feed(ctx)
+	}
+	for _, r := range w.routes {
+		r.engine.Close()
+		err = cmp.Or(r.engine.Err(), err)
+	}
+	return err
+}
+
+// start waits for the registry, and tries what must work before the first record.
+func (w *Worker) start(ctx context.Context) error {
+	for tries := 1; ; tries++ {
+		_, err := w.SchemaCheck().Try(ctx)
+		if err == nil {
+			break
+		}
+		if !errors.Is(err, record.ErrUnavailable) {
+			return err
+		}
+		w.board.Failed(record.Registry, err)
+		if !delivery.Patient.Sleep(ctx, tries) {
+			return ctx.Err()
+		}
+	}
+	w.board.Recovered(record.Registry, 0)
+	for _, check := range w.Checks() {
+		if check.atStart {
+			if _, err := check.Try(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// lastCommitTime is what a source gets after an abort to commit what is settled.
+const lastCommitTime = time.Second
+
+// feed runs the source, and bounds the time that it takes to stop.
+func (w *Worker) feed(ctx context.Context) error {
+	w.enter(telemetry.Running)
+	defer w.enter(telemetry.Stopping)
+	ended := make(chan error, 1)
+	go func() { ended <- w.source.run(ctx) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+	}
+
+	w.enter(telemetry.Stopping)
+	w.options.Log.Info("stopping")
+	limit := w.options.Settings.Application.ShutdownTimeout.Duration()
+	timeout := time.AfterFunc(limit, func() {
+		w.abort(fmt.Errorf("the stop took longer than APPLICATION_SHUTDOWN_TIMEOUT_MS, %v", limit))
+	})
+	defer timeout.Stop()
+	select {
+	case err := <-ended:
+		return err
+	case <-w.aborted.Done():
+	}
+	for _, r := range w.routes {
+		r.engine.Abort()
+	}
+	select {
+	case <-ended:
+	case <-time.After(lastCommitTime):
+	}
+	return context.Cause(w.aborted)
+}

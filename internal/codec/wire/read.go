@@ -1,0 +1,285 @@
+package wire
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/firehose/firehose/internal/codec/jsontext"
+)
+
+// MaxDepth is how deeply messages may nest. A map entry counts as one.
+const MaxDepth = 100
+
+// ErrTooDeep refuses a record that nests past MaxDepth.
+var ErrTooDeep = fmt.Errorf("messages are nested more than %d deep", MaxDepth)
+
+// keptNodes bounds the index that a Doc holds on to after a huge record.
+const keptNodes = 1 << 14
+
+// Doc is the index of one record. The zero value is ready for Read.
+type Doc struct {
+	plan *Plan
+	data []byte
+	// nodes[unset] stays empty, and nodes[rootNode] is the record.
+	nodes []node
+	// buckets is the hash table of the map being cleared of repeated keys.
+	buckets     []nodeID
+	hasUnknown  bool
+	hasRequired bool
+}
+
+type nodeID int32
+
+const (
+	unset nodeID = iota
+	rootNode
+)
+
+// A node is a scalar, a message whose children are its fields in order of
+// number, or a repeated field whose children are its elements.
+type node struct {
+	field *Field
+	// bits is a number, or the span of a string or of packed elements.
+	bits              uint64
+	next, first, last nodeID
+	plain             bool // a string that needs no escapes
+	packed            bool // a run of elements
+	distinct          bool // a map without repeated keys
+}
+
+func span(start, end int) uint64 { return uint64(start)<<32 | uint64(end) }
+
+func (d *Doc) bytes(span uint64) []byte { return d.data[span>>32 : uint32(span)] }
+
+// Read checks and indexes a record, which must not change while d is in use.
+// Its errors name fields and positions, never values.
+func (d *Doc) Read(p *Plan, data []byte) (err error) {
+	if p.unwrap != nil {
+		if data, err = p.unwrap(data); err != nil {
+			return err
+		}
+	}
+	if len(data) > math.MaxInt32 {
+		return errors.New("a message cannot exceed 2 GiB")
+	}
+	d.plan, d.data, d.hasUnknown, d.hasRequired = p, data, false, false
+	d.nodes = append(d.nodes[:0], node{}, node{field: p.root})
+	if _, err = d.readMessage(p.root.message, rootNode, 0, len(data), 0, 1); err == nil && d.hasRequired {
+		err = d.checkRequired(p.root.message, rootNode)
+	}
+	return err
+}
+
+// Bytes returns the record that was read, unwrapped.
+func (d *Doc) Bytes() []byte { return d.data }
+
+// Release lets go of the record, and of an index too large to keep for the next.
+func (d *Doc) Release() {
+	d.data = nil
+	if cap(d.nodes) > keptNodes {
+		d.nodes, d.buckets = nil, nil
+	}
+}
+
+// readMessage merges the fields in data[pos:end] into parent. In a group it
+// stops after the closing tag. It returns where it stopped.
+func (d *Doc) readMessage(m *message, parent nodeID, pos, end int, group protowire.Number, depth int) (int, error) {
+	if depth > MaxDepth {
+		return 0, ErrTooDeep
+	}
+	if m.required {
+		d.hasRequired = true
+	}
+	data := d.data[:end]
+	for pos < len(data) {
+		at := pos
+		tag := uint64(data[pos])
+		if pos++; tag >= 0x80 {
+			if pos < len(data) && data[pos] < 0x80 {
+				tag, pos = tag&0x7f|uint64(data[pos])<<7, pos+1
+			} else if tag, pos = longVarint(data, at); pos < 0 {
+				return 0, malformed(m, at)
+			}
+		}
+		number, wireType := tag>>3, protowire.Type(tag&7)
+		var f *Field
+		if number < uint64(len(m.dense)) {
+			f = m.dense[number]
+		}
+		if f == nil {
+			if number == 0 || number > uint64(protowire.MaxValidNumber) {
+				return 0, malformed(m, at)
+			}
+			f = d.plan.rareField(m, protowire.Number(number))
+		}
+		if f == nil || (wireType != f.wireType && (wireType != protowire.BytesType || !f.packable)) {
+			if wireType == protowire.EndGroupType && protowire.Number(number) == group {
+				return pos, nil
+			}
+			size := protowire.ConsumeFieldValue(protowire.Number(number), wireType, data[pos:])
+			if size < 0 {
+				return 0, malformed(m, at)
+			}
+			pos += size
+			d.hasUnknown = d.hasUnknown || !m.entry
+			continue
+		}
+
+		var raw uint64
+		switch wireType {
+		case protowire.VarintType, protowire.BytesType:
+			if pos < len(data) && data[pos] < 0x80 {
+				raw, pos = uint64(data[pos]), pos+1
+			} else {
+				raw, pos = longVarint(data, pos)
+			}
+		case protowire.Fixed32Type, protowire.Fixed64Type:
+			raw, pos = readNumber(data, pos, wireType)
+		}
+		if pos < 0 || (wireType == protowire.BytesType && raw > uint64(len(data)-pos)) {
+			return 0, malformed(m, at)
+		}
+
+		var id nodeID
+		if last := d.nodes[parent].last; f.oneof == 0 && (last == unset || d.nodes[last].field.number < f.number) {
+			id = d.appendChild(parent, f)
+		} else {
+			id = d.placeField(parent, f)
+		}
+		if f.repeated {
+			id = d.appendChild(id, f)
+		}
+
+		var err error
+		switch {
+		case wireType == protowire.StartGroupType:
+			pos, err = d.readMessage(f.message, id, pos, end, f.number, depth+1)
+		case wireType != protowire.BytesType:
+			d.nodes[id].bits = f.decode(raw)
+		case f.message != nil:
+			pos, err = d.readMessage(f.message, id, pos, pos+int(raw), 0, depth+1)
+		default:
+			n, content := &d.nodes[id], data[pos:pos+int(raw)]
+			n.bits = span(pos, pos+len(content))
+			pos += len(content)
+			if f.kind == protoreflect.StringKind {
+				if n.plain = jsontext.Plain(content); !n.plain && f.utf8 && !utf8.Valid(content) {
+					err = notUTF8(f)
+				}
+			} else if n.packed = f.packable; n.packed && !wholeNumbers(content, f.wireType) {
+				err = malformed(m, at)
+			}
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	if group != 0 {
+		return 0, malformed(m, pos)
+	}
+	return pos, nil
+}
+
+func malformed(m *message, at int) error {
+	return fmt.Errorf("not a valid %s: malformed or cut short at byte %d", m.desc.FullName(), at)
+}
+
+func notUTF8(f *Field) error { return fmt.Errorf("%s is not valid UTF-8", f.desc.FullName()) }
+
+// longVarint returns a varint and the position after it, which is -1 if it is malformed.
+func longVarint(data []byte, pos int) (uint64, int) {
+	value, size := protowire.ConsumeVarint(data[pos:])
+	if size < 0 {
+		return 0, -1
+	}
+	return value, pos + size
+}
+
+// readNumber is longVarint for a number of any wire type.
+func readNumber(data []byte, pos int, wireType protowire.Type) (uint64, int) {
+	switch rest := data[pos:]; {
+	case wireType == protowire.Fixed64Type && len(rest) >= 8:
+		return binary.LittleEndian.Uint64(rest), pos + 8
+	case wireType == protowire.Fixed32Type && len(rest) >= 4:
+		return uint64(binary.LittleEndian.Uint32(rest)), pos + 4
+	case wireType == protowire.VarintType:
+		return longVarint(data, pos)
+	}
+	return 0, -1
+}
+
+func wholeNumbers(packed []byte, wireType protowire.Type) bool {
+	pos := 0
+	for pos >= 0 && pos < len(packed) {
+		_, pos = readNumber(packed, pos, wireType)
+	}
+	return pos >= 0
+}
+
+func (d *Doc) newNode(f *Field) nodeID {
+	d.nodes = append(d.nodes, node{field: f})
+	return nodeID(len(d.nodes) - 1)
+}
+
+func (d *Doc) appendChild(parent nodeID, f *Field) nodeID {
+	id := d.newNode(f)
+	p := &d.nodes[parent]
+	if p.last == unset {
+		p.first = id
+	} else {
+		d.nodes[p.last].next = id
+	}
+	p.last = id
+	return id
+}
+
+// placeField finds or adds the node of a field that is repeated on the wire, out
+// of order or in a oneof. It walks no more nodes than the type has fields.
+func (d *Doc) placeField(parent nodeID, f *Field) nodeID {
+	if last := d.nodes[parent].last; d.nodes[last].field == f {
+		return last
+	}
+	if f.oneof != 0 {
+		d.clearOneof(parent, f)
+	}
+	before, after := unset, d.nodes[parent].first
+	for after != unset && d.nodes[after].field.number < f.number {
+		before, after = after, d.nodes[after].next
+	}
+	if d.nodes[after].field == f {
+		return after
+	}
+	id := d.newNode(f)
+	d.link(parent, before, id)
+	d.link(parent, id, after)
+	return id
+}
+
+// clearOneof drops the member of f's oneof that f replaces.
+func (d *Doc) clearOneof(parent nodeID, f *Field) {
+	for before, id := unset, d.nodes[parent].first; id != unset; before, id = id, d.nodes[id].next {
+		if other := d.nodes[id].field; other.oneof == f.oneof && other != f {
+			d.link(parent, before, d.nodes[id].next)
+			return
+		}
+	}
+}
+
+// link makes after follow before among the children of parent. Either may be
+// unset, for an end of the list.
+func (d *Doc) link(parent, before, after nodeID) {
+	if before == unset {
+		d.nodes[parent].first = after
+	} else {
+		d.nodes[before].next = after
+	}
+	if after == unset {
+		d.nodes[parent].last = before
+	}
+}

@@ -1,0 +1,83 @@
+package wire
+
+import (
+	"errors"
+	"time"
+
+	"github.com/firehose/firehose/internal/codec/jsontext"
+)
+
+// The ranges that protobuf allows: years 1 to 9999, and 10,000 years either way.
+const (
+	minTimestamp = -62135596800
+	maxTimestamp = 253402300799
+	maxDuration  = 315576000000
+	maxNanos     = 999_999_999
+)
+
+func (w *writer) secondsAndNanos(m *message, id nodeID) (seconds, nanos int64) {
+	return int64(w.nodes[w.child(id, m.fields[0])].bits), int64(w.nodes[w.child(id, m.fields[1])].bits)
+}
+
+func (w *writer) timestamp(dst []byte, m *message, id nodeID, simple bool) []byte {
+	seconds, nanos := w.secondsAndNanos(m, id)
+	if seconds < minTimestamp || seconds > maxTimestamp || nanos < 0 || nanos > maxNanos {
+		return w.fail(dst, errors.New("a google.protobuf.Timestamp is out of range"))
+	}
+	t := time.Unix(seconds, nanos).UTC()
+	if simple {
+		return w.quote(appendSimpleDate(w.quote(dst), t))
+	}
+	return w.quote(AppendRFC3339(w.quote(dst), t))
+}
+
+func (w *writer) duration(dst []byte, m *message, id nodeID) []byte {
+	seconds, nanos := w.secondsAndNanos(m, id)
+	dst = w.quote(dst)
+	if seconds < 0 || nanos < 0 {
+		dst, seconds, nanos = append(dst, '-'), -seconds, -nanos
+	}
+	if seconds < 0 || seconds > maxDuration || nanos < 0 || nanos > maxNanos {
+		return w.fail(dst, errors.New("a google.protobuf.Duration is out of range"))
+	}
+	return w.quote(append(appendFraction(jsontext.AppendUint(dst, uint64(seconds)), uint(nanos)), 's'))
+}
+
+// AppendRFC3339 appends t as protobuf JSON does: in UTC, with 0, 3, 6 or 9
+// digits of fraction.
+func AppendRFC3339(dst []byte, t time.Time) []byte {
+	t = t.UTC()
+	year, month, day := t.Date()
+	hour, minute, second := t.Clock()
+	dst = append(dst,
+		tens(year/100), ones(year/100), tens(year%100), ones(year), '-',
+		tens(int(month)), ones(int(month)), '-', tens(day), ones(day), 'T',
+		tens(hour), ones(hour), ':', tens(minute), ones(minute), ':', tens(second), ones(second))
+	return append(appendFraction(dst, uint(t.Nanosecond())), 'Z')
+}
+
+// appendSimpleDate is the layout "Jan 2, 2006 3:04:05 PM", several times faster
+// than time.AppendFormat.
+func appendSimpleDate(dst []byte, t time.Time) []byte {
+	year, month, day := t.Date()
+	hour, minute, second := t.Clock()
+	dst = jsontext.AppendUint(append(append(dst, month.String()[:3]...), ' '), uint64(day))
+	dst = append(dst, ',', ' ', tens(year/100), ones(year/100), tens(year%100), ones(year), ' ')
+	dst = jsontext.AppendUint(dst, uint64((hour+11)%12+1))
+	return append(dst, ':', tens(minute), ones(minute), ':', tens(second), ones(second), ' ', "AP"[hour/12], 'M')
+}
+
+func tens(n int) byte { return '0' + byte(uint(n)/10) }
+
+func ones(n int) byte { return '0' + byte(uint(n)%10) }
+
+func appendFraction(dst []byte, nanos uint) []byte {
+	if nanos != 0 {
+		dst = append(dst, '.')
+	}
+	for ; nanos != 0; nanos = nanos % 1e6 * 1000 {
+		group := int(nanos / 1e6)
+		dst = append(dst, ones(group/100), tens(group%100), ones(group))
+	}
+	return dst
+}

@@ -1,0 +1,70 @@
+package admin
+
+import (
+	_ "embed"
+	"fmt"
+	"html/template"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/firehose/firehose/internal/observe/telemetry"
+)
+
+//go:embed page.html
+var pageSource string
+
+var page = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("status").Funcs(template.FuncMap{
+		"number": grouped,
+		"mib":    func(bytes int) string { return fmt.Sprintf("%.1f", float64(bytes)/(1<<20)) },
+	}).Parse(pageSource))
+})
+
+func grouped(n int64) string {
+	text := strconv.FormatInt(n, 10)
+	for at := len(text) - 3; at > 0 && text[at-1] != '-'; at -= 3 {
+		text = text[:at] + "," + text[at:]
+	}
+	return text
+}
+
+// plot is a line in a box of 100 by 100.
+type plot struct {
+	Title, Points string
+	Now, Peak     int64
+	Span          time.Duration
+}
+
+func newPlot(title string, samples []telemetry.Sample, valueOf func(telemetry.Sample) float64) plot {
+	if len(samples) < 2 {
+		return plot{Title: title}
+	}
+	values := make([]float64, len(samples))
+	for i, sample := range samples {
+		values[i] = valueOf(sample)
+	}
+	last, peak := len(samples)-1, slices.Max(values)
+	var points strings.Builder
+	for i, value := range values {
+		fmt.Fprintf(&points, "%.2f,%.2f ", 100*float64(i)/float64(last), 98-96*value/max(peak, 1))
+	}
+	return plot{
+		Title: title, Points: points.String(), Now: int64(values[last] + 0.5), Peak: int64(peak + 0.5),
+		Span: samples[last].Time.Sub(samples[0].Time).Round(time.Second),
+	}
+}
+
+func writePage(w http.ResponseWriter, report telemetry.Report) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
+	lag := newPlot("Lag", report.History, func(s telemetry.Sample) float64 { return float64(s.Lag) })
+	lag.Now, lag.Peak = report.Lag, max(lag.Peak, report.Lag) // the last sample is older than the table below it
+	_ = page().Execute(w, struct {                            // a client that has gone needs no answer
+		telemetry.Report
+		Plots []plot
+	}{report, []plot{newPlot("Delivered a second", report.History, func(s telemetry.Sample) float64 { return s.PerSecond }), lag}})
+}

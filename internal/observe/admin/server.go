@@ -1,0 +1,80 @@
+// Package admin serves the probes, the metrics and the status page.
+package admin
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/firehose/firehose/internal/observe/telemetry"
+)
+
+// wedgedAfter is how long the worker may take to report on itself. That needs
+// every lock on the delivery path, and nothing outside the process.
+const wedgedAfter = 5 * time.Second
+
+// Server is the admin server.
+type Server struct {
+	// Address is where it listens.
+	Address string
+	server  *http.Server
+	done    chan struct{}
+}
+
+// Start listens, and serves until Close.
+func Start(address string, t *telemetry.Telemetry) (*Server, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("APPLICATION_ADMIN_ADDRESS: %w; choose another address, or off", err)
+	}
+	handler := http.TimeoutHandler(routes(t), wedgedAfter, "the worker is wedged\n")
+	s := &Server{Address: listener.Addr().String(), done: make(chan struct{})}
+	s.server = &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	go func() {
+		defer close(s.done)
+		_ = s.server.Serve(listener) // it ends only by Close
+	}()
+	return s, nil
+}
+
+func routes(t *telemetry.Telemetry) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", http.RedirectHandler("/status", http.StatusFound))
+	mux.Handle("GET /metrics", t.Metrics())
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, http.StatusOK, t.Report().State) })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if report := t.Report(); report.Ready {
+			writeText(w, http.StatusOK, "ready")
+		} else {
+			writeText(w, http.StatusServiceUnavailable, report.Summary)
+		}
+	})
+	mux.HandleFunc("GET /status", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Vary", "Accept")
+		w.Header().Set("Cache-Control", "no-store")
+		if strings.Contains(r.Header.Get("Accept"), "text/html") && r.URL.Query().Get("format") != "json" {
+			writePage(w, t.Report())
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		out := json.NewEncoder(w)
+		out.SetIndent("", "  ")
+		_ = out.Encode(t.Report()) // a client that has gone needs no answer
+	})
+	return mux
+}
+
+func writeText(w http.ResponseWriter, status int, line string) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.WriteHeader(status)
+	_, _ = fmt.Fprintln(w, line)
+}
+
+// Close stops the server at once.
+func (s *Server) Close() {
+	_ = s.server.Close()
+	<-s.done
+}

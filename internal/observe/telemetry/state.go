@@ -1,0 +1,54 @@
+package telemetry
+
+import (
+	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/observe/health"
+	"github.com/firehose/firehose/internal/source/kafka"
+)
+
+// Phase is where a worker is in its life.
+type Phase string
+
+// The phases.
+const (
+	Starting Phase = "starting"
+	Running  Phase = "running"
+	Stopping Phase = "stopping"
+)
+
+// State is a worker at one moment.
+type State struct {
+	Phase Phase
+	Ready bool
+	// Routes may be empty while the worker starts.
+	Routes []RouteState
+	// Kafka is nil for other sources.
+	Kafka    *kafka.Status
+	Troubles []health.Trouble
+}
+
+// RouteState is one engine and its schema. Name is empty when the worker has no routes.
+type RouteState struct {
+	Name                                   string
+	Engine                                 delivery.Snapshot
+	SchemaRefreshes, SchemaRefreshFailures int64
+}
+
+// Balance returns the sum of the routes' counts.
+func (s State) Balance() (sum delivery.Counts) {
+	for _, route := range s.Routes {
+		c := route.Engine.Counts
+		sum.Consumed += c.Consumed
+		sum.Delivered += c.Delivered
+		sum.Filtered += c.Filtered
+		sum.Skipped += c.Skipped
+		sum.DeadLettered += c.DeadLettered
+		sum.Dropped += c.Dropped
+		sum.Abandoned += c.Abandoned
+		sum.InFlight += c.InFlight
+		sum.Retries += c.Retries
+		sum.Splits += c.Splits
+		sum.DLQFailures += c.DLQFailures
+	}
+	return sum
+}

@@ -1,0 +1,238 @@
+package telemetry
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/record"
+)
+
+// statsD keeps Java Firehose's names and tags. Between flushes it adds up
+// counts and samples timers, so what it sends does not grow with the traffic.
+type statsD struct {
+	address string
+	// tags follow every name.
+	tags string
+	// retryable is what this sink type's dashboards call a retryable failure.
+	retryable record.ErrorType
+
+	mu      sync.Mutex
+	pending tally
+}
+
+// tally is what has happened since the last flush.
+type tally struct {
+	attempts map[attemptKind]attemptSums
+	// counts is by a name and its own tags.
+	counts                                     map[[2]string]int64
+	batchSize, responseTime, latency, lifetime reservoir
+	backoff                                    time.Duration
+}
+
+type attemptKind struct {
+	status  int
+	retry   bool
+	failure record.ErrorType
+}
+
+type attemptSums struct{ requests, records int64 }
+
+// reservoir is an even sample of a timer's values, which stand for total events.
+type reservoir struct {
+	values      [16]int64
+	seen, total int
+}
+
+func (r *reservoir) add(value int64, events int) {
+	slot := r.seen
+	if r.seen++; slot >= len(r.values) {
+		slot = rand.IntN(r.seen)
+	}
+	if r.total += events; slot < len(r.values) {
+		r.values[slot] = max(0, value)
+	}
+}
+
+func newTally() tally {
+	return tally{attempts: map[attemptKind]attemptSums{}, counts: map[[2]string]int64{}}
+}
+
+func newStatsD(s *config.Settings) *statsD {
+	app := s.Application
+	d := &statsD{address: net.JoinHostPort(app.StatsDHost, strconv.Itoa(app.StatsDPort)), retryable: record.SinkRetryableError, pending: newTally()}
+	// These characters would end the name or the line.
+	plain := strings.NewReplacer(":", "_", "|", "_", ",", "_", "\n", "_", "\r", "_")
+	for _, tag := range app.StatsDTags {
+		if !strings.Contains(tag, "=") {
+			tag = strings.Replace(tag, ":", "=", 1)
+		}
+		d.tags += "," + plain.Replace(tag)
+	}
+	if s.Kafka.Group != "" {
+		d.tags += ",consumer_group_id=" + plain.Replace(s.Kafka.Group)
+	}
+	if s.Pipeline.Sink == "http" {
+		d.retryable = "DEFAULT_ERROR"
+	}
+	return d
+}
+
+func (d *statsD) typeOf(failure *record.Failure) record.ErrorType {
+	switch {
+	case failure == nil:
+		return ""
+	case failure.Type == record.SinkRetryableError:
+		return d.retryable
+	}
+	return failure.Type
+}
+
+func (d *statsD) Attempted(attempt delivery.Attempt) {
+	kind, size := attemptKind{attempt.Status, attempt.Retry, d.typeOf(attempt.Failure)}, len(attempt.Batch)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	t := &d.pending
+	sums := t.attempts[kind]
+	t.attempts[kind] = attemptSums{sums.requests + 1, sums.records + int64(size)}
+	t.batchSize.add(int64(size), 1)
+	t.responseTime.add(attempt.Ended.Sub(attempt.Started).Milliseconds(), 1)
+	if attempt.Failure == nil {
+		r := attempt.Batch[rand.IntN(size)]
+		t.latency.add(attempt.Ended.UnixMilli()-r.Timestamp.UnixMilli(), size)
+		t.lifetime.add(attempt.Ended.Sub(r.Received).Milliseconds(), size)
+	}
+}
+
+func (t *tally) count(name, tags string, n int64) {
+	if n > 0 {
+		t.counts[[2]string{name, tags}] += n
+	}
+}
+
+// countOutcome counts records in all, and as a success or a failure of the type.
+func (t *tally) countOutcome(name string, errorType record.ErrorType, failed bool, n int64) {
+	typeTag := ",error_type=" + string(errorType)
+	if name == "sink_messages_total" || errorType == "" {
+		t.count(name, ",type=TOTAL", n)
+	} else {
+		t.count(name, ",type=TOTAL"+typeTag, n)
+	}
+	if failed {
+		t.count(name, ",type=FAILURE"+typeTag, n)
+	} else {
+		t.count(name, ",type=SUCCESS", n)
+	}
+}
+
+func (d *statsD) Noted(e delivery.Event) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	t, n := &d.pending, int64(e.Records)
+	switch e.Kind {
+	case delivery.Retrying:
+		t.backoff = e.Wait
+	case delivery.Dropped:
+		if e.Failure.Status != 0 {
+			t.count("sink_messages_drop_total", fmt.Sprintf(",cause= %d", e.Failure.Status), n) // Java Firehose has that space
+		}
+	case delivery.DeadLettered:
+		t.countOutcome("dlq_messages_total", d.typeOf(e.Failure), false, n)
+	case delivery.DLQFailed:
+		t.countOutcome("dlq_messages_total", d.typeOf(e.Failure), true, n)
+		t.count("dlq_retry_attempts_total", "", 1)
+	default:
+	}
+	if (e.Kind == delivery.Dropped || e.Kind == delivery.DeadLettered) && e.Attempts == 0 {
+		t.count("error_messages_total", ",error_type="+string(d.typeOf(e.Failure)), n) // it never reached the sink
+	}
+}
+
+// lines returns what has happened between two states, and forgets it.
+func (d *statsD) lines(before, now State) (lines []string) {
+	d.mu.Lock()
+	t := d.pending
+	d.pending = newTally()
+	d.mu.Unlock()
+	add := func(name, tags, value string) { lines = append(lines, "firehose_"+name+d.tags+tags+":"+value) }
+
+	for kind, sums := range t.attempts {
+		t.countAttempts(kind, sums, d.retryable)
+		if kind.failure != "" {
+			add("error_event", ",class="+string(kind.failure)+",type=nonfatal", "nonfatal|s")
+		}
+	}
+	consumed := t.countChanges(before, now)
+	for key, n := range t.counts {
+		add(key[0], key[1], fmt.Sprintf("%d|c", n))
+	}
+	if consumed > 0 && now.Kafka != nil {
+		add("source_kafka_pull_batch_size_total", "", fmt.Sprintf("%d|ms", consumed))
+	}
+	for name, r := range map[string]*reservoir{
+		"sink_push_batch_size_total": &t.batchSize, "sink_response_time_milliseconds": &t.responseTime,
+		"pipeline_end_latency_milliseconds": &t.latency, "pipeline_execution_lifetime_milliseconds": &t.lifetime,
+	} {
+		sample, rate := r.values[:min(r.seen, len(r.values))], ""
+		if len(sample) < r.total {
+			rate = "|@" + strconv.FormatFloat(float64(len(sample))/float64(r.total), 'f', 8, 64)
+		}
+		for _, value := range sample {
+			add(name, "", fmt.Sprintf("%d|ms%s", value, rate))
+		}
+	}
+	if t.backoff > 0 {
+		add("retry_backoff_sleep_milliseconds", "", fmt.Sprintf("%d|g", t.backoff.Milliseconds()))
+	}
+	for i, route := range now.Routes[:len(before.Routes)] {
+		was := before.Routes[i]
+		for status, n := range map[string]int64{"success": route.SchemaRefreshes - was.SchemaRefreshes, "failed": route.SchemaRefreshFailures - was.SchemaRefreshFailures} {
+			if n > 0 {
+				lines = append(lines, fmt.Sprintf("stencil.client.refresh,status=%s:%d|c", status, n))
+			}
+		}
+	}
+	return lines
+}
+
+func (t *tally) countAttempts(kind attemptKind, sums attemptSums, retryable record.ErrorType) {
+	failed := kind.failure != ""
+	t.countOutcome("sink_messages_total", kind.failure, failed, sums.records)
+	if kind.status != 0 {
+		t.count("sink_http_response_code_total", ",status_code="+strconv.Itoa(kind.status), sums.requests)
+	} else if failed {
+		t.count("sink_http_response_code_total", ",status_code=", sums.requests)
+	}
+	if failed {
+		t.count("error_messages_total", ",error_type="+string(kind.failure), sums.records)
+	}
+	if kind.retry {
+		if failed {
+			retryable = kind.failure
+		}
+		t.countOutcome("retry_messages_total", retryable, failed, sums.records)
+		t.count("retry_attempts_total", "", sums.requests)
+	}
+}
+
+func (t *tally) countChanges(before, now State) (consumed int64) {
+	was, is := before.Balance(), now.Balance()
+	for scope, n := range map[string]int64{
+		"CONSUMER": is.Consumed - was.Consumed, "SINK": is.Delivered - was.Delivered, "FILTERED": is.Filtered - was.Filtered,
+		"DLQ": is.DeadLettered - was.DeadLettered, "IGNORED": is.Dropped + is.Skipped - was.Dropped - was.Skipped,
+	} {
+		t.count("global_messages_total", ",scope="+scope, n)
+	}
+	t.count("source_kafka_messages_filter_total", "", is.Filtered-was.Filtered)
+	if before.Kafka != nil {
+		t.count("source_kafka_messages_commit_total", ",success=true", now.Kafka.Commits-before.Kafka.Commits)
+		t.count("source_kafka_messages_commit_total", ",success=false", now.Kafka.CommitFailures-before.Kafka.CommitFailures)
+	}
+	return is.Consumed - was.Consumed
+}

@@ -1,0 +1,132 @@
+package format
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/firehose/firehose/internal/codec/jsontext"
+)
+
+// field is an entry of SOURCE_HTTP_FIELDS.
+type field struct {
+	name     string
+	kind     *fieldType
+	nullable bool
+}
+
+type fields []field
+
+func parseFields(setting string) (fields, error) {
+	if setting == "" {
+		return nil, nil
+	}
+	var entries []struct {
+		Name, Type string
+		Nullable   bool
+	}
+	list := json.NewDecoder(strings.NewReader(setting))
+	list.DisallowUnknownFields()
+	if err := list.Decode(&entries); err != nil || len(entries) == 0 || int(list.InputOffset()) < len(strings.TrimSpace(setting)) {
+		return nil, fmt.Errorf(`%q must be a JSON list such as [{"name":"id","type":"int64","nullable":false}], with no other members`, setting)
+	}
+	var parsed fields
+	var problems []string
+	for i, entry := range entries {
+		kind := fieldTypeNamed(entry.Type)
+		switch {
+		case entry.Name == "":
+			problems = append(problems, fmt.Sprintf("entry %d has no name", i+1))
+		case parsed.index(entry.Name) >= 0:
+			problems = append(problems, fmt.Sprintf("%q is listed twice", entry.Name))
+		case kind == nil:
+			problems = append(problems, fmt.Sprintf("the type of %q is %q, and must be one of %s", entry.Name, entry.Type, fieldTypeNames()))
+		}
+		parsed = append(parsed, field{entry.Name, kind, entry.Nullable})
+	}
+	if len(problems) > 0 {
+		return nil, errors.New(strings.Join(problems, "; "))
+	}
+	return parsed, nil
+}
+
+func (fs fields) index(name string) int {
+	return slices.IndexFunc(fs, func(f field) bool { return f.name == name })
+}
+
+// indexInAnyCase prefers the field that has the name's own case.
+func (fs fields) indexInAnyCase(name string) int {
+	if i := fs.index(name); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(fs, func(f field) bool { return strings.EqualFold(f.name, name) })
+}
+
+// check reports the first way in which a compact JSON record does not fit.
+func (fs fields) check(record []byte) error {
+	if len(fs) == 0 {
+		return nil
+	}
+	if !jsontext.IsObject(record) {
+		return errors.New("not a JSON object, which SOURCE_HTTP_FIELDS needs")
+	}
+	present := append(make([]bool, 0, 64), make([]bool, len(fs))...)
+	for members := jsontext.ItemsOf(record); members.Next(); {
+		name := jsontext.Text(members.Name)
+		i := slices.IndexFunc(fs, func(f field) bool { return f.name == string(name) })
+		if i < 0 {
+			continue
+		}
+		present[i] = true
+		if err := fs[i].check(members.Value); err != nil {
+			return err
+		}
+	}
+	for i, f := range fs {
+		if !present[i] && !f.nullable {
+			return f.absent("missing")
+		}
+	}
+	return nil
+}
+
+func (f field) check(value []byte) error {
+	switch null := jsontext.IsNull(value); {
+	case null && !f.nullable:
+		return f.absent("null")
+	case !null && !f.kind.fits(value):
+		return f.misfit()
+	}
+	return nil
+}
+
+// appendCell appends a CSV cell as the field's type.
+func (f field) appendCell(dst, cell []byte) ([]byte, error) {
+	if f.kind.name != "string" {
+		cell = bytes.TrimSpace(cell)
+	}
+	switch {
+	case len(cell) == 0 && f.nullable:
+		return append(dst, "null"...), nil
+	case len(cell) == 0 && f.kind.name != "string":
+		return nil, f.absent("empty")
+	}
+	start := len(dst)
+	dst, ok := f.kind.fromText(dst, cell)
+	if !ok {
+		return nil, f.misfit()
+	}
+	return dst, f.check(dst[start:])
+}
+
+func (f field) absent(how string) error {
+	return fmt.Errorf("%q is %s, and is not nullable in SOURCE_HTTP_FIELDS", f.name, how)
+}
+
+// misfit does not quote the value, which may be a secret.
+func (f field) misfit() error {
+	return fmt.Errorf("%q must be %s (%s in SOURCE_HTTP_FIELDS)", f.name, f.kind.means, f.kind.name)
+}

@@ -1,0 +1,151 @@
+// Package format cuts request bodies, responses and files into records.
+package format
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/source/format/rowfile"
+)
+
+// Row is one record. A bad one has Err, which says where and why, and holds in
+// Value the bytes that could not be read.
+type Row struct {
+	Value []byte
+	Err   error
+}
+
+// A reader passes each record of its input to emit, until that returns false.
+// Its error means that the rest of the input cannot be read.
+type reader func(in input, emit func(Row) bool) error
+
+// input is a stream, or a body that is in memory already.
+type input struct {
+	io.Reader
+	// body is nil for a stream.
+	body []byte
+}
+
+// Decoder reads one format. It is safe for parallel use.
+type Decoder struct {
+	limits
+	fields fields
+	read   reader
+	// whole is set when an input is one record, and reads a body in place.
+	whole func(body []byte) (row Row, found bool)
+}
+
+// New returns the decoder for a source's settings.
+func New(in config.Inbound) (*Decoder, error) {
+	d := &Decoder{limits: limits{maxBytes: in.MaxBodyBytes, maxRecords: in.MaxRecords}}
+	var problems []error
+	refuse := func(name string, err error) {
+		if err != nil {
+			problems = append(problems, fmt.Errorf("SOURCE_HTTP_%s: %w", name, err))
+		}
+	}
+	var err error
+	d.fields, err = parseFields(in.Fields)
+	refuse("FIELDS", err)
+	if in.Fields != "" && (in.Format == "protobuf" || in.Format == "string" || in.Format == "bytes") {
+		refuse("FIELDS", fmt.Errorf("cannot be checked with SOURCE_HTTP_FORMAT=%s, whose records are not JSON", in.Format))
+	}
+	if in.AvroSchema != "" && in.Format != "avro" {
+		refuse("AVRO_SCHEMA", errors.New("has no effect without SOURCE_HTTP_FORMAT=avro"))
+	}
+	switch in.Format {
+	case "json":
+		d.frameText(in.Framing, d.jsonBody, d.jsonLine, d.jsonElement)
+	case "string":
+		d.frameText(in.Framing, stringBody, stringValue, stringElement)
+	case "bytes", "protobuf":
+		d.frameBinary(in.Framing, asIs)
+		if in.Format == "bytes" && in.Framing == "newline" {
+			d.read = d.lines(asIs)
+		}
+	case "csv":
+		rows := csvFormat{limits: d.limits, fields: d.fields, hasHeader: in.CSVHeader}
+		rows.delimiter, err = parseDelimiter(in.CSVDelimiter)
+		refuse("CSV_DELIMITER", err)
+		if d.read = asText(rows.read); !in.CSVHeader && in.Fields == "" {
+			refuse("FIELDS", errors.New("must name the columns, as SOURCE_HTTP_CSV_HEADER_ENABLE is false"))
+		}
+	case "parquet":
+		d.read = d.fileRows(rowfile.Parquet)
+	case "avro":
+		if d.read = d.fileRows(rowfile.Avro); in.AvroSchema != "" {
+			convert, err := d.avroValues(in.AvroSchema)
+			refuse("AVRO_SCHEMA", err)
+			d.frameBinary(in.Framing, convert)
+		}
+	default:
+		refuse("FORMAT", fmt.Errorf("%q must be one of json, csv, protobuf, avro, parquet, string, bytes", in.Format))
+	}
+	if len(problems) > 0 {
+		return nil, errors.Join(problems...)
+	}
+	return d, nil
+}
+
+// Body returns the records of a request or a response. They may share its
+// memory. An error means that none can be read, and is ErrTooLarge for a limit.
+func (d *Decoder) Body(body []byte) ([]Row, error) {
+	if len(body) > d.maxBytes {
+		return nil, d.tooLong("the body")
+	}
+	if body == nil {
+		body = []byte{} // A nil value would be a tombstone.
+	}
+	if d.whole != nil {
+		if row, found := d.whole(body); found {
+			return []Row{row}, nil
+		}
+		return nil, nil
+	}
+	var rows []Row
+	var size int
+	var exceeded error
+	err := d.read(input{bytes.NewReader(body), body}, func(row Row) bool {
+		rows, size = append(rows, row), size+len(row.Value)
+		if len(rows) > d.maxRecords {
+			exceeded = d.tooMany()
+		} else if size > d.maxExpanded() {
+			exceeded = d.tooExpanded("the records")
+		}
+		return exceeded == nil
+	})
+	if err = errors.Join(exceeded, err); err != nil {
+		return nil, err
+	}
+	return rows, nil
+}
+
+// Stream yields the records of an input of any size, each as soon as it has
+// arrived and in memory of its own. An error is the last thing yielded.
+func (d *Decoder) Stream(r io.Reader) iter.Seq2[Row, error] {
+	return func(yield func(Row, error) bool) {
+		wanted := true
+		err := d.read(input{Reader: r}, func(row Row) bool {
+			wanted = yield(row, nil)
+			return wanted
+		})
+		if err != nil && wanted {
+			yield(Row{}, err)
+		}
+	}
+}
+
+// buffered returns the input behind a buffer that is no larger than a small body.
+func (in input) buffered() *bufio.Reader {
+	if in.body != nil {
+		return bufio.NewReaderSize(in.Reader, min(len(in.body), readSize))
+	}
+	return bufio.NewReaderSize(in.Reader, readSize)
+}
+
+const readSize = 32 << 10

@@ -1,0 +1,175 @@
+package format_test
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/source/format"
+	"github.com/firehose/firehose/internal/source/format/rowfile"
+)
+
+func TestMain(m *testing.M) {
+	rowfile.ServeIfAsked(os.Exit)
+	os.Exit(m.Run())
+}
+
+func decoder(t *testing.T, in config.Inbound) *format.Decoder {
+	t.Helper()
+	in.MaxBodyBytes, in.MaxRecords = cmp.Or(in.MaxBodyBytes, 5<<20), 50_000
+	in.Framing, in.CSVDelimiter, in.CSVHeader = cmp.Or(in.Framing, "none"), cmp.Or(in.CSVDelimiter, ","), true
+	d, err := format.New(in)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return d
+}
+
+func textOf(row format.Row, err error) string {
+	if err = errors.Join(row.Err, err); err != nil {
+		return "error: " + err.Error()
+	}
+	return string(row.Value)
+}
+
+// read returns the records or errors of an input, which must be the same as a body and as a slow stream.
+func read(t *testing.T, in config.Inbound, input string) (records []string) {
+	t.Helper()
+	d := decoder(t, in)
+	for row, err := range d.Stream(iotest.OneByteReader(strings.NewReader(input))) {
+		records = append(records, textOf(row, err))
+	}
+	rows, err := d.Body([]byte(input))
+	var inBody []string
+	for _, row := range rows {
+		inBody = append(inBody, textOf(row, nil))
+	}
+	if err == nil && !slices.Equal(inBody, records) || err != nil && !slices.Contains(records, textOf(format.Row{}, err)) {
+		t.Errorf("a body gives %q and %v, and a stream %q", inBody, err, records)
+	}
+	return records
+}
+
+func rowFile(t *testing.T, name string) string {
+	t.Helper()
+	content, err := os.ReadFile("../../../testdata/rows/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+const typed = `[{"name":"id","type":"int64"},{"name":"ok","type":"Bool"},{"name":"at","type":"timestamp","nullable":true}]`
+
+func TestTextAsPeopleSaveItGivesTheSameRecords(t *testing.T) {
+	for name, c := range map[string]struct {
+		in    config.Inbound
+		clean string
+		want  []string
+	}{
+		"json":       {config.Inbound{Format: "json"}, "{\"a\":\"é\"}\n", []string{`{"a":"é"}`}},
+		"json lines": {config.Inbound{Format: "json", Framing: "newline"}, "{\"a\":1}\n9007199254740993\n", []string{`{"a":1}`, "9007199254740993"}},
+		"json array": {config.Inbound{Format: "json", Framing: "array"}, "[\n{\"a\": 1},\n2\n]\n", []string{`{"a":1}`, "2"}},
+		"strings":    {config.Inbound{Format: "string", Framing: "newline"}, "a b\né\n", []string{"a b", "é"}},
+		"base64":     {config.Inbound{Format: "protobuf", Framing: "newline"}, "CgFh\nCAE=\n", []string{"\x0a\x01a", "\x08\x01"}},
+		"csv":        {config.Inbound{Format: "csv"}, "a, b,\n1,\"x,\"\"é\"\"\",\n,,\n", []string{`{"a":"1","b":"x,\"é\""}`}},
+		"typed csv": {config.Inbound{Format: "csv", CSVDelimiter: ";", Fields: typed}, "sep=;\nID;ok;At;more\n+007;TRUE;;x\n1.0;0;2026-03-05 14:07:09Z;\n",
+			[]string{`{"id":7,"ok":true,"at":null,"more":"x"}`, `{"id":1,"ok":false,"at":"2026-03-05T14:07:09Z","more":""}`}},
+	} {
+		utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(c.clean)
+		for _, saved := range []string{
+			c.clean, "\uFEFF" + c.clean, utf16, strings.TrimSuffix(c.clean, "\n"),
+			strings.ReplaceAll(c.clean, "\n", "\r\n"), "\n" + strings.ReplaceAll(c.clean, "\n", "\n\n"),
+		} {
+			if got := read(t, c.in, saved); !slices.Equal(got, c.want) {
+				t.Errorf("%s, saved as %q:\n got %q\nwant %q", name, saved, got, c.want)
+			}
+		}
+	}
+}
+
+func TestBinaryAndQuotedValuesKeepTheirLineBreaks(t *testing.T) {
+	const avroSchema = `{"type":"record","name":"R","fields":[{"name":"n","type":"long"},{"name":"s","type":"string"}]}`
+	for _, c := range []struct {
+		in    config.Inbound
+		input string
+		want  []string
+	}{
+		{config.Inbound{Format: "csv"}, "a\r\n\"x\r\ny\"\r\n", []string{`{"a":"x\ny"}`}},
+		{config.Inbound{Format: "bytes"}, "\xef\xbb\xbf\xff\r\n", []string{"\xef\xbb\xbf\xff\r\n"}},
+		{config.Inbound{Format: "protobuf", Framing: "array"}, "\x03\x0a\x01\n\x00", []string{"\x0a\x01\n", ""}},
+		{config.Inbound{Format: "avro", AvroSchema: avroSchema}, "\x0a\x02\n", []string{`{"n":5,"s":"\n"}`}},
+	} {
+		if got := read(t, c.in, c.input); !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %q, want %q", c.in.Format, got, c.want)
+		}
+	}
+}
+
+func TestBadInputNamesItsCause(t *testing.T) {
+	for _, c := range []struct {
+		in           config.Inbound
+		input, cause string
+	}{
+		{config.Inbound{Format: "csv"}, "a;b\n1;2\n", "SOURCE_HTTP_CSV_DELIMITER"},
+		{config.Inbound{Format: "csv"}, "a,b\r1,2\r", "CR alone"},
+		{config.Inbound{Format: "csv"}, "a,a\n", `names "a" twice`},
+		{config.Inbound{Format: "csv"}, "a,b\n1,2\n1\n", "line 3: has 1 cells for 2 columns"},
+		{config.Inbound{Format: "csv"}, "a\n\xe9\n", "UTF-8"},
+		{config.Inbound{Format: "csv", Fields: typed}, "id,ok\n\"1,5\",true\n", `"id" must be a whole number`},
+		{config.Inbound{Format: "csv", Fields: typed}, "id\n1\n", `lacks "ok"`},
+		{config.Inbound{Format: "json"}, "{}\n{}\n", "SOURCE_HTTP_FRAMING=newline"},
+		{config.Inbound{Format: "json", Framing: "newline"}, "[\n{}\n]", "SOURCE_HTTP_FRAMING=array"},
+		{config.Inbound{Format: "json", Framing: "newline"}, "{}\r{}\r", "CR alone"},
+		{config.Inbound{Format: "json", Framing: "array"}, "{}", "not a JSON array"},
+		{config.Inbound{Format: "json", Framing: "array"}, "[1,2", "cut short"},
+		{config.Inbound{Format: "json", Fields: typed}, `{"id":1}`, `"ok" is missing`},
+		{config.Inbound{Format: "json", Fields: typed}, `{"id":1,"ok":true,"at":"2026-03-05T14:07:09"}`, "with its zone"},
+		{config.Inbound{Format: "protobuf", Framing: "array"}, "\x05ab", "cut short"},
+		{config.Inbound{Format: "avro", AvroSchema: `"long"`}, rowFile(t, "orders.avro"), "unset SOURCE_HTTP_AVRO_SCHEMA"},
+		{config.Inbound{Format: "avro"}, rowFile(t, "orders.avro")[:690], "not a readable Avro file"},
+		{config.Inbound{Format: "parquet"}, rowFile(t, "orders.avro"), "not a readable Parquet file"},
+	} {
+		if got := strings.Join(read(t, c.in, c.input), "\n"); !strings.Contains(got, c.cause) {
+			t.Errorf("%s %.40q gives %q, without %q", c.in.Format, c.input, got, c.cause)
+		}
+	}
+}
+
+func TestAvroAndParquetGiveTheSameRows(t *testing.T) {
+	want := []string{
+		`{"at":"2026-03-05T14:07:09.25Z","id":9007199254740993,"note":"é \"q\"\n","place":{"city":"Oslo"},"price":19.5,"raw":"AP8=","stock":{"a":1},"tags":["x","y"]}`,
+		`{"at":"1970-01-01T00:00:00Z","id":-1,"note":null,"place":null,"price":-0.01,"raw":"","stock":{},"tags":[]}`,
+	}
+	for _, kind := range []string{"avro", "parquet"} {
+		if got := read(t, config.Inbound{Format: kind}, rowFile(t, "orders."+kind)); !slices.Equal(got, want) {
+			t.Errorf("%s:\n got %s\nwant %s", kind, got, want)
+		}
+	}
+}
+
+func TestSmallInputsThatAskForMuchAreRefused(t *testing.T) {
+	for name, c := range map[string]struct {
+		in    config.Inbound
+		input string
+	}{
+		"rows":         {config.Inbound{Format: "parquet"}, rowFile(t, "many-rows.parquet")},
+		"a page":       {config.Inbound{Format: "parquet"}, rowFile(t, "large-page.parquet")},
+		"a block":      {config.Inbound{Format: "avro"}, rowFile(t, "large-block.avro")},
+		"a length":     {config.Inbound{Format: "bytes", Framing: "array"}, "\xff\xff\xff\xff\x0f"},
+		"cells":        {config.Inbound{Format: "csv"}, "a\n" + strings.Repeat(",", 1<<20)},
+		"a long name":  {config.Inbound{Format: "csv"}, strings.Repeat("n", 1<<20) + strings.Repeat("\n1", 1000)},
+		"tiny records": {config.Inbound{Format: "json", Framing: "newline"}, strings.Repeat("1\n", 50_001)},
+	} {
+		if _, err := decoder(t, c.in).Body([]byte(c.input)); !errors.Is(err, format.ErrTooLarge) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}

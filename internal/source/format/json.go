@@ -1,0 +1,72 @@
+package format
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"sync"
+
+	"github.com/firehose/firehose/internal/codec/jsontext"
+)
+
+// scratch holds buffers for the compact copies that checks work on.
+var scratch = sync.Pool{New: func() any { return new([]byte) }}
+
+// checkJSON returns text as it was sent, less the space around it, if it is one
+// value that fits the fields.
+func (d *Decoder) checkJSON(text []byte) ([]byte, error) {
+	// Files that were joined have a byte-order mark on later lines too.
+	text = bytes.TrimLeft(text, "\uFEFF")
+	compact := scratch.Get().(*[]byte)
+	defer scratch.Put(compact)
+	var err error
+	if *compact, err = jsontext.AppendCompact((*compact)[:0], text); err != nil {
+		return nil, err
+	}
+	return trimSpace(text), d.fields.check(*compact)
+}
+
+func (d *Decoder) jsonBody(body []byte) (Row, bool) {
+	text := bodyText(body)
+	if len(trimSpace(text)) == 0 {
+		return Row{}, false
+	}
+	value, err := d.checkJSON(text)
+	if err == nil {
+		return Row{Value: value}, true
+	}
+	first, rest, _ := bytes.Cut(trimSpace(text), []byte("\n"))
+	switch {
+	case len(rest) > 0 && json.Valid(first):
+		err = fmt.Errorf("%w: more follows the first value; for a value on each line, set SOURCE_HTTP_FRAMING=newline", err)
+	case jsontext.IsArray(value):
+		err = fmt.Errorf("%w; for an array of records, set SOURCE_HTTP_FRAMING=array", err)
+	}
+	return Row{Value: body, Err: fmt.Errorf("record 1: %w", err)}, true
+}
+
+func (d *Decoder) jsonLine(line []byte) ([]byte, error) {
+	value, err := d.checkJSON(line)
+	if err == nil {
+		return value, nil
+	}
+	line = trimSpace(line)
+	switch last := line[len(line)-1]; {
+	case endsLinesInCR(line):
+		err = fmt.Errorf("%w%s", err, crHint)
+	case line[0] == '[' || last == ',' && json.Valid(line[:len(line)-1]):
+		err = fmt.Errorf("%w; for an array of records, set SOURCE_HTTP_FRAMING=array", err)
+	case last == '{':
+		err = fmt.Errorf("%w; for one value over several lines, set SOURCE_HTTP_FRAMING=none", err)
+	}
+	return nil, err
+}
+
+// jsonElement compacts an element, as its indentation belongs to the array.
+func (d *Decoder) jsonElement(element []byte) ([]byte, error) {
+	value, err := jsontext.AppendCompact(nil, element)
+	if err != nil {
+		return nil, err
+	}
+	return value, d.fields.check(value)
+}

@@ -1,0 +1,60 @@
+package format
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/firehose/firehose/internal/source/format/rowfile"
+)
+
+// ErrTooLarge marks input that is past a limit of size or count.
+var ErrTooLarge = rowfile.ErrTooLarge
+
+// expansion is how many times larger than a body its rows may be as JSON, which
+// repeats the columns' names in each.
+const expansion = 8
+
+type limits struct {
+	maxBytes, maxRecords int
+}
+
+func (l limits) maxExpanded() int { return expansion * l.maxBytes }
+
+func (l limits) tooLong(what string) error {
+	return fmt.Errorf("%w: %s is over %d bytes (SOURCE_HTTP_MAX_BODY_BYTES)", ErrTooLarge, what, l.maxBytes)
+}
+
+func (l limits) tooMany() error {
+	return fmt.Errorf("%w: more than %d records (SOURCE_HTTP_MAX_RECORDS)", ErrTooLarge, l.maxRecords)
+}
+
+func (l limits) tooExpanded(what string) error {
+	return fmt.Errorf("%w: %s would take over %d bytes (%d times SOURCE_HTTP_MAX_BODY_BYTES)", ErrTooLarge, what, l.maxExpanded(), expansion)
+}
+
+// window stands before a parser that would buffer a record of any length. It
+// keeps the bytes of the record being read, and fails once they are too many.
+type window struct {
+	limits
+	source io.Reader
+	kept   []byte
+	// start is the position of kept in the input.
+	start int64
+}
+
+func (w *window) Read(p []byte) (int, error) {
+	if len(w.kept) > w.maxBytes+len("\r\n") {
+		return 0, w.tooLong("the record")
+	}
+	n, err := w.source.Read(p[:min(len(p), readSize)])
+	w.kept = append(w.kept, p[:n]...)
+	return n, err
+}
+
+// take lets go of the input before a position, and returns it.
+func (w *window) take(position int64) []byte {
+	n := position - w.start
+	taken := w.kept[:n:n]
+	w.kept, w.start = w.kept[n:], position
+	return taken
+}

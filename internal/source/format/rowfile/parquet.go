@@ -1,0 +1,202 @@
+package rowfile
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/deprecated"
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/firehose/firehose/internal/codec/jsontext"
+)
+
+func openParquet(in *os.File, maxBytes int) (*parquet.File, error) {
+	options := []parquet.FileOption{parquet.SkipBloomFilters(true), parquet.SkipPageIndex(true)}
+	if info, err := in.Stat(); err == nil && info.Mode().IsRegular() {
+		return parquet.OpenFile(in, info.Size(), options...)
+	}
+	// The index is at the end, so a stream must be held whole.
+	data, err := io.ReadAll(io.LimitReader(in, int64(maxBytes)+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxBytes {
+		return nil, fmt.Errorf("from a pipe, it may have at most %d bytes (SOURCE_HTTP_MAX_BODY_BYTES); name the file instead", maxBytes)
+	}
+	return parquet.OpenFile(bytes.NewReader(data), int64(len(data)), options...)
+}
+
+func writeParquet(out *bufio.Writer, in *os.File, maxBytes int) error {
+	file, err := openParquet(in, maxBytes)
+	if err != nil {
+		return err
+	}
+	s := schemaReader{elements: file.Metadata().Schema}
+	root, err := s.node(nil, 0)
+	if err != nil {
+		return err
+	}
+	a := assembler{columns: make([][]parquet.Value, s.columns)}
+	for _, group := range file.RowGroups() {
+		rows, some := group.Rows(), make([]parquet.Row, 16)
+		for err = nil; err == nil; {
+			var n int
+			n, err = rows.ReadRows(some)
+			for _, row := range some[:n] {
+				if _, err := out.Write(a.line(root, row)); err != nil {
+					return err
+				}
+			}
+		}
+		if !errors.Is(err, io.EOF) {
+			return err
+		}
+		if err := rows.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// node is a field of the schema. Its values are in the columns from first to before end.
+type node struct {
+	*format.SchemaElement
+	children   []*node
+	first, end int
+	// definition and repetition are the levels at which the field is present, and repeats.
+	definition, repetition int
+	optional, repeated     bool
+}
+
+// schemaReader makes a tree of the file's list of fields.
+type schemaReader struct {
+	elements []format.SchemaElement
+	columns  int
+}
+
+func (s *schemaReader) node(parent *node, depth int) (*node, error) {
+	if depth > jsontext.MaxDepth {
+		return nil, errTooDeep
+	}
+	n := &node{SchemaElement: &s.elements[0], first: s.columns}
+	s.elements = s.elements[1:]
+	if parent != nil {
+		n.optional, n.repeated = n.RepetitionType.V == format.Optional, n.RepetitionType.V == format.Repeated
+		if n.definition, n.repetition = parent.definition, parent.repetition; n.optional || n.repeated {
+			n.definition++
+		}
+		if n.repeated {
+			n.repetition++
+		}
+	}
+	if n.NumChildren.V == 0 {
+		s.columns++
+	}
+	for range n.NumChildren.V {
+		child, err := s.node(n, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		n.children = append(n.children, child)
+	}
+	n.end = s.columns
+	return n, nil
+}
+
+func (n *node) was(old deprecated.ConvertedType) bool {
+	return n.ConvertedType.Valid && n.ConvertedType.V == old
+}
+
+// entries returns the repeated field inside a list or a map, or nil.
+func (n *node) entries() (entries *node, isMap bool) {
+	if len(n.children) != 1 || !n.children[0].repeated {
+		return nil, false
+	}
+	entries = n.children[0]
+	_, isList := n.LogicalType.Value.(*format.ListType)
+	_, isMap = n.LogicalType.Value.(*format.MapType)
+	if isMap = (isMap || n.was(deprecated.Map)) && len(entries.children) == 2; isMap || isList || n.was(deprecated.List) {
+		return entries, isMap
+	}
+	return nil, false
+}
+
+// assembler builds a row's JSON from its columns, by their levels.
+type assembler struct {
+	// columns holds the row's values that are yet to be written.
+	columns [][]parquet.Value
+	text    []byte
+}
+
+func (a *assembler) line(root *node, row parquet.Row) []byte {
+	row.Range(func(column int, values []parquet.Value) bool {
+		a.columns[column] = values
+		return true
+	})
+	a.text = a.text[:0]
+	a.value(root)
+	return append(a.text, '\n')
+}
+
+// skipIfAbsent takes the one value that an absent field leaves in each of its columns.
+func (a *assembler) skipIfAbsent(n *node) bool {
+	if a.columns[n.first][0].DefinitionLevel() >= n.definition {
+		return false
+	}
+	for i := n.first; i < n.end; i++ {
+		a.columns[i] = a.columns[i][1:]
+	}
+	return true
+}
+
+func (a *assembler) field(n *node) {
+	switch {
+	case n.repeated:
+		a.each(n, '[', ']', func() { a.value(n) })
+	case n.optional && a.skipIfAbsent(n):
+		a.text = append(a.text, "null"...)
+	default:
+		a.value(n)
+	}
+}
+
+func (a *assembler) each(n *node, opening, closing byte, write func()) {
+	start := len(a.text)
+	for more := !a.skipIfAbsent(n); more; more = len(a.columns[n.first]) > 0 && a.columns[n.first][0].RepetitionLevel() == n.repetition {
+		a.text = append(a.text, ',')
+		write()
+	}
+	a.text = jsontext.Enclose(a.text, start, opening, closing)
+}
+
+func (a *assembler) value(n *node) {
+	switch entries, isMap := n.entries(); {
+	case len(n.children) == 0:
+		a.text = appendLeaf(a.text, n, a.columns[n.first][0])
+		a.columns[n.first] = a.columns[n.first][1:]
+	case isMap:
+		a.each(entries, '{', '}', func() {
+			start := len(a.text)
+			a.field(entries.children[0])
+			a.text = append(jsontext.AppendString(a.text[:start], bytes.Clone(jsontext.Text(a.text[start:]))), ':')
+			a.field(entries.children[1])
+		})
+	case entries == nil:
+		start := len(a.text)
+		for _, child := range n.children {
+			a.text = append(jsontext.AppendString(append(a.text, ','), []byte(child.Name)), ':')
+			a.field(child)
+		}
+		a.text = jsontext.Enclose(a.text, start, '{', '}')
+	case len(entries.children) == 1 && entries.Name != "array" && !strings.HasSuffix(entries.Name, "_tuple"):
+		a.each(entries, '[', ']', func() { a.field(entries.children[0]) })
+	default:
+		a.field(entries) // older writers have no wrapper around an element
+	}
+}

@@ -1,0 +1,251 @@
+package filter
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/ext"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/codec/jsontext"
+	"github.com/firehose/firehose/parser"
+	"github.com/firehose/firehose/record"
+)
+
+// A celVariable is a name that an expression can read.
+type celVariable struct {
+	name string
+	kind *cel.Type
+	// read returns what CEL's type adapter takes.
+	read func(*record.Record) (any, error)
+}
+
+func compileCEL(f config.Filter, from source) (test, error) {
+	variables := []celVariable{{"headers", cel.MapType(cel.StringType, cel.StringType), readHeaders}, from.variable(f.Source)}
+	switch {
+	case from.key && celVariables(f.CEL)["message"]:
+		return nil, errors.New("cannot read message with FILTER_DATA_SOURCE=key")
+	case from.key:
+	case from.Key != nil:
+		variables = append(variables, source{Input: Input{Message: from.Key}, key: true}.variable("key"))
+	default:
+		variables = append(variables, celVariable{"key", cel.DynType, readPlainKey})
+	}
+	env, checked, err := checkCEL(f.CEL, variables, from.Input)
+	if err != nil {
+		return nil, err
+	}
+	program, err := env.Program(checked, cel.EvalOptions(cel.OptOptimize))
+	if err != nil {
+		return nil, err
+	}
+	reads := namesIn(checked)
+	return func(r *record.Record) (bool, error) {
+		values := make(map[string]any, len(variables))
+		for _, v := range variables {
+			if !reads[v.name] || r.Value == nil && v.name != "key" {
+				continue
+			}
+			value, err := v.read(r)
+			if err != nil {
+				return false, err
+			}
+			values[v.name] = value
+		}
+		keep, err := evaluate(program, values)
+		if r.Value == nil {
+			// With only the key bound, the result is false only if nothing else could matter.
+			return keep || err != nil, nil
+		}
+		if err != nil && strings.HasPrefix(err.Error(), "no such key") {
+			err = fmt.Errorf("%w; test for it first, with has() or in", err)
+		}
+		return keep, err
+	}, nil
+}
+
+func evaluate[T map[string]any | *bindings](program cel.Program, values T) (bool, error) {
+	result, _, err := program.Eval(values)
+	if err != nil {
+		return false, err
+	}
+	keep, isBool := result.(types.Bool)
+	if !isBool {
+		return false, fmt.Errorf("gives %s, not true or false", result.Type().TypeName())
+	}
+	return bool(keep), nil
+}
+
+func checkCEL(expression string, variables []celVariable, in Input) (*cel.Env, *cel.Ast, error) {
+	registry, err := types.NewRegistry()
+	if err != nil {
+		return nil, nil, err
+	}
+	var options []cel.EnvOption
+	registered := map[string]bool{}
+	for _, class := range []*parser.Message{in.Key, in.Message} {
+		if class != nil {
+			file := class.Descriptor().ParentFile()
+			if err := register(registry, file, registered); err != nil {
+				return nil, nil, err
+			}
+			options = []cel.EnvOption{cel.Container(string(file.Package()))}
+		}
+	}
+	options = append(options, cel.CustomTypeAdapter(registry), cel.CustomTypeProvider(registry),
+		cel.OptionalTypes(), ext.Strings(), cel.CrossTypeNumericComparisons(true),
+		cel.ASTValidators(cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateRegexLiterals()))
+	if in.PerRecord {
+		options = append(options, cel.CustomTypeProvider(lenientTypes{registry}))
+	}
+	for _, v := range variables {
+		options = append(options, cel.Variable(v.name, v.kind))
+	}
+	env, err := cel.NewEnv(options...)
+	if err != nil {
+		return nil, nil, err
+	}
+	checked, issues := env.Compile(expression)
+	if issues.Err() != nil {
+		var problems []string
+		for _, issue := range issues.Errors() {
+			problems = append(problems, fmt.Sprintf("at line %d, column %d: %s", issue.Location.Line(), issue.Location.Column()+1, issue.Message))
+		}
+		return nil, nil, errors.New(strings.Join(problems, "; "))
+	}
+	if kind := checked.OutputType(); !kind.IsAssignableType(cel.BoolType) {
+		return nil, nil, fmt.Errorf("gives %s, not true or false", kind)
+	}
+	return env, checked, nil
+}
+
+func register(registry *types.Registry, file protoreflect.FileDescriptor, done map[string]bool) error {
+	if done[file.Path()] {
+		return nil
+	}
+	done[file.Path()] = true
+	for i := range file.Imports().Len() {
+		if err := register(registry, file.Imports().Get(i).FileDescriptor, done); err != nil {
+			return err
+		}
+	}
+	return registry.RegisterDescriptor(file)
+}
+
+// lenientTypes gives every message the fields that it lacks, unset and null.
+type lenientTypes struct{ *types.Registry }
+
+func (l lenientTypes) FindStructFieldType(message, name string) (*types.FieldType, bool) {
+	if field, found := l.Registry.FindStructFieldType(message, name); found {
+		return field, true
+	}
+	return &types.FieldType{
+		Type:    types.DynType,
+		IsSet:   func(any) bool { return false },
+		GetFrom: func(any) (any, error) { return types.NullValue, nil },
+	}, true
+}
+
+func namesIn(tree *cel.Ast) map[string]bool {
+	names := map[string]bool{}
+	ast.PreOrderVisit(tree.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		if e.Kind() == ast.IdentKind {
+			names[e.AsIdent()] = true
+		}
+	}))
+	return names
+}
+
+// celVariables returns the names that an expression reads, if it parses.
+func celVariables(expression string) map[string]bool {
+	env, err := cel.NewEnv(cel.OptionalTypes())
+	if err != nil {
+		return nil
+	}
+	parsed, issues := env.Parse(expression)
+	if issues.Err() != nil {
+		return nil
+	}
+	return namesIn(parsed)
+}
+
+func (s source) variable(name string) celVariable {
+	if s.Message == nil {
+		return celVariable{name, cel.DynType, func(r *record.Record) (any, error) {
+			text, err := s.appendJSON(nil, r)
+			if err != nil {
+				return nil, err
+			}
+			return celValue(text), nil
+		}}
+	}
+	return celVariable{name, cel.ObjectType(string(s.Message.Descriptor().FullName())), func(r *record.Record) (any, error) {
+		message, err := s.Message.Decode(s.bytes(r))
+		if err != nil {
+			return nil, s.undecodable(err)
+		}
+		return message, nil
+	}}
+}
+
+func readPlainKey(r *record.Record) (any, error) {
+	if utf8.Valid(r.Key) {
+		return string(r.Key), nil
+	}
+	return r.Key, nil
+}
+
+func readHeaders(r *record.Record) (any, error) {
+	headers := make(map[string]string, len(r.Headers))
+	for _, header := range r.Headers {
+		headers[string(header.Name)] = string(header.Value)
+	}
+	return headers, nil
+}
+
+// celValue converts valid, compact JSON.
+func celValue(text []byte) ref.Val {
+	switch {
+	case jsontext.IsNull(text):
+		return types.NullValue
+	case jsontext.IsString(text):
+		return types.String(jsontext.Text(text))
+	case jsontext.IsArray(text):
+		var list []ref.Val
+		for items := jsontext.ItemsOf(text); items.Next(); {
+			list = append(list, celValue(items.Value))
+		}
+		return types.NewRefValList(types.DefaultTypeAdapter, list)
+	case jsontext.IsObject(text):
+		members := map[ref.Val]ref.Val{}
+		for items := jsontext.ItemsOf(text); items.Next(); {
+			members[celValue(items.Name)] = celValue(items.Value)
+		}
+		return types.NewRefValMap(types.DefaultTypeAdapter, members)
+	case text[0] == 't' || text[0] == 'f':
+		return types.Bool(text[0] == 't')
+	}
+	return celNumber(string(text))
+}
+
+// celNumber reads a number, exactly if it is an integer of up to 64 bits.
+func celNumber(text string) ref.Val {
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return types.Int(n)
+	}
+	if n, err := strconv.ParseUint(text, 10, 64); err == nil {
+		return types.Uint(n)
+	}
+	if n, err := strconv.ParseFloat(text, 64); err == nil || errors.Is(err, strconv.ErrRange) {
+		return types.Double(n)
+	}
+	return types.NewErr("a string that is not a number is used as one")
+}

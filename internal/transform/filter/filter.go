@@ -1,0 +1,117 @@
+// Package filter decides which records are sent.
+//
+// A tombstone is turned down only if its key alone rules it out. Anything else
+// that a filter reads may have let an earlier record of that key through, and
+// the endpoint would then keep it for ever.
+package filter
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/parser"
+	"github.com/firehose/firehose/record"
+)
+
+// Input holds the classes that a filter reads with.
+type Input struct {
+	// Message is the class of the filter's data source, and nil for JSON.
+	Message *parser.Message
+	// Key is the key's class, if it has one.
+	Key *parser.Message
+	// PerRecord says that the classes came with one record, so that a field
+	// which they lack is null. Message is nil if that record is a tombstone.
+	PerRecord bool
+}
+
+// A test reports whether a record is to be kept.
+type test func(*record.Record) (bool, error)
+
+type engine struct {
+	setting string
+	compile func(config.Filter, source) (test, error)
+}
+
+func engineOf(f config.Filter) (engine, bool) {
+	switch f.Engine {
+	case "json":
+		return engine{"FILTER_JSON_SCHEMA", compileSchema}, f.JSONSchema != ""
+	case "timestamp":
+		return engine{"FILTER_TIMESTAMP_PROTO_FIELD_NAME", compileTimestamp}, true
+	case "jexl":
+		return engine{"FILTER_JEXL_EXPRESSION", compileJEXL}, f.JEXL != ""
+	case "cel":
+		return engine{"FILTER_CEL_EXPRESSION", compileCEL}, f.CEL != ""
+	}
+	return engine{}, false
+}
+
+// Check returns the problems that can be seen without a schema. A missing
+// expression is left for the settings to report.
+func Check(f config.Filter) error {
+	if _, complete := engineOf(f); !complete {
+		return nil
+	}
+	_, err := Compile(f, Input{PerRecord: true})
+	return err
+}
+
+// Needs reports whether the filter reads its data source with a protobuf class,
+// and whether it would read the key with the key's class.
+func Needs(f config.Filter) (message, key bool) {
+	_, message = engineOf(f)
+	if message && f.Engine == "cel" {
+		reads := celVariables(f.CEL)
+		message, key = reads[f.Source], reads["key"] && f.Source != "key"
+	}
+	return message && f.Format != "json", key
+}
+
+// Compile returns a function that gives nil for a record to keep,
+// record.ErrFiltered for one to leave out, or a failure. It is safe for
+// concurrent use, and nil if there is no filter.
+func Compile(f config.Filter, in Input) (func(*record.Record) error, error) {
+	engine, complete := engineOf(f)
+	switch {
+	case engine.compile == nil:
+		return nil, nil
+	case !complete:
+		return nil, fmt.Errorf("%s: is required with FILTER_ENGINE=%s", engine.setting, f.Engine)
+	}
+	if needed, _ := Needs(f); needed && in.Message == nil && !in.PerRecord {
+		return nil, errors.New("FILTER_SCHEMA_PROTO_CLASS: is required to filter protobuf, unless INPUT_SCHEMA_PROTO_CLASS is set")
+	}
+	from := source{Input: in, key: f.Source == "key", json: f.Format == "json"}
+	if from.json {
+		from.Message = nil
+	}
+	keeps, err := engine.compile(f, from)
+	if err != nil && in.PerRecord && from.Message != nil {
+		// The class may be the key's, standing in for a tombstone's.
+		unfit := err
+		keeps, err = from.sparingTombstones(func(*record.Record) (bool, error) { return false, unfit }), nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", engine.setting, err)
+	}
+	return func(r *record.Record) error {
+		keep, err := keeps(r)
+		switch {
+		case err == nil && keep:
+			return nil
+		case err == nil:
+			return record.ErrFiltered
+		case errors.Is(err, record.ErrUnavailable):
+			return err
+		}
+		failure, classified := errors.AsType[*record.Failure](err)
+		switch {
+		case !classified:
+			return record.Invalid(fmt.Errorf("%s: %w", engine.setting, err))
+		case f.DropUndecodable && failure.Type == record.DeserializationError && r.Value != nil:
+			return record.ErrFiltered
+		}
+		return err
+	}, nil
+}

@@ -1,0 +1,75 @@
+package filter
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/codec/jsontext"
+)
+
+var errNotTime = errors.New("the field is neither seconds since 1970 nor a time with its zone, such as 2024-03-05T14:07:09Z")
+
+func compileTimestamp(f config.Filter, from source) (test, error) {
+	field, err := timeField(f.TimestampField, from)
+	if err != nil {
+		return nil, err
+	}
+	return from.viewing(func(v *view) (bool, error) {
+		if !v.has(field) {
+			return false, nil
+		}
+		value, err := v.at(field)
+		if err != nil || string(value) == `""` {
+			return false, err
+		}
+		seconds, err := secondsOf(value)
+		age := float64(time.Now().Unix()) - seconds
+		return err == nil && age <= float64(f.PastSeconds) && -age <= float64(f.FutureSeconds), err
+	}), nil
+}
+
+// timeField finds a field by its names from the root, separated by dots.
+func timeField(path string, from source) (place, error) {
+	at := from.root()
+	for name := range strings.SplitSeq(strings.TrimPrefix(path, "$."), ".") {
+		var found bool
+		if at, found = at.field(name); !found && !from.PerRecord {
+			return at, fmt.Errorf("%s has no field %q", from.Message.Descriptor().FullName(), path)
+		}
+	}
+	switch {
+	case !at.typed:
+		return at, nil
+	case at.shape.IsTimestamp():
+		// Its seconds can be read even where it is out of range, and so has no JSON form.
+		at, _ = at.field("seconds")
+	case at.shape.IsWellKnown():
+		if wrapped, isWrapper := at.field("value"); isWrapper {
+			at = wrapped
+		}
+	}
+	if kind := kindOf(at.shape); kind != numberKind && kind != stringKind {
+		return at, fmt.Errorf("%q is not a Timestamp, a number of seconds or a string", path)
+	}
+	return at, nil
+}
+
+// secondsOf reads a JSON value as whole seconds since 1970.
+func secondsOf(value []byte) (float64, error) {
+	if jsontext.IsObject(value) {
+		value = memberPick("seconds")(value)
+	}
+	text := strings.TrimSpace(string(jsontext.Text(value)))
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil && !math.IsNaN(seconds) {
+		return math.Floor(seconds), nil
+	}
+	if moment, isTime := jsontext.ParseTime([]byte(text)); isTime {
+		return float64(moment.Unix()), nil
+	}
+	return 0, errNotTime
+}
