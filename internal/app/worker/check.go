@@ -41,7 +41,7 @@ func (w *Worker) SchemaCheck() Check {
 			return "", &SettingsError{err}
 		}
 		for _, r := range w.routes {
-			if r.pipeline.NeedsRegistry() {
+			if r.plans.NeedsRegistry() {
 				return "has every class and field that the settings name", nil
 			}
 		}
@@ -55,7 +55,7 @@ func (w *Worker) LoadSchemas(ctx context.Context) error {
 	var problems []error
 	for _, r := range w.routes {
 		if r.compilable && (!w.options.Offline || !r.usesStencil) {
-			problems = append(problems, r.pipeline.Prepare(ctx))
+			problems = append(problems, r.plans.Prepare(ctx))
 		}
 	}
 	return errors.Join(problems...)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/delivery"
-	"github.com/firehose/firehose/internal/transform/pipeline"
+	"github.com/firehose/firehose/internal/transform/plancache"
 	"github.com/firehose/firehose/record"
 	"github.com/firehose/firehose/template"
 )
@@ -35,7 +35,7 @@ func (w *Worker) newEchoOutput(s *config.Settings) (output, error) {
 		sink.header = http.Header{"Content-Type": {"application/json"}}
 	}
 	out := output{sink: sink, needs: spec.Needs(), senders: 1, batch: delivery.Batch{Records: 1, Bytes: s.HTTP.BatchBytes}}
-	out.compile = func(classes pipeline.Classes) (pipeline.Stage, error) {
+	out.compile = func(classes plancache.Classes) (plancache.Stage, error) {
 		plan, err := template.Compile(spec, templateInput(s, classes))
 		return func(r *record.Rendered) error {
 			request := template.Request{Body: r.Body}

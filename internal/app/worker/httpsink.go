@@ -14,7 +14,7 @@ import (
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/delivery"
-	"github.com/firehose/firehose/internal/transform/pipeline"
+	"github.com/firehose/firehose/internal/transform/plancache"
 	httpsink "github.com/firehose/firehose/sink/http"
 	"github.com/firehose/firehose/template"
 )
@@ -38,7 +38,7 @@ func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
 	if shape.batches {
 		out.batch = delivery.Batch{Records: s.HTTP.BatchSize, Bytes: s.HTTP.BatchBytes - shape.overhead(), Linger: time.Duration(s.HTTP.BatchWait)}
 	}
-	out.compile = func(classes pipeline.Classes) (pipeline.Stage, error) {
+	out.compile = func(classes plancache.Classes) (plancache.Stage, error) {
 		spec := shape.spec
 		if classes.Tombstone && options.Tombstones != "" {
 			// Such a record brings no schema for a body, and is sent without one.

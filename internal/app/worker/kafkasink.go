@@ -7,7 +7,7 @@ import (
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/internal/delivery"
-	"github.com/firehose/firehose/internal/transform/pipeline"
+	"github.com/firehose/firehose/internal/transform/plancache"
 	"github.com/firehose/firehose/parser"
 	kafkasink "github.com/firehose/firehose/sink/kafka"
 	"github.com/firehose/firehose/template"
@@ -31,7 +31,7 @@ func (w *Worker) newKafkaOutput(s *config.Settings) (output, error) {
 		sink: sink, senders: kafkaSenders, batch: delivery.Batch{Records: s.Kafka.MaxPollRecords, Bytes: math.MaxInt32},
 		needs: keySpec.Needs(), encodes: k.Format == "proto", checks: []Check{topicCheck("sink", k.Brokers, k.Topic, client)},
 	}
-	out.compile = func(classes pipeline.Classes) (_ pipeline.Stage, err error) {
+	out.compile = func(classes plancache.Classes) (_ plancache.Stage, err error) {
 		var key *template.Plan
 		if k.Key != "" {
 			key, err = template.Compile(keySpec, templateInput(s, classes))

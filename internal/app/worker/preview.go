@@ -36,7 +36,7 @@ func (w *Worker) LatestRecords(ctx context.Context, count int) ([]record.Record,
 // RecordFromJSON makes a record as the source would give it. It needs
 // Options.TakesJSON, and the schemas to be loaded.
 func (w *Worker) RecordFromJSON(key, value []byte) (r record.Record, err error) {
-	s, classes := w.routes[0].settings, w.routes[0].pipeline.Classes()
+	s, classes := w.routes[0].settings, w.routes[0].plans.Classes()
 	r = record.Record{Topic: s.Kafka.Topic, Timestamp: time.Now(), Key: key, Value: bytes.TrimSpace(value)}
 	if s.Pipeline.Source != "kafka" {
 		r.Topic = s.InboundTopic()
@@ -79,7 +79,7 @@ func (w *Worker) Preview(ctx context.Context, records []record.Record, out io.Wr
 	}
 	for _, r := range records {
 		rendered := &record.Rendered{Record: r}
-		err := route.pipeline.Render(ctx, rendered)
+		err := route.plans.Render(ctx, rendered)
 		switch {
 		case errors.Is(err, record.ErrUnavailable):
 			return err

@@ -6,7 +6,7 @@ import (
 
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/delivery"
-	"github.com/firehose/firehose/internal/transform/pipeline"
+	"github.com/firehose/firehose/internal/transform/plancache"
 	logsink "github.com/firehose/firehose/sink/log"
 	"github.com/firehose/firehose/template"
 )
@@ -16,7 +16,7 @@ import (
 type route struct {
 	settings *config.Settings
 	output   output
-	pipeline *pipeline.Pipeline
+	plans    *plancache.Cache
 	// compilable is false if the settings leave no schema to compile against.
 	compilable  bool
 	usesStencil bool
@@ -31,7 +31,7 @@ type output struct {
 	needs template.Needs
 	// encodes says that the value's class is needed even though values are JSON.
 	encodes bool
-	compile func(pipeline.Classes) (pipeline.Stage, error)
+	compile func(plancache.Classes) (plancache.Stage, error)
 	batch   delivery.Batch
 	senders int
 	checks  []Check
@@ -45,10 +45,10 @@ func (w *Worker) newRoute(s *config.Settings) (*route, error) {
 	r.output, outputErr = w.newOutput(s)
 	r.checks = r.output.checks
 	r.output.encodes = r.output.encodes || w.options.TakesJSON && s.Schema.DataType == "protobuf"
-	schemaErr := w.newPipeline(r)
+	schemaErr := w.newPlanCache(r)
 	deadLetters, dlqErr := w.newDLQ(r)
 	r.engine = delivery.Start(engineOptions(s, r.output), delivery.Parts{
-		Renderer: r.pipeline, Sink: w.telemetry.TraceSink(r.output.sink), DLQ: deadLetters, Observer: w.telemetry.Observer(s.Route),
+		Renderer: r.plans, Sink: w.telemetry.TraceSink(r.output.sink), DLQ: deadLetters, Observer: w.telemetry.Observer(s.Route),
 	})
 	w.onClose(r.engine.Close)
 	return r, errors.Join(outputErr, schemaErr, dlqErr)
@@ -71,7 +71,7 @@ func (w *Worker) newLogOutput(s *config.Settings) output {
 	return output{
 		sink: sink, senders: 1, batch: delivery.Batch{Records: s.Kafka.MaxPollRecords, Bytes: s.HTTP.BatchBytes},
 		needs: template.Needs{Value: true, Key: fromKey},
-		compile: func(classes pipeline.Classes) (pipeline.Stage, error) {
+		compile: func(classes plancache.Classes) (plancache.Stage, error) {
 			message := classes.Value
 			if fromKey && (classes.Key != nil || classes.PerRecord || keyFormat(s) != template.KeyAuto) {
 				message = classes.Key

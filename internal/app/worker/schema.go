@@ -11,7 +11,7 @@ import (
 	"github.com/firehose/firehose/auth"
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/transform/filter"
-	"github.com/firehose/firehose/internal/transform/pipeline"
+	"github.com/firehose/firehose/internal/transform/plancache"
 	"github.com/firehose/firehose/parser"
 	"github.com/firehose/firehose/record"
 	"github.com/firehose/firehose/template"
@@ -22,12 +22,12 @@ const (
 	keyClassSetting   = "INPUT_SCHEMA_PROTO_KEY_CLASS"
 )
 
-// newPipeline joins the route's filter and output to the schema that they read.
-func (w *Worker) newPipeline(r *route) error {
+// newPlanCache joins the route's filter and output to the schema that they read.
+func (w *Worker) newPlanCache(r *route) error {
 	s := r.settings
 	options := classesFor(s, r.output)
 	options.Log, options.Board, options.RefuseUnknown = w.options.Log, w.board, !s.Schema.AllowUnknown
-	options.Compile = func(classes pipeline.Classes) (pipeline.Stage, error) {
+	options.Compile = func(classes plancache.Classes) (plancache.Stage, error) {
 		keep, filterErr := filter.Compile(s.Filter, filter.Input{Message: classes.Filter, Key: classes.Key, PerRecord: classes.PerRecord})
 		render, err := r.output.compile(classes)
 		if err = errors.Join(filterErr, err); err != nil || keep == nil {
@@ -41,7 +41,7 @@ func (w *Worker) newPipeline(r *route) error {
 		}, nil
 	}
 	err := w.connectSchema(r, &options)
-	r.pipeline, r.compilable = pipeline.New(options), err == nil && r.output.compile != nil
+	r.plans, r.compilable = plancache.New(options), err == nil && r.output.compile != nil
 	return errors.Join(err, filter.Check(s.Filter))
 }
 
@@ -61,7 +61,7 @@ func keyFormat(s *config.Settings) template.KeyFormat {
 }
 
 // templateInput says how a route's records are encoded.
-func templateInput(s *config.Settings, classes pipeline.Classes) template.Input {
+func templateInput(s *config.Settings, classes plancache.Classes) template.Input {
 	in := template.Input{
 		Value: classes.Value, Key: classes.Key, Parameter: classes.Parameter,
 		KeyAs: keyFormat(s), JSON: s.Schema.DataType == "json", PerRecord: classes.PerRecord,
@@ -74,28 +74,28 @@ func templateInput(s *config.Settings, classes pipeline.Classes) template.Input 
 
 // classesFor names the classes to load: those that are read, and no others. One
 // that is read and not set is left for its reader to report.
-func classesFor(s *config.Settings, out output) (options pipeline.Options) {
+func classesFor(s *config.Settings, out output) (options plancache.Options) {
 	perRecord := s.Schema.Confluent.URL != ""
 	// class takes the first of the classes that is set.
-	class := func(wanted, ofKey bool, choices ...pipeline.Class) pipeline.Class {
+	class := func(wanted, ofKey bool, choices ...plancache.Class) plancache.Class {
 		for _, choice := range choices {
 			if wanted && (choice.Name != "" || perRecord) {
 				choice.Setting, choice.OfKey = s.Variable(choice.Setting), ofKey
 				return choice
 			}
 		}
-		return pipeline.Class{}
+		return plancache.Class{}
 	}
-	value, key := pipeline.Class{Setting: valueClassSetting, Name: s.Schema.Class}, pipeline.Class{Setting: keyClassSetting}
+	value, key := plancache.Class{Setting: valueClassSetting, Name: s.Schema.Class}, plancache.Class{Setting: keyClassSetting}
 	keyIsMessage := keyFormat(s) == template.KeyAuto
 	if keyIsMessage {
 		key.Name = s.Schema.KeyClass
 	}
-	inputClasses := func(own pipeline.Class, ofKey bool) []pipeline.Class {
+	inputClasses := func(own plancache.Class, ofKey bool) []plancache.Class {
 		if ofKey {
-			return []pipeline.Class{own, key, value}
+			return []plancache.Class{own, key, value}
 		}
-		return []pipeline.Class{own, value}
+		return []plancache.Class{own, value}
 	}
 	isProtobuf := s.Schema.DataType == "protobuf"
 	filtersMessage, filtersKey := filter.Needs(s.Filter)
@@ -104,14 +104,14 @@ func classesFor(s *config.Settings, out output) (options pipeline.Options) {
 	options.Value = class(out.encodes || isProtobuf && (out.needs.Value || !s.Schema.AllowUnknown), false, value)
 	options.Key = class(keyIsMessage && (out.needs.Key || filtersKey), true, key)
 	options.Parameter = class(out.needs.Parameter, parameterOfKey,
-		inputClasses(pipeline.Class{Setting: "SINK_HTTP_PARAMETER_SCHEMA_PROTO_CLASS", Name: s.HTTP.ParamClass}, parameterOfKey)...)
+		inputClasses(plancache.Class{Setting: "SINK_HTTP_PARAMETER_SCHEMA_PROTO_CLASS", Name: s.HTTP.ParamClass}, parameterOfKey)...)
 	options.Filter = class(filtersMessage, filterOfKey,
-		inputClasses(pipeline.Class{Setting: "FILTER_SCHEMA_PROTO_CLASS", Name: s.Filter.Class}, filterOfKey)...)
+		inputClasses(plancache.Class{Setting: "FILTER_SCHEMA_PROTO_CLASS", Name: s.Filter.Class}, filterOfKey)...)
 	return options
 }
 
 // connectSchema says where the classes come from.
-func (w *Worker) connectSchema(r *route, options *pipeline.Options) error {
+func (w *Worker) connectSchema(r *route, options *plancache.Options) error {
 	schema := r.settings.Schema
 	needed := cmp.Or(options.Value, options.Key, options.Parameter, options.Filter)
 	switch {
@@ -135,7 +135,7 @@ func (w *Worker) connectSchema(r *route, options *pipeline.Options) error {
 // registryConnections is enough for a schema and its references.
 const registryConnections = 4
 
-func (w *Worker) connectStencil(s config.Stencil, options *pipeline.Options) error {
+func (w *Worker) connectStencil(s config.Stencil, options *plancache.Options) error {
 	transport, err := w.newTransport("SCHEMA_REGISTRY_STENCIL_TLS_", s.TLS, registryConnections, defaultConnectionAge)
 	if err != nil || s.URL == "" {
 		return cmp.Or(err, errors.New("SCHEMA_REGISTRY_STENCIL_URLS: is required with SCHEMA_REGISTRY_STENCIL_ENABLE=true"))
@@ -158,7 +158,7 @@ func (w *Worker) connectStencil(s config.Stencil, options *pipeline.Options) err
 	return nil
 }
 
-func (w *Worker) connectConfluent(r *route, options *pipeline.Options) error {
+func (w *Worker) connectConfluent(r *route, options *plancache.Options) error {
 	s := r.settings.Schema.Confluent
 	transport, err := w.newTransport("SCHEMA_REGISTRY_CONFLUENT_TLS_", s.TLS, registryConnections, defaultConnectionAge)
 	if err != nil {

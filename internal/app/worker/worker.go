@@ -136,7 +136,7 @@ func (w *Worker) State() telemetry.State {
 	state.Ready = state.Phase == telemetry.Running && !sourceIsDown
 	for _, r := range w.routes {
 		route := telemetry.RouteState{Name: r.settings.Route, Engine: r.engine.Snapshot()}
-		route.SchemaRefreshes, route.SchemaRefreshFailures = r.pipeline.Refreshes()
+		route.SchemaRefreshes, route.SchemaRefreshFailures = r.plans.Refreshes()
 		state.Routes = append(state.Routes, route)
 	}
 	if w.source.describe != nil {
@@ -178,7 +178,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	var err error
 	if ctx.Err() == nil {
 		for _, r := range w.routes {
-			helpers.Go(func() { r.pipeline.KeepFresh(ctx) })
+			helpers.Go(func() { r.plans.KeepFresh(ctx) })
 			helpers.Go(func() {
 				select {
 				case <-r.engine.Halted():

@@ -60,7 +60,7 @@ func (c *claim) read(ctx context.Context) error {
 			if c.reader, err = c.source.newReader(1); err != nil {
 				return err
 			}
-		case !errors.Is(err, record.ErrUnavailable): // the pipeline reports its own waits
+		case !errors.Is(err, record.ErrUnavailable): // the plan cache reports its own waits
 			c.source.trouble(err)
 		}
 		failures++

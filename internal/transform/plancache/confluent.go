@@ -1,4 +1,4 @@
-package pipeline
+package plancache
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 const maxVersions = 1024
 
 // forRecord returns the stage for the schemas that the record's prefixes name.
-func (p *Pipeline) forRecord(ctx context.Context, r *record.Record) (*compiled, error) {
+func (p *Cache) forRecord(ctx context.Context, r *record.Record) (*compiled, error) {
 	classes, err := p.classesOf(ctx, r)
 	if errors.Is(err, record.ErrUnavailable) {
 		p.options.Board.Failed(record.Registry, err)
@@ -41,7 +41,7 @@ func (p *Pipeline) forRecord(ctx context.Context, r *record.Record) (*compiled, 
 	return c, nil
 }
 
-func (p *Pipeline) classesOf(ctx context.Context, r *record.Record) (classes Classes, err error) {
+func (p *Cache) classesOf(ctx context.Context, r *record.Record) (classes Classes, err error) {
 	o := &p.options
 	var value, key *parser.Message
 	readsValue := func(c Class) bool { return c.needed() && !c.OfKey }

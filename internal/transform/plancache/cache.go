@@ -1,6 +1,6 @@
-// Package pipeline keeps a worker's filter and rendering compiled against the
+// Package plancache keeps a worker's filter and rendering compiled against the
 // schema that each record needs.
-package pipeline
+package plancache
 
 import (
 	"context"
@@ -39,7 +39,7 @@ type Class struct {
 
 func (c Class) needed() bool { return c.Setting != "" }
 
-// Options are a pipeline's settings. At most one of Load and Confluent is set.
+// Options are a cache's settings. At most one of Load and Confluent is set.
 type Options struct {
 	Value, Key, Parameter, Filter Class
 	Compile                       func(Classes) (Stage, error)
@@ -56,8 +56,8 @@ type Options struct {
 	Board *health.Board
 }
 
-// Pipeline is a delivery.Renderer.
-type Pipeline struct {
+// Cache is a delivery.Renderer.
+type Cache struct {
 	options Options
 	current atomic.Pointer[compiled]
 
@@ -80,23 +80,23 @@ type compiled struct {
 	err     error
 }
 
-// New returns a pipeline. Prepare must succeed before it renders.
-func New(options Options) *Pipeline {
-	return &Pipeline{options: options, versions: map[Classes]*compiled{}}
+// New returns a cache. Prepare must succeed before it renders.
+func New(options Options) *Cache {
+	return &Cache{options: options, versions: map[Classes]*compiled{}}
 }
 
-func (p *Pipeline) needsSchema() bool {
+func (p *Cache) needsSchema() bool {
 	o := &p.options
 	return o.Value.needed() || o.Key.needed() || o.Parameter.needed() || o.Filter.needed()
 }
 
 // NeedsRegistry reports whether Prepare may use the network.
-func (p *Pipeline) NeedsRegistry() bool { return p.needsSchema() && p.options.Confluent == nil }
+func (p *Cache) NeedsRegistry() bool { return p.needsSchema() && p.options.Confluent == nil }
 
 // Prepare loads the schema, if a field is read, and compiles against it. An
 // error that wraps record.ErrUnavailable is worth another try; any other joins
 // the problems with the settings.
-func (p *Pipeline) Prepare(ctx context.Context) error {
+func (p *Cache) Prepare(ctx context.Context) error {
 	var schema *parser.Schema
 	switch {
 	case !p.needsSchema():
@@ -115,7 +115,7 @@ func (p *Pipeline) Prepare(ctx context.Context) error {
 	return c.err
 }
 
-func (p *Pipeline) compile(schema *parser.Schema) *compiled {
+func (p *Cache) compile(schema *parser.Schema) *compiled {
 	c := &compiled{schema: schema}
 	find := func(class Class) *parser.Message {
 		if !class.needed() {
@@ -136,7 +136,7 @@ func (p *Pipeline) compile(schema *parser.Schema) *compiled {
 }
 
 // Classes returns the messages in use, which are nil if each record names its own.
-func (p *Pipeline) Classes() Classes {
+func (p *Cache) Classes() Classes {
 	if c := p.current.Load(); c != nil {
 		return c.classes
 	}
@@ -144,7 +144,7 @@ func (p *Pipeline) Classes() Classes {
 }
 
 // Render implements delivery.Renderer.
-func (p *Pipeline) Render(ctx context.Context, r *record.Rendered) (err error) {
+func (p *Cache) Render(ctx context.Context, r *record.Rendered) (err error) {
 	c := p.current.Load()
 	if c == nil {
 		c, err = p.forRecord(ctx, &r.Record)
@@ -169,7 +169,7 @@ func (p *Pipeline) Render(ctx context.Context, r *record.Rendered) (err error) {
 }
 
 // unknown reports what the record has that its schema lacks.
-func (p *Pipeline) unknown(c *compiled, r *record.Record) (fields, enums bool) {
+func (p *Cache) unknown(c *compiled, r *record.Record) (fields, enums bool) {
 	class, message := p.options.Value, c.classes.Value
 	if message == nil {
 		class, message = p.options.Parameter, c.classes.Parameter
@@ -188,6 +188,6 @@ func (p *Pipeline) unknown(c *compiled, r *record.Record) (fields, enums bool) {
 }
 
 // Refreshes returns how many refreshes have worked, and how many have not.
-func (p *Pipeline) Refreshes() (succeeded, failed int64) {
+func (p *Cache) Refreshes() (succeeded, failed int64) {
 	return p.refreshes.Load(), p.failedRefresh.Load()
 }

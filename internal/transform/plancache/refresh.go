@@ -1,4 +1,4 @@
-package pipeline
+package plancache
 
 import (
 	"context"
@@ -17,7 +17,7 @@ const (
 )
 
 // KeepFresh refreshes the schema at its interval until ctx is done.
-func (p *Pipeline) KeepFresh(ctx context.Context) {
+func (p *Cache) KeepFresh(ctx context.Context) {
 	if p.options.RefreshEvery == 0 || !p.NeedsRegistry() {
 		return
 	}
@@ -40,7 +40,7 @@ func (p *Pipeline) KeepFresh(ctx context.Context) {
 
 // refresh is called with refreshMu held. It fails only if the registry is out
 // of reach: a schema that does not compile is reported, and the old plan kept.
-func (p *Pipeline) refresh(ctx context.Context) error {
+func (p *Cache) refresh(ctx context.Context) error {
 	schema, err := p.options.Load(ctx)
 	if err == nil && schema != p.current.Load().schema && schema != p.rejected {
 		c := p.compile(schema)
@@ -64,7 +64,7 @@ func (p *Pipeline) refresh(ctx context.Context) error {
 }
 
 // upToDate refreshes the schema first if the record seems to be newer than it.
-func (p *Pipeline) upToDate(ctx context.Context, c *compiled, r *record.Record) (*compiled, error) {
+func (p *Cache) upToDate(ctx context.Context, c *compiled, r *record.Record) (*compiled, error) {
 	fields, enums := p.unknown(c, r)
 	if !fields && !enums {
 		return c, nil
