@@ -10,7 +10,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/firehose/firehose/internal/source/kafka"
+	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/record"
 )
 
@@ -30,7 +30,7 @@ func KafkaShelves(client sarama.Client, topic, group string) (shelves []Shelf, e
 	}
 	for _, partition := range partitions {
 		shelf := Shelf{Name: fmt.Sprintf("%s/%d", topic, partition)}
-		if shelf.First, shelf.End, err = kafka.Bounds(client, topic, partition); err != nil {
+		if shelf.First, shelf.End, err = kafkaclient.Bounds(client, topic, partition); err != nil {
 			return nil, err
 		}
 		shelf.Bookmark = shelf.First
@@ -41,7 +41,7 @@ func KafkaShelves(client sarama.Client, topic, group string) (shelves []Shelf, e
 			}
 		}
 		shelf.Read = func(ctx context.Context, from int64, visit func(*Stored) error) error {
-			return kafka.Browse(ctx, client, topic, partition, from, shelf.End, func(r *record.Record) error { return visit(fromKafka(r)) })
+			return kafkaclient.Browse(ctx, client, topic, partition, from, shelf.End, func(r *record.Record) error { return visit(fromKafka(r)) })
 		}
 		shelf.Mark = func(position int64) error {
 			response, err := admin.AlterConsumerGroupOffsets(group, map[string]map[int32]sarama.OffsetAndMetadata{

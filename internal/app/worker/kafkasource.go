@@ -49,7 +49,7 @@ func topicsCheck(name string, brokers []string, pattern *regexp.Regexp, settings
 			return "", kafkaclient.Explain(err)
 		}
 		defer func() { err = errors.Join(kafkaclient.Explain(err), client.Close()) }()
-		topics, err := kafka.MatchingTopics(client, pattern)
+		topics, err := kafkaclient.MatchingTopics(client, pattern)
 		for i, topic := range topics {
 			partitions, _ := client.Partitions(topic) // from the answer that named it
 			topics[i] = fmt.Sprintf("%s (partitions: %d)", topic, len(partitions))

@@ -12,7 +12,6 @@ import (
 
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/client/kafkaclient"
-	"github.com/firehose/firehose/internal/source/kafka"
 	"github.com/firehose/firehose/record"
 )
 
@@ -29,7 +28,7 @@ func (w *Worker) LatestRecords(ctx context.Context, count int) ([]record.Record,
 	}
 	defer client.Close()
 	topics, _ := s.Kafka.TopicPattern() // the settings report a bad one
-	records, err := kafka.Latest(ctx, client, topics, count)
+	records, err := kafkaclient.Latest(ctx, client, topics, count)
 	return records, kafkaclient.Explain(err)
 }
 

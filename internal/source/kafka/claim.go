@@ -10,6 +10,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/internal/delivery"
 )
 
@@ -122,7 +123,7 @@ func (c *claim) findStart() error {
 		return err
 	}
 	committed := offsets[c.partitionID]
-	oldest, newest, err := Bounds(s.control, c.topic, c.partition)
+	oldest, newest, err := kafkaclient.Bounds(s.control, c.topic, c.partition)
 	if err != nil {
 		return err
 	}
@@ -149,14 +150,6 @@ func (c *claim) findStart() error {
 		c.reportGap(committed, oldest)
 	}
 	return nil
-}
-
-// Bounds returns a partition's first offset, and the one after its last.
-func Bounds(client sarama.Client, topic string, partition int32) (oldest, newest int64, err error) {
-	if oldest, err = client.GetOffset(topic, partition, sarama.OffsetOldest); err == nil {
-		newest, err = client.GetOffset(topic, partition, sarama.OffsetNewest)
-	}
-	return oldest, newest, err
 }
 
 func (c *claim) reportGap(wanted, oldest int64) {

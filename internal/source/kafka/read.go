@@ -83,7 +83,7 @@ func (c *claim) stopAtLargeBatch(ctx context.Context) error {
 }
 
 func (c *claim) skipGap() error {
-	oldest, newest, err := Bounds(c.source.control, c.topic, c.partition)
+	oldest, newest, err := kafkaclient.Bounds(c.source.control, c.topic, c.partition)
 	switch {
 	case err != nil:
 		return err
@@ -156,7 +156,7 @@ func (c *claim) fetch(ctx context.Context) error {
 			return nil
 		case message, open := <-consumer.Messages():
 			if !open {
-				return firstError(consumer)
+				return kafkaclient.FirstError(consumer)
 			}
 			cutShort := chunk.fill(ctx, c, message, consumer.Messages())
 			c.highWater.Store(max(c.highWater.Load(), consumer.HighWaterMarkOffset()))
@@ -182,7 +182,7 @@ func (c *claim) fetch(ctx context.Context) error {
 				lastLagCheck = now
 				c.refreshHighWater()
 			} else if !consumer.IsPaused() && c.next == lastSeen && c.next < c.highWater.Load() {
-				c.pass(skipMarkers(c.source.control, c.topic, c.partition, c.next))
+				c.pass(kafkaclient.SkipMarkers(c.source.control, c.topic, c.partition, c.next))
 			}
 			// Each wake costs an idle worker more than all else that it does.
 			if lastSeen = c.next; c.next >= c.highWater.Load() {
@@ -193,13 +193,6 @@ func (c *claim) fetch(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func firstError(consumer sarama.PartitionConsumer) error {
-	if failure, open := <-consumer.Errors(); open {
-		return failure.Err
-	}
-	return sarama.ErrClosedClient
 }
 
 // offer hands items to the engine, and pauses or resumes as it asks.
@@ -252,7 +245,7 @@ func (k *chunk) fill(ctx context.Context, c *claim, first *sarama.ConsumerMessag
 			if message.Offset < c.next {
 				continue
 			}
-			setRecord(&k.record, message)
+			kafkaclient.SetRecord(&k.record, message)
 			item, err := c.source.engine.Prepare(ctx, &k.record)
 			if err != nil {
 				return err
@@ -262,16 +255,4 @@ func (k *chunk) fill(ctx context.Context, c *claim, first *sarama.ConsumerMessag
 		}
 	}
 	return nil
-}
-
-// setRecord makes r a view of the message, reusing r's slice of headers.
-func setRecord(r *record.Record, message *sarama.ConsumerMessage) {
-	headers := r.Headers[:0]
-	for _, h := range message.Headers {
-		headers = append(headers, record.Header{Name: h.Key, Value: h.Value})
-	}
-	*r = record.Record{
-		Topic: message.Topic, Partition: message.Partition, Offset: message.Offset, Timestamp: message.Timestamp,
-		Key: message.Key, Value: message.Value, Headers: headers,
-	}
 }

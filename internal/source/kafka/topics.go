@@ -3,53 +3,19 @@ package kafka
 import (
 	"context"
 	"errors"
-	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/IBM/sarama"
-
+	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/record"
 )
 
-// MatchingTopics asks the cluster for the topics whose whole names match, less
-// Kafka's internal ones. It is an error if there are none.
-func MatchingTopics(client sarama.Client, pattern *regexp.Regexp) ([]string, error) {
-	// A plain name is asked for alone, which spares a large cluster from listing all.
-	var asked []string
-	if name, isPlain := pattern.LiteralPrefix(); isPlain {
-		asked = []string{name}
-	}
-	err := client.RefreshMetadata(asked...)
-	// These are about single topics or partitions, and the rest of the answer holds.
-	partial := errors.Is(err, sarama.ErrUnknownTopicOrPartition) || errors.Is(err, sarama.ErrLeaderNotAvailable)
-	if err != nil && !partial {
-		return nil, err
-	}
-	topics, err := client.Topics()
-	if err != nil {
-		return nil, err
-	}
-	topics = slices.DeleteFunc(topics, func(name string) bool {
-		return !pattern.MatchString(name) || asked == nil && strings.HasPrefix(name, "__")
-	})
-	if len(topics) == 0 {
-		return nil, fmt.Errorf("%w %s", errNoTopic, pattern)
-	}
-	slices.Sort(topics)
-	return topics, nil
-}
-
-var errNoTopic = errors.New("no topic matches")
-
 func (s *Source) matchingTopics() ([]string, error) {
-	topics, err := MatchingTopics(s.control, s.Topics)
-	if s.Drain && errors.Is(err, errNoTopic) {
+	topics, err := kafkaclient.MatchingTopics(s.control, s.Topics)
+	if s.Drain && errors.Is(err, kafkaclient.ErrNoTopic) {
 		s.stop(err)
 	}
-	if s.atStart == nil && (err == nil || errors.Is(err, errNoTopic)) {
+	if s.atStart == nil && (err == nil || errors.Is(err, kafkaclient.ErrNoTopic)) {
 		if err := s.noteStart(topics); err != nil {
 			return nil, err
 		}
@@ -90,7 +56,7 @@ func (s *Source) watchTopics(ctx context.Context, subscribed []string, end conte
 			return
 		case <-ticker.C:
 		}
-		topics, err := MatchingTopics(s.control, s.Topics)
+		topics, err := kafkaclient.MatchingTopics(s.control, s.Topics)
 		switch {
 		case ctx.Err() != nil:
 		case err != nil:

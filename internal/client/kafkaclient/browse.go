@@ -1,4 +1,4 @@
-package kafka
+package kafkaclient
 
 import (
 	"context"
@@ -10,6 +10,9 @@ import (
 
 	"github.com/firehose/firehose/record"
 )
+
+// idleCheck is how long Browse waits for a record before it looks for transaction markers.
+const idleCheck = 500 * time.Millisecond
 
 // Browse visits a partition's records from an offset to before end, outside any
 // group. The record is only valid during the visit.
@@ -38,13 +41,13 @@ func Browse(ctx context.Context, client sarama.Client, topic string, partition i
 			}
 			return sarama.ErrClosedClient
 		case <-idle.C:
-			next = skipMarkers(client, topic, partition, next)
+			next = SkipMarkers(client, topic, partition, next)
 		case message, open := <-consumer.Messages():
 			if !open {
-				return firstError(consumer)
+				return FirstError(consumer)
 			}
 			if next = message.Offset + 1; message.Offset < end {
-				setRecord(r, message)
+				SetRecord(r, message)
 				if err := visit(r); err != nil {
 					return err
 				}
@@ -80,4 +83,24 @@ func Latest(ctx context.Context, client sarama.Client, pattern *regexp.Regexp, c
 		}
 	}
 	return latest, nil
+}
+
+// FirstError returns the error for which a partition consumer has stopped.
+func FirstError(consumer sarama.PartitionConsumer) error {
+	if failure, open := <-consumer.Errors(); open {
+		return failure.Err
+	}
+	return sarama.ErrClosedClient
+}
+
+// SetRecord makes r a view of the message, reusing r's slice of headers.
+func SetRecord(r *record.Record, message *sarama.ConsumerMessage) {
+	headers := r.Headers[:0]
+	for _, h := range message.Headers {
+		headers = append(headers, record.Header{Name: h.Key, Value: h.Value})
+	}
+	*r = record.Record{
+		Topic: message.Topic, Partition: message.Partition, Offset: message.Offset, Timestamp: message.Timestamp,
+		Key: message.Key, Value: message.Value, Headers: headers,
+	}
 }

@@ -1,4 +1,4 @@
-package kafka
+package kafkaclient
 
 import (
 	"slices"
@@ -6,12 +6,12 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// skipMarkers returns the offset of the next record that a consumer would be
+// SkipMarkers returns the offset of the next record that a consumer would be
 // given, as far as one fetch shows. sarama passes over transaction markers,
 // aborted records and compacted batches without saying so, which at a
 // partition's end would leave a lag for ever, and a drain that never ends.
 // On any doubt or error it returns the offset that it was given.
-func skipMarkers(client sarama.Client, topic string, partition int32, offset int64) int64 {
+func SkipMarkers(client sarama.Client, topic string, partition int32, offset int64) int64 {
 	leader, err := client.Leader(topic, partition)
 	if err != nil {
 		return offset
