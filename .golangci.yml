@@ -8,6 +8,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - misspell
@@ -15,6 +16,61 @@ linters:
     - revive
     - unconvert
   settings:
+    # docs/architecture.md explains these rules.
+    depguard:
+      rules:
+        config-is-read-by-app:
+          list-mode: lax
+          files: ["$all", "!**/internal/app/**", "!**/cmd/**", "!$test"]
+          deny:
+            - { pkg: github.com/firehose/firehose/internal/app, desc: declare options of your own for app to fill in }
+        config-imports-no-part:
+          list-mode: lax
+          files: ["**/internal/app/config/**", "!$test"]
+          allow:
+            - github.com/firehose/firehose/record
+          deny:
+            - { pkg: github.com/firehose/firehose/, desc: config imports only record }
+        delivery-stands-alone:
+          list-mode: lax
+          files: ["**/internal/delivery/**", "!$test"]
+          allow:
+            - github.com/firehose/firehose/record
+          deny:
+            - { pkg: github.com/firehose/firehose/, desc: delivery imports only record }
+        source-is-independent:
+          list-mode: lax
+          files: ["**/internal/source/**", "!$test"]
+          deny:
+            - { pkg: github.com/firehose/firehose/internal/transform, desc: only app joins these parts }
+            - { pkg: github.com/firehose/firehose/sink, desc: only app joins these parts }
+            - { pkg: github.com/firehose/firehose/internal/dlq, desc: only app joins these parts }
+        transform-is-independent:
+          list-mode: lax
+          files: ["**/internal/transform/**", "!$test"]
+          deny:
+            - { pkg: github.com/firehose/firehose/internal/source, desc: only app joins these parts }
+            - { pkg: github.com/firehose/firehose/sink, desc: only app joins these parts }
+            - { pkg: github.com/firehose/firehose/internal/dlq, desc: only app joins these parts }
+        sink-is-independent:
+          list-mode: lax
+          files: ["**/sink/**", "!$test"]
+          deny:
+            - { pkg: github.com/firehose/firehose/internal/source, desc: only app joins these parts }
+            - { pkg: github.com/firehose/firehose/internal/transform, desc: only app joins these parts }
+            - { pkg: github.com/firehose/firehose/internal/dlq, desc: only app joins these parts }
+        dlq-is-independent:
+          list-mode: lax
+          files: ["**/internal/dlq/**", "!$test"]
+          deny:
+            - { pkg: github.com/firehose/firehose/internal/source, desc: only app joins these parts }
+            - { pkg: github.com/firehose/firehose/internal/transform, desc: only app joins these parts }
+            - { pkg: github.com/firehose/firehose/sink, desc: only app joins these parts }
+        observe-imports-no-source:
+          list-mode: lax
+          files: ["**/internal/observe/**", "!$test"]
+          deny:
+            - { pkg: github.com/firehose/firehose/internal/source, desc: a source reports through observe/health }
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -14,7 +14,7 @@ const checkTimeout = 20 * time.Second
 
 func declareCheck(flags *flag.FlagSet) func() error {
 	offline := flags.Bool("offline", false, "Use no network: check the settings, and a schema that is in files.")
-	return withEnvFiles(flags, func() error { return check(*offline) })
+	return withEnvFiles(flags, func(env environment) error { return check(env, *offline) })
 }
 
 func printFinding(verdict, name, text string) { fmt.Printf("%-5s %-9s %s\n", verdict, name, text) }
@@ -25,8 +25,8 @@ func printProblems(name string, err error) {
 	}
 }
 
-func check(offline bool) error {
-	options, loadErr := loadOptions()
+func check(env environment, offline bool) error {
+	options, loadErr := loadOptions(env)
 	options.Offline = offline
 	options.Warn = func(warning string) { printFinding("warn", "settings", warning) }
 	w, err := build(options, loadErr)

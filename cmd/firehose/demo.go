@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -31,10 +30,12 @@ func runDemo(keep bool) error {
 		return err
 	}
 	defer world.Close()
-	if err := errors.Join(useDemoSettings(world, keep), world.Produce(ctx, demoOrders)); err != nil {
+	os.Clearenv() // so that the demo uses no proxy or trace collector of the user's
+	env := demoSettings(world, keep)
+	if err := world.Produce(ctx, demoOrders); err != nil {
 		return err
 	}
-	options, loadErr := loadOptions()
+	options, loadErr := loadOptions(env)
 	options.AdminListening = func(address string) {
 		fmt.Printf("The broker is at %s, and the status page at http://%s/status. Stop with Ctrl-C.\n\n", world.Broker, address)
 	}
@@ -63,23 +64,19 @@ func runDemo(keep bool) error {
 	return err
 }
 
-// useDemoSettings replaces the environment, so that the demo reaches nothing of the user's.
-func useDemoSettings(world *demo.World, keep bool) (err error) {
-	os.Clearenv()
+// demoSettings returns the demo's settings, and prints those that a user would write.
+func demoSettings(world *demo.World, keep bool) environment {
+	env := environment{
+		"APPLICATION_DRAIN_ENABLE": fmt.Sprint(!keep), "APPLICATION_ADMIN_ADDRESS": "off", "METRIC_STATSD_ENABLE": "false", "LOG_LEVEL": "error",
+	}
+	if keep {
+		env["APPLICATION_ADMIN_ADDRESS"] = "127.0.0.1:0"
+	}
 	fmt.Printf("A worker sends %d protobuf orders from an embedded broker to a flaky endpoint. Its settings:\n\n", demoOrders)
 	for _, setting := range world.Settings() {
 		fmt.Printf("  %s=%s\n", setting[0], setting[1])
-		err = errors.Join(err, os.Setenv(setting[0], setting[1]))
+		env[setting[0]] = setting[1]
 	}
 	fmt.Println()
-	admin := "off"
-	if keep {
-		admin = "127.0.0.1:0"
-	}
-	for name, value := range map[string]string{
-		"APPLICATION_DRAIN_ENABLE": fmt.Sprint(!keep), "APPLICATION_ADMIN_ADDRESS": admin, "METRIC_STATSD_ENABLE": "false", "LOG_LEVEL": "error",
-	} {
-		err = errors.Join(err, os.Setenv(name, value))
-	}
-	return err
+	return env
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -15,25 +17,55 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
+// environment maps the names of variables to their values.
+type environment = map[string]string
+
+func processEnvironment() environment {
+	env := environment{}
+	for _, entry := range os.Environ() {
+		name, value, _ := strings.Cut(entry, "=")
+		env[name] = value
+	}
+	return env
+}
+
 // withEnvFiles adds --env-file to a command that reads settings.
-func withEnvFiles(flags *flag.FlagSet, run func() error) func() error {
+func withEnvFiles(flags *flag.FlagSet, run func(environment) error) func() error {
 	var paths []string
 	flags.Func("env-file", "Read settings from a `file` as docker or Compose take it. May be repeated. The environment wins.", func(path string) error {
 		paths = append(paths, path)
 		return nil
 	})
 	return func() error {
-		if err := config.ApplyEnvFiles(paths); err != nil {
+		env, err := config.ReadEnvFiles(paths)
+		if err != nil {
 			return badUsage(err)
 		}
-		return run()
+		maps.Copy(env, processEnvironment())
+		// Libraries read variables such as HTTPS_PROXY and OTEL_* from the process.
+		// The settings stay out of it, because child processes would inherit their secrets.
+		for name, value := range env {
+			if config.IsSetting(env, name) && !libraryVariable.MatchString(name) {
+				continue
+			}
+			if _, isSet := os.LookupEnv(name); !isSet {
+				if err := os.Setenv(name, value); err != nil {
+					return badUsage(fmt.Errorf("--env-file: %s: %w", name, err))
+				}
+			}
+		}
+		return run(env)
 	}
 }
 
-// loadOptions reads the settings. They can be built on even with an error.
-func loadOptions() (worker.Options, error) {
-	settings, routes, err := config.Load()
-	return worker.Options{Settings: settings, Routes: routes, Version: currentVersion(), Log: telemetry.NewLogger(os.Stderr, settings.Application)}, err
+// libraryVariable matches what libraries need even if a setting refers to it as ${NAME}.
+var libraryVariable = regexp.MustCompile(`(?i)^(OTEL_.*|SSL_CERT_.*|.*_PROXY|TZ)$`)
+
+// loadOptions reads the settings. Even with an error, a worker can be built from them to find more problems.
+func loadOptions(env environment) (worker.Options, error) {
+	settings, routes, err := config.Load(env)
+	log := telemetry.NewLogger(os.Stderr, settings.Application.LogLevel, settings.Application.LogFormat)
+	return worker.Options{Settings: settings, Routes: routes, Version: currentVersion(), Log: log}, err
 }
 
 // build returns a worker, or every problem with its settings at once.

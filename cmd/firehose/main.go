@@ -64,7 +64,7 @@ func dispatch(args []string) error {
 	switch {
 	case len(args) == 0:
 	case strings.HasPrefix(args[0], "java"):
-		return runWorker("the arguments are Java Firehose's, and are ignored")
+		return runWorker(processEnvironment(), "the arguments are Java Firehose's, and are ignored")
 	case slices.Contains([]string{"help", "-h", "-help", "--help"}, args[0]):
 		if len(args) == 1 {
 			printUsage()

@@ -29,7 +29,7 @@ func declarePreview(flags *flag.FlagSet) func() error {
 	given := flags.String("record", "", "Show this `JSON` instead, as a value of the input's class. @FILE reads a file, and - standard input.")
 	key := flags.String("key", "", "The `key` of that record: text, or JSON if it has a class.")
 	route := declareRoute(flags)
-	return withEnvFiles(flags, func() error {
+	return withEnvFiles(flags, func(env environment) error {
 		if *count < 1 || *count > maxPreviewed {
 			return badUsage(fmt.Errorf("--count must be from 1 to %d", maxPreviewed))
 		}
@@ -37,7 +37,7 @@ func declarePreview(flags *flag.FlagSet) func() error {
 		if err != nil {
 			return badUsage(fmt.Errorf("--record: %w", err))
 		}
-		return preview(*route, *count, []byte(*key), value)
+		return preview(env, *route, *count, []byte(*key), value)
 	})
 }
 
@@ -63,16 +63,16 @@ func readRecord(given string) ([]byte, error) {
 	return text, err
 }
 
-func preview(route string, count int, key, value []byte) error {
+func preview(env environment, route string, count int, key, value []byte) error {
 	if value != nil {
 		// No broker is needed, so none has to be named.
 		for name, unused := range map[string]string{"SOURCE_KAFKA_BROKERS": "unused:9092", "SOURCE_KAFKA_TOPIC": "preview", "SOURCE_KAFKA_CONSUMER_GROUP_ID": "preview"} {
-			if strings.TrimSpace(os.Getenv(name)) == "" {
-				_ = os.Setenv(name, unused) // fails only for a bad name
+			if strings.TrimSpace(env[name]) == "" {
+				env[name] = unused
 			}
 		}
 	}
-	options, loadErr := loadOptions()
+	options, loadErr := loadOptions(env)
 	if err := keepOneRoute(&options, route); err != nil {
 		return err
 	}

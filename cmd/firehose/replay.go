@@ -45,8 +45,8 @@ func declareReplay(flags *flag.FlagSet) func() error {
 	flags.BoolVar(&r.FromStart, "from-start", false, "Also send what an earlier replay with the same selection has sent.")
 	dryRun := flags.Bool("dry-run", false, "List the letters, and send nothing.")
 	route := declareRoute(flags)
-	return withEnvFiles(flags, func() error {
-		options, loadErr := loadOptions()
+	return withEnvFiles(flags, func(env environment) error {
+		options, loadErr := loadOptions(env)
 		if err := keepOneRoute(&options, *route); err != nil {
 			return err
 		}

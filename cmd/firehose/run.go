@@ -14,11 +14,11 @@ import (
 )
 
 func declareRun(flags *flag.FlagSet) func() error {
-	return withEnvFiles(flags, func() error { return runWorker() })
+	return withEnvFiles(flags, func(env environment) error { return runWorker(env) })
 }
 
-func runWorker(warnings ...string) error {
-	options, loadErr := loadOptions()
+func runWorker(env environment, warnings ...string) error {
+	options, loadErr := loadOptions(env)
 	for _, warning := range warnings {
 		options.Log.Warn(warning)
 	}

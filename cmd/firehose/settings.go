@@ -3,9 +3,11 @@ package main
 import (
 	"flag"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/client/kafkaclient"
 )
 
 const settingsRules = `- Words ignore letter case and the spaces around them. An empty value is unset, except for the ERROR_TYPES_FOR_* lists.
@@ -41,7 +43,7 @@ func meaningOf(entry config.Entry, quote string) string {
 func settingsText() string {
 	var text strings.Builder
 	text.WriteString(settingsRules)
-	for _, section := range config.Reference() {
+	for _, section := range reference() {
 		fmt.Fprintf(&text, "\n# %s\n", strings.TrimSuffix(section.Title+". "+section.Note, " "))
 		for _, entry := range section.Entries {
 			fmt.Fprintf(&text, "\n%s=%s\n    %s\n", entry.Name, entry.Default, meaningOf(entry, ""))
@@ -55,7 +57,7 @@ func settingsPage() string {
 	var page strings.Builder
 	page.WriteString("# Settings\n\n<!-- Made by: go run ./cmd/firehose settings --markdown > docs/settings.md -->\n\n" +
 		"Settings are environment variables. `firehose settings` prints this page. A J marks those that Java Firehose has too.\n\n" + plain.Replace(settingsRules))
-	for _, section := range config.Reference() {
+	for _, section := range reference() {
 		fmt.Fprintf(&page, "\n## %s\n\n", section.Title)
 		if section.Note != "" {
 			page.WriteString(plain.Replace(section.Note) + "\n\n")
@@ -74,4 +76,25 @@ func settingsPage() string {
 		}
 	}
 	return page.String()
+}
+
+// reference describes the settings, and then the properties of the Kafka clients.
+func reference() []config.Section {
+	consumer, producer := kafkaclient.ConsumerProperties(), kafkaclient.ProducerProperties()
+	ownTo := func(own, other []kafkaclient.Property) []kafkaclient.Property {
+		return slices.DeleteFunc(slices.Clone(own), func(p kafkaclient.Property) bool { return slices.Contains(other, p) })
+	}
+	return append(config.Reference(),
+		propertySection("Kafka consumer", "Each name starts with "+config.ConsumerPrefix+".", ownTo(consumer, producer)),
+		propertySection("Kafka producers", "Each name starts with "+config.ProducerPrefix+" or "+config.DLQPrefix+".", ownTo(producer, consumer)),
+		propertySection("Every Kafka client", "Each name starts with one of the three prefixes above.", ownTo(consumer, ownTo(consumer, producer))),
+	)
+}
+
+func propertySection(title, note string, properties []kafkaclient.Property) config.Section {
+	section := config.Section{Title: title, Note: note}
+	for _, p := range properties {
+		section.Entries = append(section.Entries, config.Entry{Name: p.Name, Default: p.Default, Meaning: strings.TrimSuffix(p.Meaning, ".") + ".", Secret: p.Secret})
+	}
+	return section
 }

@@ -26,8 +26,8 @@ type Backoff struct {
 	Jitter bool
 }
 
-// Patient is the back-off for a system that is down, rather than for a record.
-var Patient = Backoff{Growth: Exponential, Initial: 100 * time.Millisecond, Max: 10 * time.Second, Rate: 2, Jitter: true}
+// OutageBackoff is the back-off for a system that is down, rather than for a record.
+var OutageBackoff = Backoff{Growth: Exponential, Initial: 100 * time.Millisecond, Max: 10 * time.Second, Rate: 2, Jitter: true}
 
 // Wait returns the wait before retry k, counted from 1.
 func (b Backoff) Wait(k int) time.Duration {

@@ -33,7 +33,7 @@ func TestBatchLingersOnlyWhileMoreCanCome(t *testing.T) {
 	}{
 		"until its oldest record has waited enough": {func(h *harness, st *Stream) { h.put(st, 1, "b") }, 5 * time.Second},
 		"until it is full":                          {func(h *harness, st *Stream) { h.put(st, 1, keys(99)...) }, time.Second},
-		"until the source is at its end":            {func(h *harness, _ *Stream) { h.engine.Hurry() }, time.Second},
+		"until the source is at its end":            {func(h *harness, _ *Stream) { h.engine.StopLingering() }, time.Second},
 		"until the buffer is full":                  {func(h *harness, st *Stream) { h.put(st, 1, "b=/"+string(make([]byte, 300_000))) }, time.Second},
 		"until a record stops the worker":           {func(h *harness, st *Stream) { h.put(st, 1, "b=bad") }, time.Second},
 	} {

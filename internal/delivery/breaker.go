@@ -42,7 +42,7 @@ func (b *breaker) endStreak() {
 // answered takes note of a refusal that does not count against the endpoint.
 func (b *breaker) answered(now time.Time) {
 	if b.open {
-		b.nextProbe = now.Add(Patient.Initial)
+		b.nextProbe = now.Add(OutageBackoff.Initial)
 	}
 }
 
@@ -61,7 +61,7 @@ func (b *breaker) unavailable(j *job, failure *record.Failure, now time.Time) (o
 	if opened || b.open && j.probe {
 		b.probes++
 		b.last = failure
-		b.nextProbe = now.Add(max(Patient.Wait(b.probes), failure.RetryAfter))
+		b.nextProbe = now.Add(max(OutageBackoff.Wait(b.probes), failure.RetryAfter))
 	}
 	return opened
 }

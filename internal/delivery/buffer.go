@@ -8,8 +8,8 @@ package delivery
 // more. A stuck stream therefore cannot starve the rest.
 type buffer struct {
 	limit, used int
-	// hungry holds the streams that were told to stop reading.
-	hungry map[*Stream]struct{}
+	// paused holds the streams that were told to stop reading.
+	paused map[*Stream]struct{}
 	// freed counts the bytes given back since those streams were last looked at.
 	freed int
 }
@@ -60,28 +60,28 @@ func (s *scheduler) ceiling(st *Stream) int {
 	return max(ceiling, limit/2)
 }
 
-// starve notes that the stream has stopped reading, so that it is told when to go on.
-func (s *scheduler) starve(st *Stream) {
-	if !st.hungry {
-		st.hungry = true
-		s.buffer.hungry[st] = struct{}{}
+// pauseReading notes that the stream has stopped reading, so that it is told when to go on.
+func (s *scheduler) pauseReading(st *Stream) {
+	if !st.paused {
+		st.paused = true
+		s.buffer.paused[st] = struct{}{}
 		s.sealAll()
 	}
 }
 
-// feedHungry tells the streams that have room again. With many of them it
+// resumeReading tells the streams that have room again. With many of them it
 // waits until enough is free, so that a request does not cost a pass over all.
-func (s *scheduler) feedHungry() {
+func (s *scheduler) resumeReading() {
 	b := &s.buffer
 	wasFull := b.used+b.freed >= b.limit
-	if len(b.hungry) == 0 || len(b.hungry) > 8 && b.freed < s.share()/4 && b.used > 0 && !wasFull {
+	if len(b.paused) == 0 || len(b.paused) > 8 && b.freed < s.share()/4 && b.used > 0 && !wasFull {
 		return
 	}
 	b.freed = 0
-	for st := range b.hungry {
+	for st := range b.paused {
 		if s.wants(st) {
-			st.hungry = false
-			delete(b.hungry, st)
+			st.paused = false
+			delete(b.paused, st)
 			notify(st.room)
 		}
 	}

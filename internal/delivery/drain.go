@@ -110,18 +110,18 @@ func (s *scheduler) shed(failed *job, streams ...*Stream) {
 	if len(streams) == 0 {
 		return
 	}
-	// Parked records go first, or a lane that is let go would pass to them.
+	// Queued records go first, or a lane that is let go would pass to them.
 	for _, st := range streams {
 		for it := st.unreleased; it != nil && it.index > st.cutoff; it = st.unreleased {
 			st.unreleased = it.newer
 			s.abandon(it)
 		}
 		for _, l := range st.lanes {
-			for range l.parked {
-				if it := l.unpark(); it.index > st.cutoff {
+			for range l.queued {
+				if it := l.popFront(); it.index > st.cutoff {
 					s.abandon(it)
 				} else {
-					l.park(it)
+					l.pushBack(it)
 				}
 			}
 		}
@@ -141,7 +141,7 @@ func (s *scheduler) shed(failed *job, streams ...*Stream) {
 			return true
 		})
 	}
-	s.feedHungry()
+	s.resumeReading()
 }
 
 func (s *scheduler) shedFrom(j *job) {

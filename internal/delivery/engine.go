@@ -115,11 +115,11 @@ func Start(options Options, parts Parts) *Engine {
 	e := &Engine{
 		parts: parts, policy: options.Policy, cancel: cancel,
 		letters: make(chan struct{}, 1), halted: make(chan struct{}),
-		scheduler: newScheduler(options, parts.Observer, time.Now()),
+		scheduler: newScheduler(options, time.Now()),
 	}
 	e.work.L = &e.mu
 	e.alarm = time.AfterFunc(time.Hour, func() {
-		e.read(func(*scheduler) {
+		e.withLock(func(*scheduler) {
 			e.alarmAt = time.Time{}
 			e.work.Signal()
 		})
@@ -135,7 +135,7 @@ func Start(options Options, parts Parts) *Engine {
 
 // Abort abandons every record and interrupts the requests under way.
 func (e *Engine) Abort() {
-	e.read(func(s *scheduler) {
+	e.withLock(func(s *scheduler) {
 		e.closed = true
 		for st := range s.streams {
 			s.abort(st)
@@ -154,7 +154,7 @@ func (e *Engine) Close() {
 
 // Open adds a stream. The source must end it with End, Drain or Abort.
 func (e *Engine) Open(options StreamOptions) (st *Stream) {
-	e.read(func(s *scheduler) {
+	e.withLock(func(s *scheduler) {
 		st = s.open(options)
 		st.engine = e
 		if e.closed {
@@ -164,9 +164,9 @@ func (e *Engine) Open(options StreamOptions) (st *Stream) {
 	return st
 }
 
-// Hurry says that the source is at its end, so that no batch waits to fill.
-func (e *Engine) Hurry() {
-	e.change(func(s *scheduler, _ time.Time) {
+// StopLingering says that the source is at its end, so that no batch waits to fill.
+func (e *Engine) StopLingering() {
+	e.update(func(s *scheduler, _ time.Time) {
 		s.sealAll()
 		s.options.Batch.Linger = 0
 	})
@@ -177,7 +177,7 @@ func (e *Engine) Halted() <-chan struct{} { return e.halted }
 
 // Err returns the *StopError of a halted engine, or nil.
 func (e *Engine) Err() (err error) {
-	e.read(func(s *scheduler) {
+	e.withLock(func(s *scheduler) {
 		if s.stop != nil {
 			err = s.stop
 		}
@@ -234,20 +234,30 @@ func (e *Engine) Reject(r *record.Record, cause error) *Item {
 	return it
 }
 
-// read runs f under the lock. It must not give the senders anything to do.
-func (e *Engine) read(f func(*scheduler)) {
+// withLock runs f under the lock, and wakes nobody. So f must not give the senders anything to do.
+func (e *Engine) withLock(f func(*scheduler)) {
 	e.mu.Lock()
-	defer e.mu.Unlock()
+	defer e.unlock()
 	f(e.scheduler)
 }
 
-// change runs f under the lock, and wakes whoever has work because of it.
-func (e *Engine) change(f func(*scheduler, time.Time)) {
+// update runs f under the lock, and wakes whoever has work because of it.
+func (e *Engine) update(f func(*scheduler, time.Time)) {
 	now := time.Now()
 	e.mu.Lock()
-	defer e.mu.Unlock()
+	defer e.unlock()
 	f(e.scheduler, now)
 	e.wake(now, true)
+}
+
+// unlock releases the lock, and then tells the observer what happened under it.
+func (e *Engine) unlock() {
+	events := e.scheduler.events
+	e.scheduler.events = nil
+	e.mu.Unlock()
+	for _, event := range events {
+		e.parts.Observer.Noted(event)
+	}
 }
 
 // wake is called under the lock after a change. It wakes at most one sender,
@@ -304,6 +314,11 @@ func (e *Engine) send(ctx context.Context) {
 
 		e.mu.Lock()
 		e.scheduler.finish(j, attempt.Failure, attempt.Ended)
+		if len(e.scheduler.events) > 0 {
+			e.wake(attempt.Ended, true) // other senders go on while this one is in the observer
+			e.unlock()
+			e.mu.Lock()
+		}
 	}
 }
 
@@ -314,7 +329,7 @@ func (e *Engine) writeLetters(ctx context.Context) {
 	for {
 		var jobs []*job
 		var letters []Letter
-		e.read(func(s *scheduler) {
+		e.withLock(func(s *scheduler) {
 			jobs = s.nextLetters(nil, time.Now())
 			for _, j := range jobs {
 				for _, it := range j.items {
@@ -335,7 +350,7 @@ func (e *Engine) writeLetters(ctx context.Context) {
 			continue
 		}
 		err := e.parts.DLQ.Write(ctx, letters)
-		e.change(func(s *scheduler, now time.Time) {
+		e.update(func(s *scheduler, now time.Time) {
 			for _, j := range jobs {
 				s.finishLetters(j, err, now)
 			}

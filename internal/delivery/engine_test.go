@@ -111,11 +111,11 @@ func TestEngineKeepsThePromisesUnderRandomFaults(t *testing.T) {
 					w.mark(&st.aborted)
 					st.Abort()
 				case step == 14:
-					e.Hurry()
+					e.StopLingering()
 				}
 				time.Sleep(rapid.SampledFrom([]time.Duration{5e6, 40e6, 1e9}).Draw(t, "pause"))
 				synctest.Wait()
-				e.read(func(s *scheduler) { m.check(t, s) })
+				e.withLock(func(s *scheduler) { m.check(t, s) })
 			}
 			if rapid.IntRange(0, 9).Draw(t, "killed") == 9 {
 				for _, st := range m.streams {
@@ -126,7 +126,7 @@ func TestEngineKeepsThePromisesUnderRandomFaults(t *testing.T) {
 			w.healed.Store(true)
 			time.Sleep(time.Hour)
 			synctest.Wait()
-			e.read(func(s *scheduler) { m.checkEnd(t, s) })
+			e.withLock(func(s *scheduler) { m.checkEnd(t, s) })
 			for _, st := range m.streams {
 				unsettled := slices.ContainsFunc(st.records[:st.taken], func(r *modelRecord) bool { return !r.settled })
 				if err := st.Err(); unsettled != (err != nil) {

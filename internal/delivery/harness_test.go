@@ -146,7 +146,12 @@ func (h *harness) Write(_ context.Context, letters []Letter) error {
 
 func (h *harness) Attempted(Attempt) {}
 
-func (h *harness) Noted(event Event) { h.events[event.Kind]++ }
+func (h *harness) Noted(event Event) {
+	h.engine.Snapshot() // which would never return under the engine's lock
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.events[event.Kind]++
+}
 
 func (h *harness) open(options StreamOptions) *Stream {
 	if h.engine == nil {

@@ -26,7 +26,7 @@ type Item struct {
 	older, newer *Item
 	key          uint64
 	lane         *lane
-	// behind is the next record that is parked in the lane.
+	// behind is the next record that is queued in the lane.
 	behind *Item
 	job    *job
 	// lastOfHalf ends a batch, so that halving goes on where it left off.

@@ -72,37 +72,37 @@ func (q queue) due(now int64) bool { return len(q) > 0 && q[0].rank <= now }
 // lane is the records of one key. It exists while a job holds it.
 type lane struct {
 	job *job
-	// held counts the lane's records in that job.
-	held int
-	// first and last are the records parked behind the job.
+	// inJob counts the lane's records in that job.
+	inJob int
+	// first and last are the records queued behind the job.
 	first, last *Item
-	parked      int
+	queued      int
 	// pace is how long the lane's requests take, or 0 before the first answer.
 	pace time.Duration
 }
 
-func (l *lane) park(it *Item) {
+func (l *lane) pushBack(it *Item) {
 	if l.first == nil {
 		l.first = it
 	} else {
 		l.last.behind = it
 	}
 	l.last = it
-	l.parked++
+	l.queued++
 }
 
-func (l *lane) parkAtFront(it *Item) {
+func (l *lane) pushFront(it *Item) {
 	if l.first == nil {
 		l.last = it
 	}
 	it.behind, l.first = l.first, it
-	l.parked++
+	l.queued++
 }
 
-func (l *lane) unpark() *Item {
+func (l *lane) popFront() *Item {
 	it := l.first
 	l.first, it.behind = it.behind, nil
-	l.parked--
+	l.queued--
 	return it
 }
 

@@ -108,7 +108,7 @@ func (m *model) expect(holds bool, format string, args ...any) {
 
 func (r *modelRecord) String() string { return fmt.Sprintf("%d@%d", r.Partition, r.Offset) }
 
-func (m *model) find(r *record.Record) *modelRecord {
+func (m *model) find(r RecordID) *modelRecord {
 	records := m.streams[r.Partition].records
 	return records[slices.IndexFunc(records, func(known *modelRecord) bool { return known.Offset == r.Offset })]
 }
@@ -143,7 +143,7 @@ func (m *model) starting(records []*record.Record) (started []*modelRecord) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, given := range records {
-		r := m.find(given)
+		r := m.find(RecordID{Partition: given.Partition, Offset: given.Offset})
 		st := r.stream
 		m.expect(!r.busy && !r.settled, "%v is sent twice", r)
 		m.expect(!st.aborted, "%v is sent after its stream has gone", r)
@@ -187,6 +187,14 @@ func (m *model) Noted(event Event) {
 	m.settled.Dropped++
 }
 
+// hear takes the events of a scheduler that has no engine to report them.
+func (m *model) hear(s *scheduler) {
+	for _, event := range s.events {
+		m.Noted(event)
+	}
+	s.events = nil
+}
+
 // position is the first record that is taken but not settled, or else the next.
 func (st *modelStream) position() int64 {
 	next := st.options.Start
@@ -201,6 +209,7 @@ func (st *modelStream) position() int64 {
 
 // check compares a scheduler that is at rest with the model.
 func (m *model) check(t *rapid.T, s *scheduler) {
+	m.hear(s)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	want, got := m.settled, s.counts
@@ -245,6 +254,6 @@ func (m *model) checkEnd(t *rapid.T, s *scheduler) {
 			m.expect(!willRepeat || m.faulty || st.aborted || st.refusal != nil, "%v will be a duplicate, without a fault", r)
 		}
 	}
-	m.expect(len(s.streams)+len(s.byTarget)+len(s.buffer.hungry) == 0, "the scheduler keeps something of streams that have finished")
+	m.expect(len(s.streams)+len(s.byTarget)+len(s.buffer.paused) == 0, "the scheduler keeps something of streams that have finished")
 	m.check(t, s)
 }

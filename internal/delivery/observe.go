@@ -6,11 +6,12 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// Observer is told what an engine does. It must not keep the records.
+// Observer is told what an engine does. Its methods are called in parallel, and
+// never under the engine's lock, so a slow log delays only its caller.
 type Observer interface {
-	// Attempted is called in parallel, after each request.
+	// Attempted is called after each request. It must not keep the records.
 	Attempted(Attempt)
-	// Noted is called under the engine's lock, and must not call the engine.
+	// Noted is called for each event.
 	Noted(Event)
 }
 
@@ -38,11 +39,22 @@ const (
 	BreakerClosed
 )
 
+// RecordID says where a record came from.
+type RecordID struct {
+	Topic     string
+	Partition int32
+	Offset    int64
+}
+
+func (it *Item) id() RecordID {
+	return RecordID{Topic: it.rendered.Topic, Partition: it.rendered.Partition, Offset: it.rendered.Offset}
+}
+
 // Event is something other than plain success.
 type Event struct {
 	Kind EventKind
 	// Record is the first of the records concerned, if there are any.
-	Record  *record.Record
+	Record  RecordID
 	Records int
 	Failure *record.Failure
 	Wait    time.Duration
@@ -112,7 +124,7 @@ type Unsettled struct {
 
 // Snapshot returns the engine's state.
 func (e *Engine) Snapshot() (snapshot Snapshot) {
-	e.read(func(s *scheduler) { snapshot = s.snapshot(time.Now()) })
+	e.withLock(func(s *scheduler) { snapshot = s.snapshot(time.Now()) })
 	return snapshot
 }
 
@@ -127,7 +139,7 @@ func (s *scheduler) snapshot(now time.Time) Snapshot {
 	for st := range s.streams {
 		snapshot.Streams = append(snapshot.Streams, StreamSnapshot{
 			Topic: st.topic, Partition: st.partition, Position: st.position(),
-			Bytes: st.bytes, Paused: st.hungry, Oldest: s.describe(st.oldest),
+			Bytes: st.bytes, Paused: st.paused, Oldest: s.describe(st.oldest),
 		})
 	}
 	return snapshot

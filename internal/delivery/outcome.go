@@ -17,7 +17,7 @@ func (s *scheduler) finish(j *job, failure *record.Failure, now time.Time) {
 	}
 	if failure == nil {
 		if s.breaker.succeeded() {
-			s.observer.Noted(Event{Kind: BreakerClosed})
+			s.note(Event{Kind: BreakerClosed})
 		}
 		s.measure(j, now)
 		s.settleJob(j, &s.counts.Delivered)
@@ -37,7 +37,7 @@ func (s *scheduler) finish(j *job, failure *record.Failure, now time.Time) {
 			s.breaker.endStreak()
 		}
 	} else if s.breaker.unavailable(j, failure, now) {
-		s.observer.Noted(Event{Kind: BreakerOpened, Failure: failure})
+		s.note(Event{Kind: BreakerOpened, Failure: failure})
 	}
 	for _, it := range j.items {
 		if it.stream.oneShot {
@@ -73,7 +73,7 @@ func (s *scheduler) measure(j *job, now time.Time) {
 	took := max(now.Sub(j.sent), 1)
 	s.pace = smooth(s.pace, took)
 	for _, it := range j.items {
-		if it.lane != nil && it.lane.parked > 0 {
+		if it.lane != nil && it.lane.queued > 0 {
 			it.lane.pace = smooth(it.lane.pace, took)
 		}
 	}
@@ -93,7 +93,7 @@ func (s *scheduler) apply(v verdict, j *job, now time.Time) {
 		wait := max(s.options.Backoff.Wait(max(j.attempts, 1)), failure.RetryAfter)
 		j.state = backingOff
 		s.backingOff.push(j, s.rank(now.Add(wait)))
-		s.observer.Noted(Event{Kind: Retrying, Record: &j.items[0].rendered.Record, Records: len(j.items), Failure: failure, Wait: wait, Attempts: j.tries})
+		s.note(Event{Kind: Retrying, Record: j.items[0].id(), Records: len(j.items), Failure: failure, Wait: wait, Attempts: j.tries})
 		s.unblock(j)
 		return
 	case deadLetter:
@@ -117,7 +117,7 @@ func (s *scheduler) apply(v verdict, j *job, now time.Time) {
 	}
 	if s.abandonFailed(j) {
 		for _, it := range j.items {
-			s.observer.Noted(Event{Kind: Dropped, Record: &it.rendered.Record, Records: 1, Failure: failure, Attempts: j.tries})
+			s.note(Event{Kind: Dropped, Record: it.id(), Records: 1, Failure: failure, Attempts: j.tries})
 		}
 		s.settleJob(j, &s.counts.Dropped)
 	}
@@ -134,20 +134,20 @@ func (s *scheduler) unblock(j *job) {
 // in the first goes back to the front of its lane; the others go at once.
 func (s *scheduler) halve(j *job, failure *record.Failure) {
 	s.counts.Splits++
-	s.observer.Noted(Event{Kind: Halved, Record: &j.items[0].rendered.Record, Records: len(j.items), Failure: failure})
+	s.note(Event{Kind: Halved, Record: j.items[0].id(), Records: len(j.items), Failure: failure})
 	middle := (len(j.items) + 1) / 2
 	rest := j.items[middle:]
 	j.items = j.items[:middle]
 	for _, it := range rest {
 		if it.lane != nil {
-			it.lane.held--
+			it.lane.inJob--
 		}
 	}
 	second := s.spareJobs.get()
 	second.state, second.attempts = ready, j.attempts
 	var returned []*Item
 	for _, it := range rest {
-		if l := it.lane; l == nil || l.held == 0 || l.job == second {
+		if l := it.lane; l == nil || l.inJob == 0 || l.job == second {
 			s.add(second, it)
 		} else {
 			returned = append(returned, it)
@@ -156,7 +156,7 @@ func (s *scheduler) halve(j *job, failure *record.Failure) {
 	clear(rest)
 	for i, it := range slices.Backward(returned) {
 		it.job, it.lastOfHalf = nil, i == len(returned)-1
-		it.lane.parkAtFront(it)
+		it.lane.pushFront(it)
 	}
 	j.state, j.tries, j.failure = ready, 0, nil
 	s.ready.push(j, j.items[0].arrival)
@@ -172,7 +172,7 @@ func (s *scheduler) finishLetters(j *job, err error, now time.Time) {
 	defer s.abandonBehindBreaker()
 	if err == nil {
 		for _, it := range j.items {
-			s.observer.Noted(Event{Kind: DeadLettered, Record: &it.rendered.Record, Records: 1, Failure: it.failure, Attempts: it.attempts})
+			s.note(Event{Kind: DeadLettered, Record: it.id(), Records: 1, Failure: it.failure, Attempts: it.attempts})
 		}
 		s.settleJob(j, &s.counts.DeadLettered)
 		return
@@ -181,13 +181,13 @@ func (s *scheduler) finishLetters(j *job, err error, now time.Time) {
 	failure := &record.Failure{Type: first.failure.Type, Party: record.DLQ, Err: err}
 	j.noteFailure(failure, now)
 	s.counts.DLQFailures++
-	s.observer.Noted(Event{Kind: DLQFailed, Record: &first.rendered.Record, Records: len(j.items), Failure: failure})
+	s.note(Event{Kind: DLQFailed, Record: first.id(), Records: len(j.items), Failure: failure})
 	if limit := s.options.Policy.MaxDLQRetries; limit >= 0 && j.tries > limit && !first.stream.draining {
 		s.halt(first, failure, "mend the DLQ, or set DLQ_RETRY_FAIL_AFTER_MAX_ATTEMPT_ENABLE=false to wait for it")
 	}
 	if s.abandonFailed(j) {
 		j.state = letterQueued
-		s.letters.push(j, s.rank(now.Add(Patient.Wait(j.tries))))
+		s.letters.push(j, s.rank(now.Add(OutageBackoff.Wait(j.tries))))
 		s.unblock(j)
 	}
 }
@@ -203,14 +203,14 @@ func (s *scheduler) settleJob(j *job, count *int64) {
 		}
 	}
 	s.recycle(j)
-	s.feedHungry()
+	s.resumeReading()
 }
 
 // retire takes a settled or abandoned record out of its lane, stream and the buffer.
 func (s *scheduler) retire(it *Item) {
 	st := it.stream
 	if l := it.lane; l != nil && it.job != nil {
-		if l.held--; l.held == 0 {
+		if l.inJob--; l.inJob == 0 {
 			s.advance(st, it.key, l)
 		}
 	}

@@ -22,11 +22,12 @@ const (
 // engine calls it under one lock.
 //
 // A record waits in its stream until a sender wants work. It is then released:
-// into a job if its lane is free, or else parked in the lane. Releasing late
+// into a job if its lane is free, or else queued in the lane. Releasing late
 // keeps the lanes few, and lets the lanes that lag go first.
 type scheduler struct {
-	options  Options
-	observer Observer
+	options Options
+	// events wait here until the engine has released its lock, and tells the observer.
+	events []Event
 	// epoch makes ranks of times, on the monotonic clock.
 	epoch time.Time
 
@@ -53,12 +54,12 @@ type scheduler struct {
 	stop   *StopError
 }
 
-func newScheduler(options Options, observer Observer, now time.Time) *scheduler {
+func newScheduler(options Options, now time.Time) *scheduler {
 	s := &scheduler{
-		options: options, observer: observer, epoch: now,
+		options: options, epoch: now,
 		streams:  map[*Stream]struct{}{},
 		byTarget: map[string]*job{},
-		buffer:   buffer{limit: options.BufferBytes, hungry: map[*Stream]struct{}{}},
+		buffer:   buffer{limit: options.BufferBytes, paused: map[*Stream]struct{}{}},
 		breaker:  breaker{enabled: options.Breaker, streak: 1},
 	}
 	if options.RateLimit > 0 {
@@ -67,6 +68,8 @@ func newScheduler(options Options, observer Observer, now time.Time) *scheduler 
 	}
 	return s
 }
+
+func (s *scheduler) note(event Event) { s.events = append(s.events, event) }
 
 func (s *scheduler) rank(t time.Time) int64 { return int64(t.Sub(s.epoch)) }
 
@@ -208,14 +211,14 @@ func (s *scheduler) release(st *Stream) bool {
 			st.lanes[it.key] = it.lane
 		}
 		s.place(it)
-	case l.parked == 0 && s.fits(l.job, it):
+	case l.queued == 0 && s.fits(l.job, it):
 		it.lane = l
 		s.add(l.job, it)
 	case s.tooDeep(l):
 		return false
 	default:
 		it.lane = l
-		l.park(it)
+		l.pushBack(it)
 		s.sealIfFilling(l.job)
 	}
 	st.unreleased = it.newer
@@ -238,7 +241,7 @@ func (s *scheduler) tooDeep(l *lane) bool {
 		// This key may be far slower than the others.
 		requests = min(requests, max(16, s.options.Senders))
 	}
-	return l.parked >= requests*l.held
+	return l.queued >= requests*l.inJob
 }
 
 // place finds a job for a record whose lane is free.
@@ -288,7 +291,7 @@ func (s *scheduler) add(j *job, it *Item) {
 	it.job = j
 	if l := it.lane; l != nil {
 		l.job = j
-		l.held++
+		l.inJob++
 	}
 	if j.state != filling {
 		return
@@ -297,7 +300,7 @@ func (s *scheduler) add(j *job, it *Item) {
 	case len(j.items) >= s.options.Batch.Records || it.rendered.PreambleBytes+j.bytes >= s.options.Batch.Bytes || it.lastOfHalf:
 		it.lastOfHalf = false
 		s.seal(j)
-	case j.rank > 0 && (it.stream.hungry || it.stream.draining):
+	case j.rank > 0 && (it.stream.paused || it.stream.draining):
 		// No more is coming from this stream until the batch has gone.
 		s.filling.remove(j)
 		s.filling.push(j, 0)
@@ -326,19 +329,19 @@ func (s *scheduler) sealAll() {
 	}
 }
 
-// advance gives a lane that its job has let go of to the lane's parked records.
+// advance gives a lane that its job has let go of to the lane's queued records.
 func (s *scheduler) advance(st *Stream, key uint64, l *lane) {
-	if l.parked == 0 {
+	if l.queued == 0 {
 		delete(st.lanes, key)
 		*l = lane{}
 		s.spareLanes.put(l, 8192)
 		return
 	}
-	s.place(l.unpark())
-	for l.parked > 0 && s.fits(l.job, l.first) {
-		s.add(l.job, l.unpark())
+	s.place(l.popFront())
+	for l.queued > 0 && s.fits(l.job, l.first) {
+		s.add(l.job, l.popFront())
 	}
-	if l.parked > 0 {
+	if l.queued > 0 {
 		s.sealIfFilling(l.job)
 	}
 }

@@ -33,7 +33,7 @@ func (p *stepper) offer(t *rapid.T, st *modelStream, count int) bool {
 		st.ended = true
 		p.s.closeIfDone(st.Stream)
 	} else if !st.ended && !p.s.wants(st.Stream) {
-		p.s.starve(st.Stream)
+		p.s.pauseReading(st.Stream)
 	}
 	return taken > 0
 }
@@ -54,6 +54,7 @@ func (p *stepper) send(t *rapid.T) bool {
 	if len(p.requests) == p.options.Senders {
 		return false
 	}
+	p.hear(p.s)
 	hinted := p.s.mayHaveWork(p.now)
 	j := p.s.next(p.now)
 	if j == nil {
@@ -90,6 +91,7 @@ func (p *stepper) write(err error) bool {
 		}
 		return true
 	}
+	p.hear(p.s)
 	for _, j := range p.s.nextLetters(nil, p.now) {
 		var records []*record.Record
 		for _, it := range j.items {
@@ -106,7 +108,7 @@ func (p *stepper) recover(t *rapid.T) {
 		moved := p.send(t)
 		moved = p.write(nil) || moved
 		for _, st := range p.streams {
-			if !st.hungry && p.offer(t, st, 5) {
+			if !st.paused && p.offer(t, st, 5) {
 				moved = true
 			}
 		}
@@ -129,7 +131,7 @@ func TestSchedulerKeepsThePromisesInAnyOrderOfEvents(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &model{options: drawOptions(t)}
 		p := &stepper{model: m, now: time.Unix(0, 0), preparer: &Engine{parts: Parts{Renderer: byValue{}}, policy: m.options.Policy}}
-		p.s = newScheduler(m.options, m, p.now)
+		p.s = newScheduler(m.options, p.now)
 		failures := drawFailure(t)
 		for range rapid.IntRange(1, 3).Draw(t, "streams") {
 			st := m.drawStream(t)

@@ -48,7 +48,7 @@ type Stream struct {
 	bytes                      int
 	refusal                    *record.Failure
 
-	inTurn, hungry                  bool
+	inTurn, paused                  bool
 	ended, draining, gone, finished bool
 }
 
@@ -95,9 +95,9 @@ func (s *scheduler) admit(st *Stream, offered []*Item, now time.Time) (taken int
 			s.counts.Skipped++
 		case drop:
 			s.counts.Dropped++
-			s.observer.Noted(Event{Kind: Dropped, Record: &it.rendered.Record, Records: 1, Failure: it.failure})
+			s.note(Event{Kind: Dropped, Record: it.id(), Records: 1, Failure: it.failure})
 		default:
-			s.hold(st, it, now)
+			s.enqueue(st, it, now)
 			continue
 		}
 		it.recycle()
@@ -106,7 +106,7 @@ func (s *scheduler) admit(st *Stream, offered []*Item, now time.Time) (taken int
 	return taken
 }
 
-func (s *scheduler) hold(st *Stream, it *Item, now time.Time) {
+func (s *scheduler) enqueue(st *Stream, it *Item, now time.Time) {
 	s.arrivals++
 	it.stream, it.arrival, it.rendered.Received = st, s.arrivals, now
 	// Two keys with one hash share a lane, which costs speed and never order.
@@ -137,7 +137,7 @@ func (s *scheduler) closeIfDone(st *Stream) {
 	if st.ended && st.oldest == nil && !st.finished {
 		st.finished = true
 		delete(s.streams, st)
-		delete(s.buffer.hungry, st)
+		delete(s.buffer.paused, st)
 		close(st.done)
 	}
 }
@@ -146,10 +146,10 @@ func (s *scheduler) closeIfDone(st *Stream) {
 // as there is room for and none once the stream has ended. If more is false the
 // source should stop reading until Room says so.
 func (st *Stream) Offer(offered []*Item) (taken int, more bool) {
-	st.engine.change(func(s *scheduler, now time.Time) {
+	st.engine.update(func(s *scheduler, now time.Time) {
 		taken = s.admit(st, offered, now)
 		if more = !st.ended && s.wants(st); !more && !st.ended {
-			s.starve(st)
+			s.pauseReading(st)
 		}
 	})
 	return taken, more
@@ -179,7 +179,7 @@ func (st *Stream) Room() <-chan struct{} { return st.room }
 
 // Pass moves the stream on to an offset before which there are no more records.
 func (st *Stream) Pass(offset int64) {
-	st.engine.read(func(*scheduler) {
+	st.engine.withLock(func(*scheduler) {
 		if !st.ended {
 			st.next = max(st.next, offset)
 		}
@@ -188,13 +188,13 @@ func (st *Stream) Pass(offset int64) {
 
 // Position returns the offset below which every record is settled.
 func (st *Stream) Position() (offset int64) {
-	st.engine.read(func(*scheduler) { offset = st.position() })
+	st.engine.withLock(func(*scheduler) { offset = st.position() })
 	return offset
 }
 
 // End says that no more records are coming. Those taken are all seen through.
 func (st *Stream) End() {
-	st.engine.read(func(s *scheduler) {
+	st.engine.withLock(func(s *scheduler) {
 		st.ended = true
 		s.closeIfDone(st)
 	})
@@ -203,12 +203,12 @@ func (st *Stream) End() {
 // Drain ends the stream soon and without duplicates: it finishes the records
 // below the highest one already sent, and abandons the rest and any that fail.
 func (st *Stream) Drain() {
-	st.engine.change(func(s *scheduler, _ time.Time) { s.drain(st) })
+	st.engine.update(func(s *scheduler, _ time.Time) { s.drain(st) })
 }
 
 // Finish is a Drain that sees through every record taken, up to the first that fails.
 func (st *Stream) Finish() {
-	st.engine.change(func(s *scheduler, _ time.Time) {
+	st.engine.update(func(s *scheduler, _ time.Time) {
 		st.highestSent = st.taken - 1
 		s.drain(st)
 	})
@@ -217,7 +217,7 @@ func (st *Stream) Finish() {
 // Abort ends the stream now. No attempt starts for it, and the results of
 // those under way are ignored.
 func (st *Stream) Abort() {
-	st.engine.change(func(s *scheduler, _ time.Time) { s.abort(st) })
+	st.engine.update(func(s *scheduler, _ time.Time) { s.abort(st) })
 }
 
 // Done is closed once the stream has ended and none of its records is in the engine.
@@ -226,7 +226,7 @@ func (st *Stream) Done() <-chan struct{} { return st.done }
 // Err is nil if no record that the stream took has been given up. Otherwise it
 // is the *record.Failure that ended the stream, or ErrAbandoned.
 func (st *Stream) Err() (err error) {
-	st.engine.read(func(*scheduler) {
+	st.engine.withLock(func(*scheduler) {
 		if st.refusal != nil {
 			err = st.refusal
 		} else if st.abandonedAny() || st.gone && st.oldest != nil {

@@ -17,12 +17,12 @@ type Stored struct {
 	Type   record.ErrorType
 	Error  string
 	Status int
-	// Position is its place on its shelf.
+	// Position is its place on its reader.
 	Position int64
 }
 
-// Shelf is a partition or a file of dead letters, as far as it reached when it was opened.
-type Shelf struct {
+// Reader is a partition or a file of dead letters, as far as it reached when it was opened.
+type Reader struct {
 	Name string
 	// First and End bound the positions, and Bookmark is the one to resume at.
 	First, Bookmark, End int64

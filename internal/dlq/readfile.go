@@ -23,13 +23,13 @@ type bookmark struct {
 	FirstLine string `json:"first_line_sha256"`
 }
 
-// FileShelf opens a file, whose positions are its lines. Lines that are no letter
+// FileReader opens a file, whose positions are its lines. Lines that are no letter
 // are passed to unreadable. The caller closes the file.
-func FileShelf(file *os.File, bookmarkPath string, unreadable func(line int64, err error)) (Shelf, error) {
-	shelf := Shelf{Name: file.Name(), First: 1, Bookmark: 1, End: 1}
+func FileReader(file *os.File, bookmarkPath string, unreadable func(line int64, err error)) (Reader, error) {
+	reader := Reader{Name: file.Name(), First: 1, Bookmark: 1, End: 1}
 	info, err := file.Stat()
 	if err != nil {
-		return shelf, err
+		return reader, err
 	}
 	eachLine := func(visit func(number int64, text []byte) error) error {
 		lines := bufio.NewReader(io.NewSectionReader(file, 0, info.Size()))
@@ -51,19 +51,19 @@ func FileShelf(file *os.File, bookmarkPath string, unreadable func(line int64, e
 	}
 	var firstLine string
 	err = eachLine(func(number int64, text []byte) error {
-		if shelf.End = number + 1; firstLine == "" && len(text) > 0 {
+		if reader.End = number + 1; firstLine == "" && len(text) > 0 {
 			firstLine = fmt.Sprintf("%x", sha256.Sum256(text))
 		}
 		return nil
 	})
 	saved, readErr := os.ReadFile(bookmarkPath)
 	if err != nil || readErr != nil && !errors.Is(readErr, fs.ErrNotExist) {
-		return shelf, errors.Join(err, readErr)
+		return reader, errors.Join(err, readErr)
 	}
-	if mark := (bookmark{}); json.Unmarshal(saved, &mark) == nil && mark.FirstLine == firstLine && mark.Line <= shelf.End {
-		shelf.Bookmark = mark.Line
+	if mark := (bookmark{}); json.Unmarshal(saved, &mark) == nil && mark.FirstLine == firstLine && mark.Line <= reader.End {
+		reader.Bookmark = mark.Line
 	}
-	shelf.Read = func(ctx context.Context, from int64, visit func(*Stored) error) error {
+	reader.Read = func(ctx context.Context, from int64, visit func(*Stored) error) error {
 		return eachLine(func(number int64, text []byte) error {
 			if number < from || len(text) == 0 || ctx.Err() != nil {
 				return ctx.Err()
@@ -77,14 +77,14 @@ func FileShelf(file *os.File, bookmarkPath string, unreadable func(line int64, e
 			return visit(letter)
 		})
 	}
-	shelf.Mark = func(position int64) error {
+	reader.Mark = func(position int64) error {
 		text, _ := json.Marshal(bookmark{position, firstLine}) // a number and a string always encode
 		if err := os.WriteFile(bookmarkPath+".new", text, 0o600); err != nil {
 			return err
 		}
 		return os.Rename(bookmarkPath+".new", bookmarkPath)
 	}
-	return shelf, nil
+	return reader, nil
 }
 
 func fromLine(text []byte) (*Stored, error) {

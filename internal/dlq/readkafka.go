@@ -14,8 +14,8 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// KafkaShelves opens a topic's partitions. Their bookmarks are the group's offsets.
-func KafkaShelves(client sarama.Client, topic, group string) (shelves []Shelf, err error) {
+// KafkaReaders opens a topic's partitions. Their bookmarks are the group's offsets.
+func KafkaReaders(client sarama.Client, topic, group string) (readers []Reader, err error) {
 	admin, err := sarama.NewClusterAdminFromClient(client)
 	if err != nil {
 		return nil, err
@@ -29,21 +29,21 @@ func KafkaShelves(client sarama.Client, topic, group string) (shelves []Shelf, e
 		return nil, fmt.Errorf("group %s: %w", group, err)
 	}
 	for _, partition := range partitions {
-		shelf := Shelf{Name: fmt.Sprintf("%s/%d", topic, partition)}
-		if shelf.First, shelf.End, err = kafkaclient.Bounds(client, topic, partition); err != nil {
+		reader := Reader{Name: fmt.Sprintf("%s/%d", topic, partition)}
+		if reader.First, reader.End, err = kafkaclient.Bounds(client, topic, partition); err != nil {
 			return nil, err
 		}
-		shelf.Bookmark = shelf.First
+		reader.Bookmark = reader.First
 		if marks != nil {
 			// A bookmark past the end is from an earlier topic of this name.
-			if mark := marks.GetBlock(topic, partition); mark != nil && mark.Offset <= shelf.End {
-				shelf.Bookmark = max(shelf.First, mark.Offset)
+			if mark := marks.GetBlock(topic, partition); mark != nil && mark.Offset <= reader.End {
+				reader.Bookmark = max(reader.First, mark.Offset)
 			}
 		}
-		shelf.Read = func(ctx context.Context, from int64, visit func(*Stored) error) error {
-			return kafkaclient.Browse(ctx, client, topic, partition, from, shelf.End, func(r *record.Record) error { return visit(fromKafka(r)) })
+		reader.Read = func(ctx context.Context, from int64, visit func(*Stored) error) error {
+			return kafkaclient.Browse(ctx, client, topic, partition, from, reader.End, func(r *record.Record) error { return visit(fromKafka(r)) })
 		}
-		shelf.Mark = func(position int64) error {
+		reader.Mark = func(position int64) error {
 			response, err := admin.AlterConsumerGroupOffsets(group, map[string]map[int32]sarama.OffsetAndMetadata{
 				topic: {partition: {Offset: position, LeaderEpoch: -1}},
 			}, nil)
@@ -52,9 +52,9 @@ func KafkaShelves(client sarama.Client, topic, group string) (shelves []Shelf, e
 			}
 			return err
 		}
-		shelves = append(shelves, shelf)
+		readers = append(readers, reader)
 	}
-	return shelves, nil
+	return readers, nil
 }
 
 func fromKafka(r *record.Record) *Stored {

@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
-
-	"github.com/firehose/firehose/internal/delivery"
 )
 
 func (s *Settings) warn(format string, args ...any) {
@@ -110,7 +108,7 @@ func (c *checker) listener() {
 	c.refuse("SOURCE_HTTP_REPLY", "sink needs SINK_TYPE=http or httpv2", in.Reply == "sink" && !c.SinksToHTTP())
 	c.refuse("SOURCE_HTTP_REPLY", "sink answers with one response, so a request must be one record: use FRAMING=none and a FORMAT without rows",
 		in.Reply == "sink" && (in.Framing != "none" || slices.Contains([]string{"csv", "avro", "parquet"}, in.Format)))
-	c.refuse("APPLICATION_DRAIN_ENABLE", "a listener has no end to drain to", c.Application.Drain)
+	c.refuse("APPLICATION_DRAIN_ENABLE", "a listener has no end to drain to", c.Application.ExitAtEnd)
 	if in.Reply == "accept" {
 		c.warn("%s=accept answers before records are delivered, so a stop or a crash can lose them", c.Variable("SOURCE_HTTP_REPLY"))
 	}
@@ -209,23 +207,6 @@ func (c *checker) client(prefix string, client Client) {
 	}
 }
 
-// Policy returns what failures lead to.
-func (s *Settings) Policy() delivery.Policy {
-	policy := delivery.Policy{
-		Fail: delivery.TypeList(s.Retry.ForFailing), Retry: delivery.TypeList(s.Retry.ForRetry), DeadLetter: delivery.TypeList(s.Retry.ForDLQ),
-		MaxRetries: s.Retry.MaxAttempts, FailAfterRetry: s.Retry.FailAfterMax, MaxDLQRetries: -1,
-	}
-	if s.DLQ.Enable {
-		if policy.DLQ = delivery.DurableDLQ; s.DLQ.Writer == "log" {
-			policy.DLQ = delivery.LogDLQ
-		}
-	}
-	if s.DLQ.FailAfterMax {
-		policy.MaxDLQRetries = s.DLQ.MaxAttempts
-	}
-	return policy
-}
-
 func (c *checker) failures() {
 	switch {
 	case !c.DLQ.Enable:
@@ -238,7 +219,9 @@ func (c *checker) failures() {
 	case c.DLQ.Writer == "file":
 		c.require("for the file DLQ", "DLQ_FILE_PATH")
 	}
-	c.warnOfLosses()
+	if c.Pipeline.Source != "kafka" && c.Inbound.BadData == "drop" {
+		c.warn("%s=drop drops the records that cannot be read", c.Variable("SOURCE_HTTP_BAD_DATA"))
+	}
 }
 
 func checkRoutes(worker *Settings, routes []*Settings) []error {

@@ -15,26 +15,17 @@ import (
 
 const maxEnvFileBytes = 1 << 20
 
-// ApplyEnvFiles adds the files' variables to the process's environment. As with
-// docker, a later file wins over an earlier one, and the environment over both.
-func ApplyEnvFiles(paths []string) error {
+// ReadEnvFiles returns the variables of the files. As with docker, a later file wins over an earlier one.
+func ReadEnvFiles(paths []string) (map[string]string, error) {
 	variables := map[string]string{}
 	for _, path := range paths {
 		more, err := readEnvFile(path)
 		if err != nil {
-			return fmt.Errorf("--env-file %s: %w", path, err)
+			return nil, fmt.Errorf("--env-file %s: %w", path, err)
 		}
 		maps.Copy(variables, more)
 	}
-	for name, value := range variables {
-		if _, isSet := os.LookupEnv(name); isSet {
-			continue
-		}
-		if err := os.Setenv(name, value); err != nil {
-			return fmt.Errorf("--env-file: %s: %w", name, err)
-		}
-	}
-	return nil
+	return variables, nil
 }
 
 func readEnvFile(path string) (map[string]string, error) {

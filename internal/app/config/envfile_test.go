@@ -61,11 +61,9 @@ func TestABadEnvFileIsRefusedByLineWithoutItsValues(t *testing.T) {
 	}
 }
 
-func TestTheEnvironmentWinsOverEnvFilesAndALaterFileOverAnEarlier(t *testing.T) {
-	t.Setenv("ENV_FILE_OWN", "environment")
-	t.Cleanup(func() { _ = os.Unsetenv("ENV_FILE_TWICE") })
-	err := ApplyEnvFiles([]string{savedEnvFile(t, "ENV_FILE_OWN=file\nENV_FILE_TWICE=first"), savedEnvFile(t, "ENV_FILE_TWICE=second")})
-	if own, twice := os.Getenv("ENV_FILE_OWN"), os.Getenv("ENV_FILE_TWICE"); err != nil || own != "environment" || twice != "second" {
-		t.Errorf("got %q, %q, %v", own, twice, err)
+func TestALaterEnvFileWinsOverAnEarlier(t *testing.T) {
+	env, err := ReadEnvFiles([]string{savedEnvFile(t, "ONCE=first\nTWICE=first"), savedEnvFile(t, "TWICE=second")})
+	if err != nil || env["ONCE"] != "first" || env["TWICE"] != "second" {
+		t.Errorf("got %v, %v", env, err)
 	}
 }

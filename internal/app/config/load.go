@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"reflect"
 	"regexp"
 	"slices"
@@ -13,8 +12,6 @@ import (
 	"strings"
 
 	"github.com/kelseyhightower/envconfig"
-
-	"github.com/firehose/firehose/auth"
 )
 
 // The prefixes of the Kafka clients' properties.
@@ -57,16 +54,13 @@ func fieldsOf(group reflect.Value, prefix, section string) (fields []field) {
 	return fields
 }
 
-// Load reads the process's environment. It returns the worker's settings, and
-// those of each of its routes, which are the worker's alone if it names none.
-// The error joins every problem. Even then the settings can be used to look
-// for more, since a bad one keeps its default.
-func Load() (worker *Settings, routes []*Settings, err error) {
-	env := map[string]string{}
-	for _, entry := range os.Environ() {
-		name, value, _ := strings.Cut(entry, "=")
-		env[name] = value
-	}
+// Load turns variables into settings. It reads nothing else and changes nothing.
+//
+// It returns the worker's settings, and those of each route. A worker without
+// SOURCE_HTTP_ROUTES has one route, which has the worker's settings. The error
+// joins every problem. A bad setting keeps its default, so the caller can use
+// the settings to look for more problems.
+func Load(env map[string]string) (worker *Settings, routes []*Settings, err error) {
 	worker, problems := load(env, "")
 	if worker.Pipeline.Source == "http" {
 		for _, name := range worker.Inbound.Routes {
@@ -163,10 +157,7 @@ func (l loader) read(f field) error {
 	var err error
 	switch {
 	case f.isSecret() && strings.HasSuffix(variable, "_FILE"):
-		var secret auth.Secret
-		if secret, err = auth.SecretFile(strings.TrimSpace(text)); err == nil {
-			f.value.Set(reflect.ValueOf(Secret{secret}))
-		}
+		f.value.Set(reflect.ValueOf(Secret{Path: strings.TrimSpace(text)}))
 	case f.isSecret() && strings.TrimSpace(l.env[variable+"_FILE"]) != "":
 		err = fmt.Errorf("set either this or %s_FILE", variable)
 	default:
@@ -245,29 +236,30 @@ func (l loader) normalise(f field, variable, text string) (string, error) {
 	return text, nil
 }
 
-// scratchVariable carries one normalised value to envconfig, which reads only
-// the process's environment and stops at its first error.
-const scratchVariable = "FIREHOSE_SETTING"
-
-// decode sets the field, unless the text is bad.
-func decode(f field, text string) error {
-	if err := os.Setenv(scratchVariable, text); err != nil {
-		return err
-	}
-	defer func() { _ = os.Unsetenv(scratchVariable) }()
-	one := reflect.New(reflect.StructOf([]reflect.StructField{{Name: "Value", Type: f.Type, Tag: `envconfig:"` + scratchVariable + `"`}}))
-	err := envconfig.Process("", one.Interface())
-	if parseErr, ok := errors.AsType[*envconfig.ParseError](err); ok {
-		err = parseErr.Err
-	}
-	value := one.Elem().Field(0)
-	switch kind := f.Type.Kind(); {
-	case kind == reflect.Bool && err != nil:
-		return errors.New("must be true or false")
-	case kind == reflect.Int:
-		err = checkBounds(f, "a whole number", float64(value.Int()), err)
-	case kind == reflect.Float64:
-		err = checkBounds(f, "a number", value.Float(), err)
+// decode sets the field from normalised text. Bad text leaves the field as it was.
+//
+// envconfig.Process is not used, because it reads only the process's environment
+// and stops at its first error.
+func decode(f field, text string) (err error) {
+	value := reflect.New(f.Type).Elem()
+	switch decoder, hasDecoder := value.Addr().Interface().(envconfig.Decoder); {
+	case hasDecoder:
+		err = decoder.Decode(text)
+	case value.Kind() == reflect.Bool:
+		isTrue, parseErr := strconv.ParseBool(text)
+		if value.SetBool(isTrue); parseErr != nil {
+			err = errors.New("must be true or false")
+		}
+	case value.Kind() == reflect.Int:
+		number, parseErr := strconv.ParseInt(text, 0, 64)
+		value.SetInt(number)
+		err = checkBounds(f, "a whole number", float64(number), parseErr)
+	case value.Kind() == reflect.Float64:
+		number, parseErr := strconv.ParseFloat(text, 64)
+		value.SetFloat(number)
+		err = checkBounds(f, "a number", number, parseErr)
+	default:
+		value.SetString(text)
 	}
 	if err == nil {
 		f.value.Set(value)
@@ -340,4 +332,15 @@ func (s *Settings) deriveDefaults(env map[string]string) {
 	if !s.IsSet("SCHEMA_REGISTRY_STENCIL_CACHE_AUTO_REFRESH") {
 		s.Schema.Stencil.AutoRefresh = s.Pipeline.Sink == "httpv2" || s.Pipeline.Sink == "log"
 	}
+}
+
+// SecretFiles maps each variable that names a secret's file to that file's path.
+func (s *Settings) SecretFiles() map[string]string {
+	files := map[string]string{}
+	for _, f := range s.fields() {
+		if secret, ok := reflect.TypeAssert[Secret](f.value); ok && secret.Path != "" {
+			files[s.Variable(f.name)] = secret.Path
+		}
+	}
+	return files
 }

@@ -23,8 +23,18 @@ var harmless = []string{
 	"SINK_POOL_NUM_THREADS", "SINK_POOL_QUEUE_POLL_TIMEOUT_MS", "SOURCE_DATE_EPOCH",
 }
 
-// IsOurs reports whether a variable is under one of the worker's prefixes.
-func IsOurs(variable string) bool { return ourPrefixes.MatchString(variable) }
+// IsSetting reports whether Load may read a variable of env: it is under one of the
+// worker's prefixes, perhaps after a route's name, or a setting refers to it as ${NAME}.
+func IsSetting(env map[string]string, variable string) bool {
+	for _, route := range append(listOf(env["SOURCE_HTTP_ROUTES"]), "") {
+		if rest, ok := strings.CutPrefix(variable, routePrefix(route)); ok && isOurs(rest) {
+			return true
+		}
+	}
+	return isReferenced(env, variable)
+}
+
+func isOurs(variable string) bool { return ourPrefixes.MatchString(variable) }
 
 // checkNames warns of the variables that look like ours and are not, and
 // refuses those that it would be unsafe to ignore.
@@ -44,14 +54,14 @@ func (s *Settings) checkNames(env map[string]string) (problems []error) {
 	for _, variable := range slices.Sorted(maps.Keys(env)) {
 		name := variable
 		for _, route := range s.Inbound.Routes {
-			if rest, ok := strings.CutPrefix(variable, routePrefix(route)); ok && IsOurs(rest) {
+			if rest, ok := strings.CutPrefix(variable, routePrefix(route)); ok && isOurs(rest) {
 				name = rest
 			}
 		}
 		isProperty := slices.ContainsFunc([]string{ConsumerPrefix, ProducerPrefix, DLQPrefix}, func(prefix string) bool {
 			return strings.HasPrefix(name, prefix)
 		})
-		if !IsOurs(name) || isProperty || slices.Contains(known, name) || strings.TrimSpace(env[variable]) == "" || isServiceLink(env, variable) || isReferenced(env, variable) {
+		if !isOurs(name) || isProperty || slices.Contains(known, name) || strings.TrimSpace(env[variable]) == "" || isServiceLink(env, variable) || isReferenced(env, variable) {
 			continue
 		}
 		nearest := slices.MinFunc(known, func(a, b string) int {

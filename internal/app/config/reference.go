@@ -3,10 +3,6 @@ package config
 import (
 	"cmp"
 	"reflect"
-	"slices"
-	"strings"
-
-	"github.com/firehose/firehose/internal/client/kafkaclient"
 )
 
 // Section is a group of settings in the reference.
@@ -33,15 +29,7 @@ func Reference() (sections []Section) {
 		section := &sections[len(sections)-1]
 		section.Entries = append(section.Entries, f.entry())
 	}
-	consumer, producer := kafkaclient.ConsumerProperties(), kafkaclient.ProducerProperties()
-	ownTo := func(own, other []kafkaclient.Property) []kafkaclient.Property {
-		return slices.DeleteFunc(slices.Clone(own), func(p kafkaclient.Property) bool { return slices.Contains(other, p) })
-	}
-	return append(sections,
-		propertySection("Kafka consumer", "Each name starts with "+ConsumerPrefix+".", ownTo(consumer, producer)),
-		propertySection("Kafka producers", "Each name starts with "+ProducerPrefix+" or "+DLQPrefix+".", ownTo(producer, consumer)),
-		propertySection("Every Kafka client", "Each name starts with one of the three prefixes above.", ownTo(consumer, ownTo(consumer, producer))),
-	)
+	return sections
 }
 
 var sectionNotes = map[string]string{
@@ -58,12 +46,4 @@ func (f field) entry() Entry {
 		entry.Meaning += " From " + cmp.Or(f.Tag.Get("min"), "0") + " to " + high + "."
 	}
 	return entry
-}
-
-func propertySection(title, note string, properties []kafkaclient.Property) Section {
-	section := Section{Title: title, Note: note}
-	for _, p := range properties {
-		section.Entries = append(section.Entries, Entry{Name: p.Name, Default: p.Default, Meaning: strings.TrimSuffix(p.Meaning, ".") + ".", Secret: p.Secret})
-	}
-	return section
 }

@@ -282,7 +282,7 @@ type Poll struct {
 type Application struct {
 	BufferBytes     int    `envconfig:"APPLICATION_BUFFER_MAX_BYTES" default:"16777216" min:"1024" desc:"Memory for records that are not settled yet."`
 	ShutdownTimeout Millis `envconfig:"APPLICATION_SHUTDOWN_TIMEOUT_MS" default:"25000" min:"1" desc:"How long a stop may take."`
-	Drain           bool   `envconfig:"APPLICATION_DRAIN_ENABLE" default:"false" desc:"Exit 0 at the end of what the source held at start."`
+	ExitAtEnd       bool   `envconfig:"APPLICATION_DRAIN_ENABLE" default:"false" desc:"Exit 0 at the end of what the source held at start."`
 	AdminAddress    string `envconfig:"APPLICATION_ADMIN_ADDRESS" default:":9464" desc:"Where /healthz, /readyz, /metrics and /status are served, or off."`
 	LogLevel        string `envconfig:"LOG_LEVEL" java:"true" default:"info" words:"trace,debug,info,warn,warning,error" desc:"The least that is logged."`
 	LogFormat       string `envconfig:"LOG_FORMAT" words:"json,text" desc:"By default text on a terminal, and else json."`

@@ -14,11 +14,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/firehose/firehose/auth"
-	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/record"
-	httpsink "github.com/firehose/firehose/sink/http"
-	"github.com/firehose/firehose/template"
 )
 
 // Millis is a time in milliseconds.
@@ -72,14 +68,30 @@ func (u *URL) Decode(text string) error {
 	return nil
 }
 
-// Secret is a setting that is never printed, and can be given as a file.
-type Secret struct{ auth.Secret }
+// Secret is a setting that is never printed. It is given as text, or as a file.
+type Secret struct {
+	// Path is the file that holds the secret, if it was given as one.
+	Path string
+	// text is a function so that fmt and reflection cannot print the value.
+	text func() string
+}
 
 // Decode implements envconfig.Decoder.
 func (s *Secret) Decode(text string) error {
-	s.Secret = auth.NewSecret(text)
+	*s = Secret{text: func() string { return text }}
 	return nil
 }
+
+// Text returns a secret that was given as text, and otherwise "".
+func (s Secret) Text() string {
+	if s.text == nil {
+		return ""
+	}
+	return s.text()
+}
+
+// IsSet reports whether the secret was given in either way.
+func (s Secret) IsSet() bool { return s.Path != "" || s.Text() != "" }
 
 // Form is form fields.
 type Form url.Values
@@ -100,8 +112,16 @@ func (f *Form) Decode(text string) error {
 	return nil
 }
 
+// StatusRange is the HTTP statuses from From to To, both included.
+type StatusRange struct{ From, To int }
+
 // StatusRanges is a set of HTTP statuses.
-type StatusRanges httpsink.StatusRanges
+type StatusRanges []StatusRange
+
+// Contains reports whether the status is in one of the ranges.
+func (r StatusRanges) Contains(status int) bool {
+	return slices.ContainsFunc(r, func(r StatusRange) bool { return r.From <= status && status <= r.To })
+}
 
 // Decode implements envconfig.Decoder.
 func (r *StatusRanges) Decode(text string) error {
@@ -119,15 +139,19 @@ func (r *StatusRanges) Decode(text string) error {
 		if errFrom != nil || errTo != nil || from > to || to > 999 {
 			return errors.New("must be statuses and rising ranges separated by commas, such as 429,500-599, or none")
 		}
-		*r = append(*r, httpsink.StatusRange{From: from, To: to})
+		*r = append(*r, StatusRange{From: from, To: to})
 	}
 	return nil
 }
 
 // ErrorTypes is a list of error types. Unlike other settings, it can be set to nothing.
-type ErrorTypes delivery.TypeList
+type ErrorTypes struct {
+	Set   bool
+	Types []record.ErrorType
+}
 
-var errorTypes = []record.ErrorType{
+// AllErrorTypes are the names that an ErrorTypes list may hold.
+var AllErrorTypes = []record.ErrorType{
 	record.DeserializationError, record.InvalidMessageError, record.UnknownFieldsError, record.SinkRetryableError,
 	record.SinkNonRetryableError, record.Sink4xxError, record.Sink5xxError, record.SinkUnknownError,
 }
@@ -140,16 +164,19 @@ func (e *ErrorTypes) Decode(text string) error {
 		if name == "DEFAULT_ERROR" { // Java Firehose's http sink has no other name for it
 			t = record.SinkRetryableError
 		}
-		if !slices.Contains(errorTypes, t) {
-			return fmt.Errorf("must be a list of DEFAULT_ERROR and %v", errorTypes)
+		if !slices.Contains(AllErrorTypes, t) {
+			return fmt.Errorf("must be a list of DEFAULT_ERROR and %v", AllErrorTypes)
 		}
 		e.Types = append(e.Types, t)
 	}
 	return nil
 }
 
+// Header is one HTTP header.
+type Header struct{ Name, Value string }
+
 // Headers are HTTP headers, in the order given.
-type Headers []template.Pair
+type Headers []Header
 
 // A comma starts a new header only where a name and a colon follow. A colon
 // followed by two slashes is part of a URL in a list of them.
@@ -163,7 +190,7 @@ func (h *Headers) Decode(text string) (err error) {
 		*h, err = headersFromList(text)
 	}
 	for i, header := range *h {
-		header = template.Pair{Name: strings.TrimSpace(header.Name), Value: strings.TrimSpace(header.Value)}
+		header = Header{Name: strings.TrimSpace(header.Name), Value: strings.TrimSpace(header.Value)}
 		if !httpguts.ValidHeaderFieldName(header.Name) || !httpguts.ValidHeaderFieldValue(header.Value) {
 			return fmt.Errorf("header %d has a character that HTTP does not allow", i+1)
 		}
@@ -182,7 +209,7 @@ func headersFromJSON(text string) (headers Headers, err error) {
 		if json.Unmarshal(object[name], &value) != nil {
 			value = string(object[name]) // a number or a boolean, as written
 		}
-		headers = append(headers, template.Pair{Name: name, Value: value})
+		headers = append(headers, Header{Name: name, Value: value})
 	}
 	return headers, nil
 }
@@ -194,7 +221,7 @@ func headersFromList(text string) (headers Headers, err error) {
 			case strings.TrimSpace(entry) == "":
 			case headerStart.MatchString(entry):
 				name, value, _ := strings.Cut(entry, ":")
-				headers = append(headers, template.Pair{Name: name, Value: value})
+				headers = append(headers, Header{Name: name, Value: value})
 			case len(headers) == 0:
 				return nil, errors.New("must be Name:value pairs separated by commas, or a JSON object")
 			default:
@@ -207,5 +234,5 @@ func headersFromList(text string) (headers Headers, err error) {
 
 // Has reports whether a header of that name is listed.
 func (h Headers) Has(name string) bool {
-	return slices.ContainsFunc(h, func(header template.Pair) bool { return strings.EqualFold(header.Name, name) })
+	return slices.ContainsFunc(h, func(header Header) bool { return strings.EqualFold(header.Name, name) })
 }

@@ -36,36 +36,36 @@ type Replay struct {
 	Finished bool
 }
 
-// eachShelf opens the DLQ, and visits its shelves with the position to start at.
-func (r *Replay) eachShelf(visit func(shelf dlq.Shelf, from int64) error) error {
-	shelves, closer, err := r.open()
+// eachReader opens the DLQ, and visits its readers with the position to start at.
+func (r *Replay) eachReader(visit func(reader dlq.Reader, from int64) error) error {
+	readers, closer, err := r.open()
 	if closer != nil {
 		defer closer.Close()
 	}
-	for i := 0; i < len(shelves) && err == nil; i++ {
-		from := shelves[i].Bookmark
+	for i := 0; i < len(readers) && err == nil; i++ {
+		from := readers[i].Bookmark
 		if r.FromStart {
-			from = shelves[i].First
+			from = readers[i].First
 		}
-		if r.Earlier += from - shelves[i].First; from < shelves[i].End {
-			err = visit(shelves[i], from)
+		if r.Earlier += from - readers[i].First; from < readers[i].End {
+			err = visit(readers[i], from)
 		}
 	}
 	r.Finished = err == nil
 	return kafkaclient.Explain(err)
 }
 
-func (r *Replay) open() ([]dlq.Shelf, io.Closer, error) {
+func (r *Replay) open() ([]dlq.Reader, io.Closer, error) {
 	s, id := r.Settings, r.Selection.id(r.Settings)
 	if s.DLQ.Writer == "file" {
 		file, err := os.Open(s.DLQ.FilePath)
 		if err != nil {
 			return nil, nil, err
 		}
-		shelf, err := dlq.FileShelf(file, s.DLQ.FilePath+".replay-"+id, func(line int64, err error) {
+		reader, err := dlq.FileReader(file, s.DLQ.FilePath+".replay-"+id, func(line int64, err error) {
 			r.Log.Warn("passing over a line that is no dead letter, as a crash in a write leaves; such a record was not settled", "line", line, "error", err)
 		})
-		return []dlq.Shelf{shelf}, file, err
+		return []dlq.Reader{reader}, file, err
 	}
 	settings, err := kafkaclient.Producer(config.DLQPrefix, s.DLQProperties)
 	if err != nil {
@@ -76,15 +76,15 @@ func (r *Replay) open() ([]dlq.Shelf, io.Closer, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	shelves, err := dlq.KafkaShelves(client, s.DLQ.Topic, cmp.Or(s.Kafka.Group, "firehose")+"-replay-"+id)
-	return shelves, client, err
+	readers, err := dlq.KafkaReaders(client, s.DLQ.Topic, cmp.Or(s.Kafka.Group, "firehose")+"-replay-"+id)
+	return readers, client, err
 }
 
 // List prints the letters that Feed would send. It stores no bookmark.
 func (r *Replay) List(ctx context.Context, out io.Writer) error {
 	matches := r.Selection.matcher(r.Settings, time.Now())
-	return r.eachShelf(func(shelf dlq.Shelf, from int64) error {
-		return shelf.Read(ctx, from, func(l *dlq.Stored) (err error) {
+	return r.eachReader(func(reader dlq.Reader, from int64) error {
+		return reader.Read(ctx, from, func(l *dlq.Stored) (err error) {
 			if !matches(l) {
 				r.Passed++
 				return nil
@@ -100,22 +100,22 @@ func (r *Replay) List(ctx context.Context, out io.Writer) error {
 // Feed sends the letters through the engine, until ctx is done or the engine halts.
 func (r *Replay) Feed(ctx context.Context, engine *delivery.Engine) error {
 	matches := r.Selection.matcher(r.Settings, time.Now())
-	err := r.eachShelf(func(shelf dlq.Shelf, from int64) error {
-		stream := engine.Open(delivery.StreamOptions{Topic: shelf.Name, Start: from})
+	err := r.eachReader(func(reader dlq.Reader, from int64) error {
+		stream := engine.Open(delivery.StreamOptions{Topic: reader.Name, Start: from})
 		defer context.AfterFunc(ctx, stream.Drain)()
 		reading, stopReading := context.WithCancel(ctx)
 		defer stopReading()
 		read := make(chan error, 1)
 		go func() {
 			defer stream.End()
-			err := shelf.Read(reading, from, func(l *dlq.Stored) error { return r.offer(reading, engine, stream, l, matches(l)) })
+			err := reader.Read(reading, from, func(l *dlq.Stored) error { return r.offer(reading, engine, stream, l, matches(l)) })
 			if err == nil {
-				stream.Pass(shelf.End)
+				stream.Pass(reader.End)
 			}
-			engine.Hurry()
+			engine.StopLingering()
 			read <- err
 		}()
-		markErr := r.follow(shelf, stream, engine)
+		markErr := r.follow(reader, stream, engine)
 		stopReading()
 		return cmp.Or(markErr, <-read, stream.Err(), ctx.Err())
 	})
@@ -137,14 +137,14 @@ func (r *Replay) offer(ctx context.Context, engine *delivery.Engine, stream *del
 			item.Place(l.Position)
 			return stream.Put(ctx, []*delivery.Item{item})
 		}
-		if !delivery.Patient.Sleep(ctx, tries) {
+		if !delivery.OutageBackoff.Sleep(ctx, tries) {
 			return ctx.Err()
 		}
 	}
 }
 
 // follow keeps the bookmark at what is settled, until the stream is done.
-func (r *Replay) follow(shelf dlq.Shelf, stream *delivery.Stream, engine *delivery.Engine) error {
+func (r *Replay) follow(reader dlq.Reader, stream *delivery.Stream, engine *delivery.Engine) error {
 	ticker := time.NewTicker(progressInterval)
 	defer ticker.Stop()
 	for marked, done := int64(-1), false; !done; {
@@ -157,13 +157,13 @@ func (r *Replay) follow(shelf dlq.Shelf, stream *delivery.Stream, engine *delive
 		if position == marked {
 			continue
 		}
-		if err := shelf.Mark(position); err != nil {
+		if err := reader.Mark(position); err != nil {
 			stream.Drain()
 			<-stream.Done()
-			return fmt.Errorf("could not store how far the replay of %s has come: %w", shelf.Name, err)
+			return fmt.Errorf("could not store how far the replay of %s has come: %w", reader.Name, err)
 		}
 		marked = position
-		r.Log.Info("replaying", "from", shelf.Name, "done", position-shelf.First, "of", shelf.End-shelf.First, "delivered", engine.Snapshot().Counts.Delivered)
+		r.Log.Info("replaying", "from", reader.Name, "done", position-reader.First, "of", reader.End-reader.First, "delivered", engine.Snapshot().Counts.Delivered)
 	}
 	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/dlq"
 	"github.com/firehose/firehose/record"
-	httpsink "github.com/firehose/firehose/sink/http"
 )
 
 // Selection chooses letters. Its zero value takes all of a worker's own.
@@ -18,7 +17,7 @@ type Selection struct {
 	Since, Until time.Time
 	Within       time.Duration
 	Types        []record.ErrorType
-	Statuses     httpsink.StatusRanges
+	Statuses     config.StatusRanges
 }
 
 // id names a selection's bookmarks. Each has its own, so that the letters which

@@ -20,7 +20,7 @@ const defaultConnectionAge = 5 * time.Minute
 // prefix starts the names of its TLS settings.
 func (w *Worker) newTransport(prefix string, tls config.TLS, connections int, maxAge time.Duration) (http.RoundTripper, error) {
 	transport, err := httpclient.New(httpclient.Config{
-		TLS:            auth.TLS{CA: tls.CA, Cert: tls.Cert, Key: tls.Key.Secret, SkipVerify: tls.SkipVerify},
+		TLS:            auth.TLS{CA: tls.CA, Cert: tls.Cert, Key: w.secret(tls.Key), SkipVerify: tls.SkipVerify},
 		MaxConnections: connections, MaxAge: maxAge,
 	})
 	if err != nil {
@@ -49,9 +49,9 @@ func (w *Worker) newClient(prefix string, s config.Client, connections int, maxA
 			return "granted", err
 		}}}
 	case s.AuthType == "basic":
-		c.transport = auth.Basic(c.bare, s.Username, s.Password.Secret)
+		c.transport = auth.Basic(c.bare, s.Username, w.secret(s.Password))
 	case s.AuthType == "bearer":
-		c.transport = auth.Bearer(c.bare, s.Token.Secret)
+		c.transport = auth.Bearer(c.bare, w.secret(s.Token))
 	}
 	return c, err
 }
@@ -59,7 +59,7 @@ func (w *Worker) newClient(prefix string, s config.Client, connections int, maxA
 func (w *Worker) newTokens(prefix string, s config.OAuth2) (*auth.Tokens, error) {
 	transport, err := w.newTransport(prefix+"TLS_", s.TLS, 1, defaultConnectionAge)
 	return auth.NewTokens(auth.OAuth2{
-		TokenURL: string(s.URL), ClientID: s.ID, ClientSecret: s.Secret.Secret, Scope: s.Scope, InHeader: s.Style == "header",
+		TokenURL: string(s.URL), ClientID: s.ID, ClientSecret: w.secret(s.Secret), Scope: s.Scope, InHeader: s.Style == "header",
 		Params: url.Values(s.Params), Transport: transport, OnFetch: w.telemetry.TokenFetched,
 	}), err
 }
@@ -72,13 +72,19 @@ func probe(ctx context.Context, transport http.RoundTripper, method, address str
 	if err != nil {
 		return 0, httpclient.Cause(err)
 	}
-	for _, h := range headers {
-		request.Header.Add(h.Name, h.Value)
-	}
+	request.Header = httpHeader(headers)
 	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return 0, httpclient.Cause(err)
 	}
 	return response.StatusCode, response.Body.Close()
+}
+
+func httpHeader(headers config.Headers) http.Header {
+	header := http.Header{}
+	for _, h := range headers {
+		header.Add(h.Name, h.Value)
+	}
+	return header
 }

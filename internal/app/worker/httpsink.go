@@ -30,7 +30,7 @@ func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
 	}
 	var signingErr error
 	if s.HTTP.Signing.IsSet() {
-		options.Transport, signingErr = auth.Signed(options.Transport, s.HTTP.Signing.Secret)
+		options.Transport, signingErr = auth.Signed(options.Transport, w.secret(s.HTTP.Signing))
 	}
 	options.Transport = w.telemetry.TraceTransport(options.Transport)
 	sink := httpsink.New(options)
@@ -63,7 +63,7 @@ func sinkOptions(s *config.Settings, shape requestShape) httpsink.Options {
 	h := s.HTTP
 	options := httpsink.Options{
 		Method: h.Method, Timeout: h.Timeout.Duration(),
-		Success: httpsink.StatusRanges(h.Success), Retry: httpsink.StatusRanges(h.Retry), Split: httpsink.StatusRanges(h.Split), Log: httpsink.StatusRanges(h.Log),
+		Success: statusRanges(h.Success), Retry: statusRanges(h.Retry), Split: statusRanges(h.Split), Log: statusRanges(h.Log),
 		Framing: shape.framing, CSVHeader: shape.csvHeader, Tombstones: shape.tombstones,
 		ContentType: cmp.Or(h.ContentType, shape.contentType),
 		// Only bytes that are passed on as they came are still what the record says they are.
@@ -80,6 +80,13 @@ func sinkOptions(s *config.Settings, shape requestShape) httpsink.Options {
 		options.IdentityHeaders = append(options.IdentityHeaders, "Webhook-Id")
 	}
 	return options
+}
+
+func statusRanges(ranges config.StatusRanges) (converted httpsink.StatusRanges) {
+	for _, r := range ranges {
+		converted = append(converted, httpsink.StatusRange(r))
+	}
+	return converted
 }
 
 // fixedOrigin matches the scheme and the host of a URL, if no field has a say in them.
@@ -107,7 +114,7 @@ func endpointCheck(s *config.Settings, spec template.Spec, c client) ([]Check, e
 	if asked {
 		method, transport = s.HTTP.Probe, c.transport
 		for _, h := range s.HTTP.Headers {
-			if !(template.Spec{Headers: []template.Pair{h}, Format: template.FormatNone}).Dynamic() {
+			if !(template.Spec{Headers: []template.Pair{template.Pair(h)}, Format: template.FormatNone}).Dynamic() {
 				headers = append(headers, h)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/firehose/firehose/auth"
+	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/source/file"
@@ -20,9 +21,26 @@ import (
 	"github.com/firehose/firehose/internal/source/webhook"
 )
 
+func formatOptions(in config.Inbound) format.Options {
+	return format.Options{
+		Format: in.Format, Framing: in.Framing, MaxBodyBytes: in.MaxBodyBytes, MaxRecords: in.MaxRecords,
+		Fields: in.Fields, AvroSchema: in.AvroSchema, CSVDelimiter: in.CSVDelimiter, CSVHeader: in.CSVHeader,
+	}
+}
+
+func (w *Worker) webhookSettings(in config.Inbound) webhook.Settings {
+	return webhook.Settings{
+		Paths: in.Paths, Methods: in.Methods,
+		AuthHeader: in.AuthHeader, AuthToken: w.secret(in.AuthToken), Username: in.Username, Password: w.secret(in.Password),
+		MaxBodyBytes: in.MaxBodyBytes, MaxConcurrent: in.MaxConcurrent, MaxWaiting: in.MaxWaiting,
+		Reply: in.Reply, SuccessStatus: in.SuccessStatus, AckTimeout: in.AckTimeout.Duration(), EmptyBody: in.EmptyBody,
+		Format: in.Format, Framing: in.Framing,
+	}
+}
+
 func newIntake(r *route) (*intake.Intake, error) {
 	s := r.settings
-	decoder, err := format.New(s.Inbound)
+	decoder, err := format.New(formatOptions(s.Inbound))
 	in := &intake.Intake{Engine: r.engine, Decoder: decoder, Topic: s.InboundTopic(), BadData: intake.BadData(s.Inbound.BadData)}
 	if s.DLQ.Enable {
 		in.DeadLetters = delivery.TypeList(s.Retry.ForDLQ)
@@ -33,18 +51,19 @@ func newIntake(r *route) (*intake.Intake, error) {
 func (w *Worker) newWebhookSource() (source, error) {
 	s := w.options.Settings
 	in := s.Inbound
-	problems := []error{webhook.CheckPaths(w.options.Routes)}
+	var problems []error
 	var routes []webhook.Route
 	for _, r := range w.routes {
 		feed, err := newIntake(r)
-		routes = append(routes, webhook.Route{Name: r.settings.Route, Settings: r.settings.Inbound, Intake: feed, Forwarded: r.settings.HTTP.Forward})
+		routes = append(routes, webhook.Route{Name: r.settings.Route, Settings: w.webhookSettings(r.settings.Inbound), Intake: feed, Forwarded: r.settings.HTTP.Forward})
 		problems = append(problems, err)
 	}
+	problems = append(problems, webhook.CheckPaths(routes))
 	limit := s.Application.ShutdownTimeout.Duration()
 	options := webhook.Options{ClientTimeout: in.ReadTimeout.Duration(), Grace: limit - limit/10, Log: w.options.Log, Answered: w.telemetry.Answered}
 	if in.TLSCert != "" {
 		var err error
-		options.TLS, err = auth.TLS{CA: in.TLSClientCA, Cert: in.TLSCert, Key: in.TLSKey.Secret}.Server()
+		options.TLS, err = auth.TLS{CA: in.TLSClientCA, Cert: in.TLSCert, Key: w.secret(in.TLSKey)}.Server()
 		problems = append(problems, named("SOURCE_HTTP_TLS_*", err))
 	}
 	if _, _, err := net.SplitHostPort(in.Address); err != nil {
@@ -69,9 +88,11 @@ func (w *Worker) newPollSource() (source, error) {
 	feed, feedErr := newIntake(r)
 	c, clientErr := w.newClient("SOURCE_HTTP_POLL_", s.Poll.Client, 1, defaultConnectionAge)
 	poller := poll.New(poll.Options{
-		Settings: s.Poll, Transport: c.transport, MaxBytes: s.Inbound.MaxBodyBytes,
+		URL: string(s.Poll.URL), Method: s.Poll.Method, Body: s.Poll.Body, Headers: httpHeader(s.Poll.Headers),
+		Interval: s.Poll.Interval.Duration(), Timeout: s.Poll.Timeout.Duration(), Conditional: s.Poll.Conditional, OnError: s.Poll.OnError,
+		Transport: c.transport, MaxBytes: s.Inbound.MaxBodyBytes,
 		Backoff: backoffOf(s), MaxRetries: s.Retry.MaxAttempts, FailAfterRetries: s.Retry.FailAfterMax,
-		Drain: s.Application.Drain, Log: w.options.Log, Board: w.board,
+		ExitAtEnd: s.Application.ExitAtEnd, Log: w.options.Log, Health: w.health,
 	})
 	checks := c.checks
 	if s.Poll.Probe != "none" {
@@ -87,7 +108,7 @@ func (w *Worker) newFileSource() (source, error) {
 	feed, feedErr := newIntake(w.routes[0])
 	in := s.Inbound
 	isWhole := in.Format == "parquet" || in.Format == "avro" && in.AvroSchema == "" || in.Format != "csv" && in.Framing != "newline"
-	options := file.Options{Path: cmp.Or(s.Pipeline.FilePath, "-"), Follow: !s.Application.Drain && !isWhole, Log: w.options.Log}
+	options := file.Options{Path: cmp.Or(s.Pipeline.FilePath, "-"), Follow: !s.Application.ExitAtEnd && !isWhole, Log: w.options.Log}
 	if !options.Follow && term.IsTerminal(int(os.Stderr.Fd())) {
 		options.Progress = os.Stderr
 	}

@@ -25,7 +25,7 @@ func (w *Worker) newKafkaSource() (source, error) {
 	topics, _ := s.Kafka.TopicPattern() // the settings report a bad one
 	member := kafka.New(kafka.Options{
 		Brokers: s.Kafka.Brokers, Topics: topics, Group: s.Kafka.Group, Client: client,
-		Drain: s.Application.Drain, Log: w.options.Log, Board: w.board,
+		ExitAtEnd: s.Application.ExitAtEnd, Log: w.options.Log, Health: w.health,
 	})
 	return source{
 		run: func(ctx context.Context) error { return member.Run(ctx, w.routes[0].engine) },

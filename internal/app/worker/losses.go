@@ -1,41 +1,59 @@
-package config
+package worker
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/record"
-	httpsink "github.com/firehose/firehose/sink/http"
 )
 
-// warnOfLosses says, once, under which settings records can be dropped.
-func (c *checker) warnOfLosses() {
-	if c.Pipeline.Source != "kafka" && c.Inbound.BadData == "drop" {
-		c.warn("%s=drop drops the records that cannot be read", c.Variable("SOURCE_HTTP_BAD_DATA"))
+// policyOf returns what failures lead to.
+func policyOf(s *config.Settings) delivery.Policy {
+	policy := delivery.Policy{
+		Fail: delivery.TypeList(s.Retry.ForFailing), Retry: delivery.TypeList(s.Retry.ForRetry), DeadLetter: delivery.TypeList(s.Retry.ForDLQ),
+		MaxRetries: s.Retry.MaxAttempts, FailAfterRetry: s.Retry.FailAfterMax, MaxDLQRetries: -1,
 	}
-	if c.Pipeline.Source == "http" && c.Inbound.Reply != "accept" {
-		return // the caller is told of a record that is not delivered
+	if s.DLQ.Enable {
+		if policy.DLQ = delivery.DurableDLQ; s.DLQ.Writer == "log" {
+			policy.DLQ = delivery.LogDLQ
+		}
 	}
-	policy := c.Policy()
+	if s.DLQ.FailAfterMax {
+		policy.MaxDLQRetries = s.DLQ.MaxAttempts
+	}
+	return policy
+}
+
+// lossWarnings names the settings under which records can be dropped.
+func lossWarnings(s *config.Settings) []string {
+	if s.Pipeline.Source == "http" && s.Inbound.Reply != "accept" {
+		return nil // the caller is told when a record is not delivered
+	}
+	policy := policyOf(s)
 	var lost, causes []string
-	for _, t := range errorTypes {
-		if c.canHappen(t) && policy.Loses(t) {
+	for _, t := range config.AllErrorTypes {
+		if canHappen(s, t) && policy.Loses(t) {
 			lost = append(lost, string(t))
 		}
 	}
 	if len(lost) == 0 {
-		return
+		return nil
 	}
 	for _, name := range []string{"SINK_HTTP_RETRY_STATUS_CODE_RANGES", "RETRY_MAX_ATTEMPTS", "ERROR_TYPES_FOR_FAILING", "ERROR_TYPES_FOR_RETRY", "ERROR_TYPES_FOR_DLQ"} {
-		if c.IsSet(name) {
-			causes = append(causes, c.Variable(name))
+		if s.IsSet(name) {
+			causes = append(causes, s.Variable(name))
 		}
 	}
-	c.warn("with %s as set, records that fail with %s are dropped, and only logged; a Kafka or file DLQ would keep them",
-		strings.Join(causes, " and "), strings.Join(lost, " or "))
+	return []string{fmt.Sprintf("with %s as set, records that fail with %s are dropped, and only logged; a Kafka or file DLQ would keep them",
+		strings.Join(causes, " and "), strings.Join(lost, " or "))}
 }
 
-func (c *checker) canHappen(t record.ErrorType) bool {
+// canHappen reports whether any failure has this type. No status has the type of a
+// 4xx or 5xx error if the retry and success ranges cover all of them.
+func canHappen(s *config.Settings, t record.ErrorType) bool {
 	if t != record.Sink4xxError && t != record.Sink5xxError {
 		return true
 	}
@@ -43,8 +61,8 @@ func (c *checker) canHappen(t record.ErrorType) bool {
 	if t == record.Sink5xxError {
 		first = 500
 	}
-	handled := httpsink.StatusRanges(slices.Concat(c.HTTP.Retry, c.HTTP.Success))
-	for status := first; status < first+100 && c.SinksToHTTP(); status++ {
+	handled := slices.Concat(s.HTTP.Retry, s.HTTP.Success)
+	for status := first; status < first+100 && s.SinksToHTTP(); status++ {
 		if !handled.Contains(status) {
 			return true
 		}

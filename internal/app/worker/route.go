@@ -40,6 +40,8 @@ type output struct {
 // newRoute returns a route that can be described and closed, even with an error.
 func (w *Worker) newRoute(s *config.Settings) (*route, error) {
 	w.warn(s.Warnings...)
+	w.warn(lossWarnings(s)...)
+	secretsErr := w.openSecrets(s)
 	r := &route{settings: s}
 	var outputErr error
 	r.output, outputErr = w.newOutput(s)
@@ -51,7 +53,7 @@ func (w *Worker) newRoute(s *config.Settings) (*route, error) {
 		Renderer: r.plans, Sink: w.telemetry.TraceSink(r.output.sink), DLQ: deadLetters, Observer: w.telemetry.Observer(s.Route),
 	})
 	w.onClose(r.engine.Close)
-	return r, errors.Join(outputErr, schemaErr, dlqErr)
+	return r, errors.Join(secretsErr, outputErr, schemaErr, dlqErr)
 }
 
 func (w *Worker) newOutput(s *config.Settings) (output, error) {
@@ -84,7 +86,7 @@ func (w *Worker) newLogOutput(s *config.Settings) output {
 func engineOptions(s *config.Settings, out output) delivery.Options {
 	answersCallers := s.Pipeline.Source == "http" && s.Inbound.Reply == "sink"
 	return delivery.Options{
-		Senders: out.senders, Ordering: delivery.Ordering(s.HTTP.Ordering), Batch: out.batch, Policy: s.Policy(),
+		Senders: out.senders, Ordering: delivery.Ordering(s.HTTP.Ordering), Batch: out.batch, Policy: policyOf(s),
 		Backoff: backoffOf(s), Breaker: s.HTTP.Breaker && !answersCallers, RateLimit: s.HTTP.RateLimit,
 		BufferBytes: s.Application.BufferBytes, DrainBudget: s.Application.DrainBudget(),
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 
 	"github.com/firehose/firehose/auth"
@@ -26,9 +25,9 @@ const (
 func (w *Worker) newPlanCache(r *route) error {
 	s := r.settings
 	options := classesFor(s, r.output)
-	options.Log, options.Board, options.RefuseUnknown = w.options.Log, w.board, !s.Schema.AllowUnknown
+	options.Log, options.Health, options.RefuseUnknown = w.options.Log, w.health, !s.Schema.AllowUnknown
 	options.Compile = func(classes plancache.Classes) (plancache.Stage, error) {
-		keep, filterErr := filter.Compile(s.Filter, filter.Input{Message: classes.Filter, Key: classes.Key, PerRecord: classes.PerRecord})
+		keep, filterErr := filter.Compile(filter.Options(s.Filter), filter.Input{Message: classes.Filter, Key: classes.Key, PerRecord: classes.PerRecord})
 		render, err := r.output.compile(classes)
 		if err = errors.Join(filterErr, err); err != nil || keep == nil {
 			return render, err
@@ -42,7 +41,7 @@ func (w *Worker) newPlanCache(r *route) error {
 	}
 	err := w.connectSchema(r, &options)
 	r.plans, r.compilable = plancache.New(options), err == nil && r.output.compile != nil
-	return errors.Join(err, filter.Check(s.Filter))
+	return errors.Join(err, filter.Check(filter.Options(s.Filter)))
 }
 
 // hasValueSchema reports whether the fields of a value can be read.
@@ -98,7 +97,7 @@ func classesFor(s *config.Settings, out output) (options plancache.Options) {
 		return []plancache.Class{own, value}
 	}
 	isProtobuf := s.Schema.DataType == "protobuf"
-	filtersMessage, filtersKey := filter.Needs(s.Filter)
+	filtersMessage, filtersKey := filter.Needs(filter.Options(s.Filter))
 	filterOfKey, parameterOfKey := s.Filter.Source == "key", s.HTTP.ParamSource == "key"
 
 	options.Value = class(out.encodes || isProtobuf && (out.needs.Value || !s.Schema.AllowUnknown), false, value)
@@ -140,13 +139,9 @@ func (w *Worker) connectStencil(s config.Stencil, options *plancache.Options) er
 	if err != nil || s.URL == "" {
 		return cmp.Or(err, errors.New("SCHEMA_REGISTRY_STENCIL_URLS: is required with SCHEMA_REGISTRY_STENCIL_ENABLE=true"))
 	}
-	headers := http.Header{}
-	for _, h := range s.Headers {
-		headers.Add(h.Name, h.Value)
-	}
 	stencil := parser.NewStencil(parser.StencilConfig{
-		URL: string(s.URL), LongPolling: !strings.EqualFold(s.Strategy, "VERSION_BASED_REFRESH"), Headers: headers,
-		Transport: auth.Bearer(transport, s.Token.Secret), Timeout: s.Timeout.Duration(), Retries: s.Retries, Backoff: s.Backoff.Duration(),
+		URL: string(s.URL), LongPolling: !strings.EqualFold(s.Strategy, "VERSION_BASED_REFRESH"), Headers: httpHeader(s.Headers),
+		Transport: auth.Bearer(transport, w.secret(s.Token)), Timeout: s.Timeout.Duration(), Retries: s.Retries, Backoff: s.Backoff.Duration(),
 	})
 	options.Load = func(ctx context.Context) (*parser.Schema, error) {
 		loaded, err := stencil.Fetch(ctx)
@@ -165,7 +160,7 @@ func (w *Worker) connectConfluent(r *route, options *plancache.Options) error {
 		return err
 	}
 	if s.Username != "" {
-		transport = auth.Basic(transport, s.Username, s.Password.Secret)
+		transport = auth.Basic(transport, s.Username, w.secret(s.Password))
 	}
 	registry := parser.NewConfluent(parser.ConfluentConfig{URL: string(s.URL), Transport: transport})
 	options.Confluent = registry

@@ -25,7 +25,7 @@ type requestShape struct {
 func shapeOf(s *config.Settings) (requestShape, error) {
 	h := s.HTTP
 	shape := requestShape{spec: template.Spec{
-		V2: s.Pipeline.Sink == "httpv2", URL: h.URL, RawURLFields: !h.EscapeURL, AllowedHosts: h.AllowedHosts, Headers: h.Headers,
+		V2: s.Pipeline.Sink == "httpv2", URL: h.URL, RawURLFields: !h.EscapeURL, AllowedHosts: h.AllowedHosts, Headers: pairs(h.Headers),
 		KeyMode: s.Schema.ParserMode == "key", Format: template.Format(h.Format), ParseOption: h.ParseOption, Typecast: h.Typecast,
 		SimpleDates: h.SimpleDates, RootDatesOnly: h.DateScope == "root", CSVColumns: h.CSVColumns,
 	}}
@@ -48,6 +48,13 @@ func shapeOf(s *config.Settings) (requestShape, error) {
 		shape.spec.Format, shape.spec.Body, shape.spec.Typecast = template.FormatNone, "", ""
 	}
 	return shape, err
+}
+
+func pairs(headers config.Headers) (converted []template.Pair) {
+	for _, h := range headers {
+		converted = append(converted, template.Pair(h))
+	}
+	return converted
 }
 
 func (shape *requestShape) warn(warning string) { shape.warnings = append(shape.warnings, warning) }

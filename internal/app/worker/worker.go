@@ -7,12 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/firehose/firehose/auth"
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/observe/admin"
@@ -63,11 +66,13 @@ type source struct {
 // Worker is one source and the routes that it feeds.
 type Worker struct {
 	options   Options
-	board     *health.Board
+	health    *health.Tracker
 	telemetry *telemetry.Telemetry
 	routes    []*route
 	source    source
 	closers   []func()
+	// secretFiles holds the secrets that are given as files, by path.
+	secretFiles map[string]auth.Secret
 
 	warned  sync.Map
 	phase   atomic.Pointer[telemetry.Phase]
@@ -78,11 +83,11 @@ type Worker struct {
 // New builds a worker without using the network. The error joins every problem
 // with the settings; even then LoadSchemas can look for more. Close the worker.
 func New(options Options) (*Worker, error) {
-	w := &Worker{options: options, board: health.NewBoard(options.Log)}
+	w := &Worker{options: options, health: health.NewTracker(options.Log), secretFiles: map[string]auth.Secret{}}
 	w.aborted, w.abort = context.WithCancelCause(context.Background())
 	w.enter(telemetry.Starting)
 	var err error
-	w.telemetry, err = telemetry.New(telemetry.Options{Settings: options.Settings, Version: options.Version, Log: options.Log, State: w.State})
+	w.telemetry, err = telemetry.New(telemetry.Options{StatsD: statsDOptions(options.Settings), Version: options.Version, Log: options.Log, State: w.State})
 	problems := []error{err}
 	w.warn(options.Settings.Warnings...)
 	for _, settings := range options.Routes {
@@ -131,8 +136,8 @@ func (w *Worker) Close() {
 
 // State is safe in parallel.
 func (w *Worker) State() telemetry.State {
-	state := telemetry.State{Phase: *w.phase.Load(), Troubles: w.board.Troubles()}
-	sourceIsDown := slices.ContainsFunc(state.Troubles, func(t health.Trouble) bool { return t.Party == record.Broker || t.Party == record.Source })
+	state := telemetry.State{Phase: *w.phase.Load(), Problems: w.health.Problems()}
+	sourceIsDown := slices.ContainsFunc(state.Problems, func(t health.Problem) bool { return t.Party == record.Broker || t.Party == record.Source })
 	state.Ready = state.Phase == telemetry.Running && !sourceIsDown
 	for _, r := range w.routes {
 		route := telemetry.RouteState{Name: r.settings.Route, Engine: r.engine.Snapshot()}
@@ -206,12 +211,12 @@ func (w *Worker) start(ctx context.Context) error {
 		if !errors.Is(err, record.ErrUnavailable) {
 			return err
 		}
-		w.board.Failed(record.Registry, err)
-		if !delivery.Patient.Sleep(ctx, tries) {
+		w.health.Failed(record.Registry, err)
+		if !delivery.OutageBackoff.Sleep(ctx, tries) {
 			return ctx.Err()
 		}
 	}
-	w.board.Recovered(record.Registry, 0)
+	w.health.Recovered(record.Registry, 0)
 	for _, check := range w.Checks() {
 		if check.atStart {
 			if _, err := check.Try(ctx); err != nil {
@@ -257,4 +262,16 @@ func (w *Worker) feed(ctx context.Context) error {
 	case <-time.After(lastCommitTime):
 	}
 	return context.Cause(w.aborted)
+}
+
+// statsDOptions returns nil if StatsD is off.
+func statsDOptions(s *config.Settings) *telemetry.StatsDOptions {
+	app := s.Application
+	if !app.StatsD {
+		return nil
+	}
+	return &telemetry.StatsDOptions{
+		Address: net.JoinHostPort(app.StatsDHost, strconv.Itoa(app.StatsDPort)), Tags: app.StatsDTags,
+		Group: s.Kafka.Group, DefaultError: s.Pipeline.Sink == "http",
+	}
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// Trouble is a dependency that is failing.
-type Trouble struct {
+// Problem is a dependency that is failing.
+type Problem struct {
 	Party record.Party
 	// Since and Latest are the times of the first and of the last failure.
 	Since, Latest time.Time
@@ -22,57 +22,65 @@ type Trouble struct {
 	Err           error
 }
 
-// Board logs one line when a dependency starts to fail, and one when it
+// Tracker logs one line when a dependency starts to fail, and one when it
 // recovers. It is safe in parallel.
-type Board struct {
+type Tracker struct {
 	log *slog.Logger
 	// count lets Recovered, which is on hot paths, skip the lock.
 	count    atomic.Int32
 	mu       sync.Mutex
-	troubles map[record.Party]Trouble
+	problems map[record.Party]Problem
 }
 
-// NewBoard returns a board with no trouble on it.
-func NewBoard(log *slog.Logger) *Board { return &Board{log: log, troubles: map[record.Party]Trouble{}} }
+// NewTracker returns a board with no trouble on it.
+func NewTracker(log *slog.Logger) *Tracker {
+	return &Tracker{log: log, problems: map[record.Party]Problem{}}
+}
 
-// Failed takes note of a failure.
-func (b *Board) Failed(party record.Party, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	t, known := b.troubles[party]
-	if t.Latest = time.Now(); !known {
-		t.Party, t.Since = party, t.Latest
-		b.count.Add(1)
-		b.log.Warn("waiting for the "+string(party), "error", err)
+// Failed records a failure of a dependency.
+func (t *Tracker) Failed(party record.Party, err error) {
+	t.mu.Lock()
+	p, known := t.problems[party]
+	if p.Latest = time.Now(); !known {
+		p.Party, p.Since = party, p.Latest
+		t.count.Add(1)
 	}
-	t.Failures++
-	t.Err = err
-	b.troubles[party] = t
+	p.Failures++
+	p.Err = err
+	t.problems[party] = p
+	t.mu.Unlock()
+	if !known {
+		t.log.Warn("waiting for the "+string(party), "error", err)
+	}
 }
 
-// Recovered ends a dependency's trouble, unless it has failed within the quiet
-// time. That is for a party of many parts, where one success proves little.
-func (b *Board) Recovered(party record.Party, quiet time.Duration) {
-	if b.count.Load() == 0 {
+// Recovered ends a dependency's problem, unless it has failed within the quiet time.
+// A quiet time suits a dependency such as a cluster, where one success proves little.
+func (t *Tracker) Recovered(party record.Party, quiet time.Duration) {
+	if t.count.Load() == 0 {
 		return
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if t, known := b.troubles[party]; known && time.Since(t.Latest) >= quiet {
-		delete(b.troubles, party)
-		b.count.Add(-1)
-		b.log.Info("the "+string(party)+" is back", "after", t.Latest.Sub(t.Since).Round(time.Millisecond).String(), "failures", t.Failures)
+	t.mu.Lock()
+	p, known := t.problems[party]
+	isOver := known && time.Since(p.Latest) >= quiet
+	if isOver {
+		delete(t.problems, party)
+		t.count.Add(-1)
+	}
+	t.mu.Unlock()
+	if isOver {
+		t.log.Info("the "+string(party)+" is back", "after", p.Latest.Sub(p.Since).Round(time.Millisecond).String(), "failures", p.Failures)
 	}
 }
 
-// Troubles returns what is failing now, the oldest first.
-func (b *Board) Troubles() []Trouble {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	troubles := make([]Trouble, 0, len(b.troubles))
-	for _, t := range b.troubles {
-		troubles = append(troubles, t)
+// Problems returns what is failing now, the oldest first.
+func (t *Tracker) Problems() []Problem {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	problems := make([]Problem, 0, len(t.problems))
+	for _, p := range t.problems {
+		problems = append(problems, p)
 	}
-	slices.SortFunc(troubles, func(a, b Trouble) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Party, b.Party)) })
-	return troubles
+	slices.SortFunc(problems, func(a, b Problem) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Party, b.Party)) })
+	return problems
 }

@@ -31,8 +31,8 @@ var causeNames = map[Cause]string{
 // slowAfter is how long a record may take before it counts as held up without having failed.
 const slowAfter = 2 * time.Second
 
-// Hold is something that keeps records from being settled.
-type Hold struct {
+// Blocker is something that keeps records from being settled.
+type Blocker struct {
 	Cause    Cause  `json:"cause"`
 	Sentence string `json:"sentence"`
 	// Failing is false for what is only slow.
@@ -46,13 +46,13 @@ type Hold struct {
 	NextTry    time.Time `json:"next_try,omitzero"`
 }
 
-func (h Hold) at(offset int64) *Hold {
+func (h Blocker) at(offset int64) *Blocker {
 	h.Offset = &offset
 	return &h
 }
 
-func failureHold(failure *record.Failure, since time.Time) Hold {
-	return Hold{Cause: Cause(cmp.Or(failure.Party, record.Endpoint)), Failing: true, Since: since, LastStatus: failure.Status, Error: failure.Err.Error()}
+func failureBlocker(failure *record.Failure, since time.Time) Blocker {
+	return Blocker{Cause: Cause(cmp.Or(failure.Party, record.Endpoint)), Failing: true, Since: since, LastStatus: failure.Status, Error: failure.Err.Error()}
 }
 
 func sinceText(since, now time.Time) string {
@@ -66,23 +66,23 @@ func count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-func troubleHold(t health.Trouble, now time.Time) *Hold {
-	h := &Hold{Cause: Cause(t.Party), Failing: true, Since: t.Since, Attempts: t.Failures, Error: t.Err.Error()}
+func problemBlocker(t health.Problem, now time.Time) *Blocker {
+	h := &Blocker{Cause: Cause(t.Party), Failing: true, Since: t.Since, Attempts: t.Failures, Error: t.Err.Error()}
 	h.Sentence = fmt.Sprintf("The worker has waited for %s %s, through %s. The last error: %s",
 		causeNames[h.Cause], sinceText(t.Since, now), count(t.Failures, "failure"), h.Error)
 	return h
 }
 
-// idleOutageHold is for an open breaker that has no record to probe with, as when callers have taken theirs back.
-func idleOutageHold(outage *delivery.Outage, now time.Time) *Hold {
-	h := failureHold(outage.Failure, outage.Since)
+// idleOutageBlocker is for an open breaker that has no record to probe with, as when callers have taken theirs back.
+func idleOutageBlocker(outage *delivery.Outage, now time.Time) *Blocker {
+	h := failureBlocker(outage.Failure, outage.Since)
 	h.Sentence = fmt.Sprintf("The circuit breaker has been open for %s %s; the next record will be the probe. The last error: %s",
 		causeNames[h.Cause], sinceText(h.Since, now), h.Error)
 	return &h
 }
 
-// recordHold explains the record that a stream's position waits for. It is nil if all is well.
-func recordHold(engine delivery.Snapshot, stream delivery.StreamSnapshot, isPartition bool, now time.Time) *Hold {
+// recordBlocker explains the record that a stream's position waits for. It is nil if all is well.
+func recordBlocker(engine delivery.Snapshot, stream delivery.StreamSnapshot, isPartition bool, now time.Time) *Blocker {
 	u := stream.Oldest
 	if u == nil {
 		return nil
@@ -96,9 +96,9 @@ func recordHold(engine delivery.Snapshot, stream delivery.StreamSnapshot, isPart
 		outage = nil
 	}
 	if u.Failure != nil || outage != nil {
-		return failingHold(subject, u, outage, now).at(u.Offset)
+		return failingBlocker(subject, u, outage, now).at(u.Offset)
 	}
-	h := Hold{Since: u.Received}
+	h := Blocker{Since: u.Received}
 	switch {
 	case !u.Sent.IsZero() && now.Sub(u.Sent) >= slowAfter:
 		if h.Cause, h.Since = Cause(record.Endpoint), u.Sent; u.ToDLQ {
@@ -118,18 +118,18 @@ func recordHold(engine delivery.Snapshot, stream delivery.StreamSnapshot, isPart
 	return h.at(u.Offset)
 }
 
-func failingHold(subject string, u *delivery.Unsettled, outage *delivery.Outage, now time.Time) Hold {
-	var h Hold
+func failingBlocker(subject string, u *delivery.Unsettled, outage *delivery.Outage, now time.Time) Blocker {
+	var h Blocker
 	if u.Failure != nil {
-		h = failureHold(u.Failure, u.FailingSince)
+		h = failureBlocker(u.Failure, u.FailingSince)
 	} else {
-		h = failureHold(outage.Failure, outage.Since)
+		h = failureBlocker(outage.Failure, outage.Since)
 	}
 	h.Attempts, h.NextTry = u.Attempts, u.NextTry
 	next := "The next try is"
 	if outage != nil {
 		// Probes take other records, so the breaker's failure is the latest.
-		latest := failureHold(outage.Failure, h.Since)
+		latest := failureBlocker(outage.Failure, h.Since)
 		h.Cause, h.LastStatus, h.Error = latest.Cause, latest.LastStatus, latest.Error
 		h.NextTry, next = outage.NextProbe, "The circuit breaker is open, and the next probe is"
 	}

@@ -52,8 +52,8 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	s.gauge("firehose_build_info", "The version, in a label.", 1, "version", c.options.Version)
 	s.gauge("firehose_ready", "Whether /readyz passes.", oneIf(state.Ready))
 	for _, cause := range causes {
-		holds := slices.ContainsFunc(report.Holds, func(h *Hold) bool { return h.Cause == cause })
-		s.gauge("firehose_held_up", "Whether records wait for this cause, as /status says.", oneIf(holds), "cause", string(cause))
+		blockers := slices.ContainsFunc(report.Blockers, func(h *Blocker) bool { return h.Cause == cause })
+		s.gauge("firehose_held_up", "Whether records wait for this cause, as /status says.", oneIf(blockers), "cause", string(cause))
 	}
 	for _, route := range state.Routes {
 		s.route(route, now)

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// calmAfter is how long failures must stay away to be over, so that a flaky endpoint is one spell.
+	// calmAfter is how long failures must stay away to be over, so that a flaky endpoint is one failureRun.
 	calmAfter       = 10 * time.Second
 	summaryInterval = 30 * time.Second
 )
@@ -25,19 +25,19 @@ type journal struct {
 	succeeded atomic.Bool
 
 	mu                sync.Mutex
-	requests, letters spell
+	requests, letters failureRun
 	unlogged          int
 	breakerWasLogged  bool
 }
 
-// spell is a run of failures.
-type spell struct {
+// failureRun is a run of failures.
+type failureRun struct {
 	since, latest time.Time
 	failures      int
 }
 
-// extend reports whether the failure starts the spell.
-func (s *spell) extend() bool {
+// extend reports whether the failure starts the failureRun.
+func (s *failureRun) extend() bool {
 	if s.latest = time.Now(); s.failures == 0 {
 		s.since = s.latest
 	}
@@ -45,9 +45,9 @@ func (s *spell) extend() bool {
 	return s.failures == 1
 }
 
-func (s *spell) end(log *slog.Logger, message string) {
+func (s *failureRun) end(log *slog.Logger, message string) {
 	log.Info(message, "failures", s.failures, "over", s.latest.Sub(s.since).Round(time.Millisecond).String())
-	*s = spell{}
+	*s = failureRun{}
 }
 
 func newJournal(log *slog.Logger, route string) *journal {

@@ -5,8 +5,6 @@ import (
 	"os"
 
 	"golang.org/x/term"
-
-	"github.com/firehose/firehose/internal/app/config"
 )
 
 var logLevels = map[string]slog.Level{
@@ -15,10 +13,11 @@ var logLevels = map[string]slog.Level{
 	"error": slog.LevelError,
 }
 
-// NewLogger returns a logger that writes JSON, or text to a terminal.
-func NewLogger(w *os.File, app config.Application) *slog.Logger {
-	options := &slog.HandlerOptions{Level: logLevels[app.LogLevel]}
-	if app.LogFormat == "text" || app.LogFormat == "" && term.IsTerminal(int(w.Fd())) {
+// NewLogger returns a logger that writes "json" or "text". Without a format, it
+// writes text to a terminal and JSON to anything else.
+func NewLogger(w *os.File, level, format string) *slog.Logger {
+	options := &slog.HandlerOptions{Level: logLevels[level]}
+	if format == "text" || format == "" && term.IsTerminal(int(w.Fd())) {
 		return slog.New(slog.NewTextHandler(w, options))
 	}
 	return slog.New(slog.NewJSONHandler(w, options))

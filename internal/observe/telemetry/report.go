@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/firehose/firehose/internal/delivery"
-	"github.com/firehose/firehose/internal/source/kafka"
+	"github.com/firehose/firehose/internal/observe/health"
 )
 
 // Report answers "why am I stuck?". Its JSON is what /status serves.
@@ -26,9 +26,9 @@ type Report struct {
 	BufferBytes      int         `json:"buffer_bytes"`
 	BufferLimitBytes int         `json:"buffer_limit_bytes"`
 	Partitions       []Partition `json:"partitions"`
-	// Holds has one hold-up for each cause, the worst first.
-	Holds   []*Hold  `json:"holds"`
-	History []Sample `json:"history"`
+	// Blockers has one hold-up for each cause, the worst first.
+	Blockers []*Blocker `json:"holds"`
+	History  []Sample   `json:"history"`
 }
 
 // Partition is one Kafka partition that the worker owns.
@@ -36,12 +36,12 @@ type Partition struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
 	// Position is the offset below which every record is settled.
-	Position  int64 `json:"position"`
-	Committed int64 `json:"committed"`
-	End       int64 `json:"end"`
-	Lag       int64 `json:"lag"`
-	Paused    bool  `json:"paused"`
-	Hold      *Hold `json:"hold,omitempty"`
+	Position  int64    `json:"position"`
+	Committed int64    `json:"committed"`
+	End       int64    `json:"end"`
+	Lag       int64    `json:"lag"`
+	Paused    bool     `json:"paused"`
+	Blocker   *Blocker `json:"hold,omitempty"`
 }
 
 type partitionID struct {
@@ -50,12 +50,12 @@ type partitionID struct {
 }
 
 func explain(state State, now time.Time) Report {
-	report := Report{Ready: state.Ready, Balance: state.Balance(), Partitions: []Partition{}, Holds: []*Hold{}}
-	var waits []*Hold
-	for _, trouble := range state.Troubles {
-		waits = append(waits, troubleHold(trouble, now))
+	report := Report{Ready: state.Ready, Balance: state.Balance(), Partitions: []Partition{}, Blockers: []*Blocker{}}
+	var waits []*Blocker
+	for _, trouble := range state.Problems {
+		waits = append(waits, problemBlocker(trouble, now))
 	}
-	owned := map[partitionID]kafka.Partition{}
+	owned := map[partitionID]health.Partition{}
 	if state.Kafka == nil {
 		report.Lag = report.Balance.InFlight
 	} else {
@@ -67,22 +67,22 @@ func explain(state State, now time.Time) Report {
 		report.BufferBytes += route.Engine.BufferBytes
 		report.BufferLimitBytes += route.Engine.BufferLimit
 		if route.Engine.Outage != nil && route.Engine.Counts.InFlight == 0 {
-			report.Holds = append(report.Holds, idleOutageHold(route.Engine.Outage, now))
+			report.Blockers = append(report.Blockers, idleOutageBlocker(route.Engine.Outage, now))
 		}
 		for _, stream := range route.Engine.Streams {
-			hold := recordHold(route.Engine, stream, state.Kafka != nil, now)
-			if hold != nil {
-				report.Holds = append(report.Holds, hold)
+			blocker := recordBlocker(route.Engine, stream, state.Kafka != nil, now)
+			if blocker != nil {
+				report.Blockers = append(report.Blockers, blocker)
 			}
 			if p, isOwned := owned[partitionID{stream.Topic, stream.Partition}]; isOwned {
 				lag := max(0, p.End-stream.Position)
-				if hold == nil && lag > 0 && len(waits) > 0 {
-					hold = waits[0].at(stream.Position)
+				if blocker == nil && lag > 0 && len(waits) > 0 {
+					blocker = waits[0].at(stream.Position)
 				}
 				report.Lag += lag
 				report.Partitions = append(report.Partitions, Partition{
 					Topic: p.Topic, Partition: p.Partition, Position: stream.Position, Committed: p.Committed, End: p.End,
-					Lag: lag, Paused: stream.Paused, Hold: hold,
+					Lag: lag, Paused: stream.Paused, Blocker: blocker,
 				})
 			}
 		}
@@ -90,23 +90,23 @@ func explain(state State, now time.Time) Report {
 	slices.SortFunc(report.Partitions, func(a, b Partition) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	})
-	report.Holds = worstOfEachCause(append(report.Holds, waits...))
+	report.Blockers = worstOfEachCause(append(report.Blockers, waits...))
 	report.conclude(state)
 	return report
 }
 
-func worstOfEachCause(holds []*Hold) []*Hold {
-	mildness := func(h *Hold) int {
+func worstOfEachCause(blockers []*Blocker) []*Blocker {
+	mildness := func(h *Blocker) int {
 		if h.Failing {
 			return 0
 		}
 		return 1
 	}
-	slices.SortFunc(holds, func(a, b *Hold) int {
+	slices.SortFunc(blockers, func(a, b *Blocker) int {
 		return cmp.Or(mildness(a)-mildness(b), a.Since.Compare(b.Since), cmp.Compare(a.Sentence, b.Sentence))
 	})
 	seen := map[Cause]bool{}
-	return slices.DeleteFunc(holds, func(h *Hold) (again bool) {
+	return slices.DeleteFunc(blockers, func(h *Blocker) (again bool) {
 		again, seen[h.Cause] = seen[h.Cause], true
 		return again
 	})
@@ -114,8 +114,8 @@ func worstOfEachCause(holds []*Hold) []*Hold {
 
 func (r *Report) conclude(state State) {
 	switch {
-	case len(r.Holds) > 0:
-		worst := r.Holds[0]
+	case len(r.Blockers) > 0:
+		worst := r.Blockers[0]
 		if r.State, r.Cause, r.Summary = "slow", worst.Cause, worst.Sentence; worst.Failing {
 			r.State = "stuck"
 		}

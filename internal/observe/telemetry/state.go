@@ -3,7 +3,6 @@ package telemetry
 import (
 	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/observe/health"
-	"github.com/firehose/firehose/internal/source/kafka"
 )
 
 // Phase is where a worker is in its life.
@@ -23,8 +22,8 @@ type State struct {
 	// Routes may be empty while the worker starts.
 	Routes []RouteState
 	// Kafka is nil for other sources.
-	Kafka    *kafka.Status
-	Troubles []health.Trouble
+	Kafka    *health.Consumer
+	Problems []health.Problem
 }
 
 // RouteState is one engine and its schema. Name is empty when the worker has no routes.

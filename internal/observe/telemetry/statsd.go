@@ -3,13 +3,11 @@ package telemetry
 import (
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/record"
 )
@@ -64,21 +62,31 @@ func newTally() tally {
 	return tally{attempts: map[attemptKind]attemptSums{}, counts: map[[2]string]int64{}}
 }
 
-func newStatsD(s *config.Settings) *statsD {
-	app := s.Application
-	d := &statsD{address: net.JoinHostPort(app.StatsDHost, strconv.Itoa(app.StatsDPort)), retryable: record.SinkRetryableError, pending: newTally()}
+// StatsDOptions say where StatsD metrics go, and how they are tagged.
+type StatsDOptions struct {
+	Address string
+	// Tags are added to every metric. Each is name=value or name:value.
+	Tags []string
+	// Group is the consumer group, or empty.
+	Group string
+	// DefaultError reports retryable failures as DEFAULT_ERROR, as Java Firehose's http sink does.
+	DefaultError bool
+}
+
+func newStatsD(options StatsDOptions) *statsD {
+	d := &statsD{address: options.Address, retryable: record.SinkRetryableError, pending: newTally()}
 	// These characters would end the name or the line.
 	plain := strings.NewReplacer(":", "_", "|", "_", ",", "_", "\n", "_", "\r", "_")
-	for _, tag := range app.StatsDTags {
+	for _, tag := range options.Tags {
 		if !strings.Contains(tag, "=") {
 			tag = strings.Replace(tag, ":", "=", 1)
 		}
 		d.tags += "," + plain.Replace(tag)
 	}
-	if s.Kafka.Group != "" {
-		d.tags += ",consumer_group_id=" + plain.Replace(s.Kafka.Group)
+	if options.Group != "" {
+		d.tags += ",consumer_group_id=" + plain.Replace(options.Group)
 	}
-	if s.Pipeline.Sink == "http" {
+	if options.DefaultError {
 		d.retryable = "DEFAULT_ERROR"
 	}
 	return d

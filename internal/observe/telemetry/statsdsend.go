@@ -5,7 +5,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/firehose/firehose/internal/source/kafka"
+	"github.com/firehose/firehose/internal/observe/health"
 )
 
 const (
@@ -21,7 +21,7 @@ func (d *statsD) run(ctx context.Context, state func() State) {
 	first := state()
 	before := State{Routes: make([]RouteState, len(first.Routes))}
 	if first.Kafka != nil {
-		before.Kafka = new(kafka.Status)
+		before.Kafka = new(health.Consumer)
 	}
 	out := packetWriter{address: d.address}
 	defer out.close()

@@ -8,15 +8,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/delivery"
 )
 
 // Options are what telemetry needs to know of a worker.
 type Options struct {
-	Settings *config.Settings
-	Version  string
-	Log      *slog.Logger
+	// StatsD is nil if no StatsD metrics are sent.
+	StatsD  *StatsDOptions
+	Version string
+	Log     *slog.Logger
 	// State is called in parallel, and not before New has returned.
 	State func() State
 }
@@ -35,8 +35,8 @@ type Telemetry struct {
 // New needs no network to succeed. Even with an error, the result can be used.
 func New(options Options) (*Telemetry, error) {
 	t := &Telemetry{options: options, metrics: newMetrics(options)}
-	if options.Settings.Application.StatsD {
-		t.statsD = newStatsD(options.Settings)
+	if options.StatsD != nil {
+		t.statsD = newStatsD(*options.StatsD)
 	}
 	var err error
 	t.tracing, err = newTracing(options)

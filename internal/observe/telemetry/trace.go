@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
+	"github.com/kelseyhightower/envconfig"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -31,14 +31,34 @@ const maxLinks = 128
 // tracing does nothing while its provider is nil.
 type tracing struct{ provider *sdktrace.TracerProvider }
 
-func otelSetting(name string) string { return strings.ToLower(strings.TrimSpace(os.Getenv(name))) }
+// otelWord is a value of an OTEL_* variable, in which letter case does not matter.
+type otelWord string
+
+// Decode implements envconfig.Decoder.
+func (w *otelWord) Decode(text string) error {
+	*w = otelWord(strings.ToLower(strings.TrimSpace(text)))
+	return nil
+}
+
+// otelSettings choose the exporter. They come from the process's environment,
+// where OpenTelemetry's SDK reads the rest of its variables.
+type otelSettings struct {
+	Disabled       otelWord `envconfig:"OTEL_SDK_DISABLED"`
+	Exporter       otelWord `envconfig:"OTEL_TRACES_EXPORTER"`
+	Endpoint       otelWord `envconfig:"OTEL_EXPORTER_OTLP_ENDPOINT"`
+	TracesEndpoint otelWord `envconfig:"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"`
+	Protocol       otelWord `envconfig:"OTEL_EXPORTER_OTLP_PROTOCOL"`
+	TracesProtocol otelWord `envconfig:"OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"`
+}
 
 // newExporter returns nil unless the OTEL_* variables ask for traces.
 func newExporter(ctx context.Context) (*otlptrace.Exporter, error) {
-	kind := otelSetting("OTEL_TRACES_EXPORTER")
-	hasEndpoint := otelSetting("OTEL_EXPORTER_OTLP_ENDPOINT")+otelSetting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") != ""
-	switch protocol := cmp.Or(otelSetting("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), otelSetting("OTEL_EXPORTER_OTLP_PROTOCOL"), "http/protobuf"); {
-	case otelSetting("OTEL_SDK_DISABLED") == "true" || kind == "none" || kind == "" && !hasEndpoint:
+	var s otelSettings
+	if err := envconfig.Process("", &s); err != nil {
+		return nil, err
+	}
+	switch kind, protocol := s.Exporter, cmp.Or(s.TracesProtocol, s.Protocol, "http/protobuf"); {
+	case s.Disabled == "true" || kind == "none" || kind == "" && s.Endpoint+s.TracesEndpoint == "":
 		return nil, nil
 	case kind != "" && kind != "otlp":
 		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER=%q: must be otlp or none", kind)

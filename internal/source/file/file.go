@@ -94,7 +94,7 @@ func (s *Source) Run(ctx context.Context, in *intake.Intake) (err error) {
 	case <-ctx.Done():
 	}
 	stream.End()
-	in.Engine.Hurry()
+	in.Engine.StopLingering()
 	if s.info != nil {
 		defer context.AfterFunc(ctx, stream.Drain)()
 	}

@@ -9,7 +9,6 @@ import (
 	"io"
 	"iter"
 
-	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/source/format/rowfile"
 )
 
@@ -40,8 +39,21 @@ type Decoder struct {
 	whole func(body []byte) (row Row, found bool)
 }
 
+// Options are a decoder's settings. docs/formats.md describes them, as SOURCE_HTTP_*.
+type Options struct {
+	Format, Framing string
+	// MaxBodyBytes limits a body, and a line of a stream. MaxRecords limits the records of a body.
+	MaxBodyBytes, MaxRecords int
+	// Fields is a JSON list of the fields that each record must have.
+	Fields string
+	// AvroSchema is a schema or its path, for Avro values outside a container file.
+	AvroSchema   string
+	CSVDelimiter string
+	CSVHeader    bool
+}
+
 // New returns the decoder for a source's settings.
-func New(in config.Inbound) (*Decoder, error) {
+func New(in Options) (*Decoder, error) {
 	d := &Decoder{limits: limits{maxBytes: in.MaxBodyBytes, maxRecords: in.MaxRecords}}
 	var problems []error
 	refuse := func(name string, err error) {

@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/source/format"
 	"github.com/firehose/firehose/internal/source/format/rowfile"
 )
@@ -21,7 +20,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func decoder(t *testing.T, in config.Inbound) *format.Decoder {
+func decoder(t *testing.T, in format.Options) *format.Decoder {
 	t.Helper()
 	in.MaxBodyBytes, in.MaxRecords = cmp.Or(in.MaxBodyBytes, 5<<20), 50_000
 	in.Framing, in.CSVDelimiter, in.CSVHeader = cmp.Or(in.Framing, "none"), cmp.Or(in.CSVDelimiter, ","), true
@@ -40,7 +39,7 @@ func textOf(row format.Row, err error) string {
 }
 
 // read returns the records or errors of an input, which must be the same as a body and as a slow stream.
-func read(t *testing.T, in config.Inbound, input string) (records []string) {
+func read(t *testing.T, in format.Options, input string) (records []string) {
 	t.Helper()
 	d := decoder(t, in)
 	for row, err := range d.Stream(iotest.OneByteReader(strings.NewReader(input))) {
@@ -70,17 +69,17 @@ const typed = `[{"name":"id","type":"int64"},{"name":"ok","type":"Bool"},{"name"
 
 func TestTextAsPeopleSaveItGivesTheSameRecords(t *testing.T) {
 	for name, c := range map[string]struct {
-		in    config.Inbound
+		in    format.Options
 		clean string
 		want  []string
 	}{
-		"json":       {config.Inbound{Format: "json"}, "{\"a\":\"é\"}\n", []string{`{"a":"é"}`}},
-		"json lines": {config.Inbound{Format: "json", Framing: "newline"}, "{\"a\":1}\n9007199254740993\n", []string{`{"a":1}`, "9007199254740993"}},
-		"json array": {config.Inbound{Format: "json", Framing: "array"}, "[\n{\"a\": 1},\n2\n]\n", []string{`{"a":1}`, "2"}},
-		"strings":    {config.Inbound{Format: "string", Framing: "newline"}, "a b\né\n", []string{"a b", "é"}},
-		"base64":     {config.Inbound{Format: "protobuf", Framing: "newline"}, "CgFh\nCAE=\n", []string{"\x0a\x01a", "\x08\x01"}},
-		"csv":        {config.Inbound{Format: "csv"}, "a, b,\n1,\"x,\"\"é\"\"\",\n,,\n", []string{`{"a":"1","b":"x,\"é\""}`}},
-		"typed csv": {config.Inbound{Format: "csv", CSVDelimiter: ";", Fields: typed}, "sep=;\nID;ok;At;more\n+007;TRUE;;x\n1.0;0;2026-03-05 14:07:09Z;\n",
+		"json":       {format.Options{Format: "json"}, "{\"a\":\"é\"}\n", []string{`{"a":"é"}`}},
+		"json lines": {format.Options{Format: "json", Framing: "newline"}, "{\"a\":1}\n9007199254740993\n", []string{`{"a":1}`, "9007199254740993"}},
+		"json array": {format.Options{Format: "json", Framing: "array"}, "[\n{\"a\": 1},\n2\n]\n", []string{`{"a":1}`, "2"}},
+		"strings":    {format.Options{Format: "string", Framing: "newline"}, "a b\né\n", []string{"a b", "é"}},
+		"base64":     {format.Options{Format: "protobuf", Framing: "newline"}, "CgFh\nCAE=\n", []string{"\x0a\x01a", "\x08\x01"}},
+		"csv":        {format.Options{Format: "csv"}, "a, b,\n1,\"x,\"\"é\"\"\",\n,,\n", []string{`{"a":"1","b":"x,\"é\""}`}},
+		"typed csv": {format.Options{Format: "csv", CSVDelimiter: ";", Fields: typed}, "sep=;\nID;ok;At;more\n+007;TRUE;;x\n1.0;0;2026-03-05 14:07:09Z;\n",
 			[]string{`{"id":7,"ok":true,"at":null,"more":"x"}`, `{"id":1,"ok":false,"at":"2026-03-05T14:07:09Z","more":""}`}},
 	} {
 		utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(c.clean)
@@ -98,14 +97,14 @@ func TestTextAsPeopleSaveItGivesTheSameRecords(t *testing.T) {
 func TestBinaryAndQuotedValuesKeepTheirLineBreaks(t *testing.T) {
 	const avroSchema = `{"type":"record","name":"R","fields":[{"name":"n","type":"long"},{"name":"s","type":"string"}]}`
 	for _, c := range []struct {
-		in    config.Inbound
+		in    format.Options
 		input string
 		want  []string
 	}{
-		{config.Inbound{Format: "csv"}, "a\r\n\"x\r\ny\"\r\n", []string{`{"a":"x\ny"}`}},
-		{config.Inbound{Format: "bytes"}, "\xef\xbb\xbf\xff\r\n", []string{"\xef\xbb\xbf\xff\r\n"}},
-		{config.Inbound{Format: "protobuf", Framing: "array"}, "\x03\x0a\x01\n\x00", []string{"\x0a\x01\n", ""}},
-		{config.Inbound{Format: "avro", AvroSchema: avroSchema}, "\x0a\x02\n", []string{`{"n":5,"s":"\n"}`}},
+		{format.Options{Format: "csv"}, "a\r\n\"x\r\ny\"\r\n", []string{`{"a":"x\ny"}`}},
+		{format.Options{Format: "bytes"}, "\xef\xbb\xbf\xff\r\n", []string{"\xef\xbb\xbf\xff\r\n"}},
+		{format.Options{Format: "protobuf", Framing: "array"}, "\x03\x0a\x01\n\x00", []string{"\x0a\x01\n", ""}},
+		{format.Options{Format: "avro", AvroSchema: avroSchema}, "\x0a\x02\n", []string{`{"n":5,"s":"\n"}`}},
 	} {
 		if got := read(t, c.in, c.input); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, want %q", c.in.Format, got, c.want)
@@ -115,27 +114,27 @@ func TestBinaryAndQuotedValuesKeepTheirLineBreaks(t *testing.T) {
 
 func TestBadInputNamesItsCause(t *testing.T) {
 	for _, c := range []struct {
-		in           config.Inbound
+		in           format.Options
 		input, cause string
 	}{
-		{config.Inbound{Format: "csv"}, "a;b\n1;2\n", "SOURCE_HTTP_CSV_DELIMITER"},
-		{config.Inbound{Format: "csv"}, "a,b\r1,2\r", "CR alone"},
-		{config.Inbound{Format: "csv"}, "a,a\n", `names "a" twice`},
-		{config.Inbound{Format: "csv"}, "a,b\n1,2\n1\n", "line 3: has 1 cells for 2 columns"},
-		{config.Inbound{Format: "csv"}, "a\n\xe9\n", "UTF-8"},
-		{config.Inbound{Format: "csv", Fields: typed}, "id,ok\n\"1,5\",true\n", `"id" must be a whole number`},
-		{config.Inbound{Format: "csv", Fields: typed}, "id\n1\n", `lacks "ok"`},
-		{config.Inbound{Format: "json"}, "{}\n{}\n", "SOURCE_HTTP_FRAMING=newline"},
-		{config.Inbound{Format: "json", Framing: "newline"}, "[\n{}\n]", "SOURCE_HTTP_FRAMING=array"},
-		{config.Inbound{Format: "json", Framing: "newline"}, "{}\r{}\r", "CR alone"},
-		{config.Inbound{Format: "json", Framing: "array"}, "{}", "not a JSON array"},
-		{config.Inbound{Format: "json", Framing: "array"}, "[1,2", "cut short"},
-		{config.Inbound{Format: "json", Fields: typed}, `{"id":1}`, `"ok" is missing`},
-		{config.Inbound{Format: "json", Fields: typed}, `{"id":1,"ok":true,"at":"2026-03-05T14:07:09"}`, "with its zone"},
-		{config.Inbound{Format: "protobuf", Framing: "array"}, "\x05ab", "cut short"},
-		{config.Inbound{Format: "avro", AvroSchema: `"long"`}, rowFile(t, "orders.avro"), "unset SOURCE_HTTP_AVRO_SCHEMA"},
-		{config.Inbound{Format: "avro"}, rowFile(t, "orders.avro")[:690], "not a readable Avro file"},
-		{config.Inbound{Format: "parquet"}, rowFile(t, "orders.avro"), "not a readable Parquet file"},
+		{format.Options{Format: "csv"}, "a;b\n1;2\n", "SOURCE_HTTP_CSV_DELIMITER"},
+		{format.Options{Format: "csv"}, "a,b\r1,2\r", "CR alone"},
+		{format.Options{Format: "csv"}, "a,a\n", `names "a" twice`},
+		{format.Options{Format: "csv"}, "a,b\n1,2\n1\n", "line 3: has 1 cells for 2 columns"},
+		{format.Options{Format: "csv"}, "a\n\xe9\n", "UTF-8"},
+		{format.Options{Format: "csv", Fields: typed}, "id,ok\n\"1,5\",true\n", `"id" must be a whole number`},
+		{format.Options{Format: "csv", Fields: typed}, "id\n1\n", `lacks "ok"`},
+		{format.Options{Format: "json"}, "{}\n{}\n", "SOURCE_HTTP_FRAMING=newline"},
+		{format.Options{Format: "json", Framing: "newline"}, "[\n{}\n]", "SOURCE_HTTP_FRAMING=array"},
+		{format.Options{Format: "json", Framing: "newline"}, "{}\r{}\r", "CR alone"},
+		{format.Options{Format: "json", Framing: "array"}, "{}", "not a JSON array"},
+		{format.Options{Format: "json", Framing: "array"}, "[1,2", "cut short"},
+		{format.Options{Format: "json", Fields: typed}, `{"id":1}`, `"ok" is missing`},
+		{format.Options{Format: "json", Fields: typed}, `{"id":1,"ok":true,"at":"2026-03-05T14:07:09"}`, "with its zone"},
+		{format.Options{Format: "protobuf", Framing: "array"}, "\x05ab", "cut short"},
+		{format.Options{Format: "avro", AvroSchema: `"long"`}, rowFile(t, "orders.avro"), "unset SOURCE_HTTP_AVRO_SCHEMA"},
+		{format.Options{Format: "avro"}, rowFile(t, "orders.avro")[:690], "not a readable Avro file"},
+		{format.Options{Format: "parquet"}, rowFile(t, "orders.avro"), "not a readable Parquet file"},
 	} {
 		if got := strings.Join(read(t, c.in, c.input), "\n"); !strings.Contains(got, c.cause) {
 			t.Errorf("%s %.40q gives %q, without %q", c.in.Format, c.input, got, c.cause)
@@ -149,7 +148,7 @@ func TestAvroAndParquetGiveTheSameRows(t *testing.T) {
 		`{"at":"1970-01-01T00:00:00Z","id":-1,"note":null,"place":null,"price":-0.01,"raw":"","stock":{},"tags":[]}`,
 	}
 	for _, kind := range []string{"avro", "parquet"} {
-		if got := read(t, config.Inbound{Format: kind}, rowFile(t, "orders."+kind)); !slices.Equal(got, want) {
+		if got := read(t, format.Options{Format: kind}, rowFile(t, "orders."+kind)); !slices.Equal(got, want) {
 			t.Errorf("%s:\n got %s\nwant %s", kind, got, want)
 		}
 	}
@@ -157,16 +156,16 @@ func TestAvroAndParquetGiveTheSameRows(t *testing.T) {
 
 func TestSmallInputsThatAskForMuchAreRefused(t *testing.T) {
 	for name, c := range map[string]struct {
-		in    config.Inbound
+		in    format.Options
 		input string
 	}{
-		"rows":         {config.Inbound{Format: "parquet"}, rowFile(t, "many-rows.parquet")},
-		"a page":       {config.Inbound{Format: "parquet"}, rowFile(t, "large-page.parquet")},
-		"a block":      {config.Inbound{Format: "avro"}, rowFile(t, "large-block.avro")},
-		"a length":     {config.Inbound{Format: "bytes", Framing: "array"}, "\xff\xff\xff\xff\x0f"},
-		"cells":        {config.Inbound{Format: "csv"}, "a\n" + strings.Repeat(",", 1<<20)},
-		"a long name":  {config.Inbound{Format: "csv"}, strings.Repeat("n", 1<<20) + strings.Repeat("\n1", 1000)},
-		"tiny records": {config.Inbound{Format: "json", Framing: "newline"}, strings.Repeat("1\n", 50_001)},
+		"rows":         {format.Options{Format: "parquet"}, rowFile(t, "many-rows.parquet")},
+		"a page":       {format.Options{Format: "parquet"}, rowFile(t, "large-page.parquet")},
+		"a block":      {format.Options{Format: "avro"}, rowFile(t, "large-block.avro")},
+		"a length":     {format.Options{Format: "bytes", Framing: "array"}, "\xff\xff\xff\xff\x0f"},
+		"cells":        {format.Options{Format: "csv"}, "a\n" + strings.Repeat(",", 1<<20)},
+		"a long name":  {format.Options{Format: "csv"}, strings.Repeat("n", 1<<20) + strings.Repeat("\n1", 1000)},
+		"tiny records": {format.Options{Format: "json", Framing: "newline"}, strings.Repeat("1\n", 50_001)},
 	} {
 		if _, err := decoder(t, c.in).Body([]byte(c.input)); !errors.Is(err, format.ErrTooLarge) {
 			t.Errorf("%s: %v", name, err)

@@ -85,7 +85,7 @@ func (in *Intake) Item(ctx context.Context, r *record.Record, row format.Row, nu
 			return item, nil
 		case err == nil:
 			return in.judge(item, fmt.Errorf("record %d: %w", number, item.Failure().Err))
-		case !delivery.Patient.Sleep(ctx, tries):
+		case !delivery.OutageBackoff.Sleep(ctx, tries):
 			return nil, ctx.Err()
 		}
 	}

@@ -87,7 +87,7 @@ func (s *Source) begin(ctx context.Context, session sarama.ConsumerGroupSession,
 		if errors.Is(err, errNoOffset) {
 			s.stop(err)
 		} else if !rebalancing(err) {
-			s.trouble(err)
+			s.reportError(err)
 		}
 		if !reconnect.Sleep(ctx, failures) {
 			return nil
@@ -99,7 +99,7 @@ func (s *Source) begin(ctx context.Context, session sarama.ConsumerGroupSession,
 	if s.stopping.Err() != nil || ctx.Err() != nil {
 		return nil // the stop may no longer be waiting for claims
 	}
-	if s.Drain {
+	if s.ExitAtEnd {
 		c.end = s.ends[id]
 	}
 	if s.readTurns[id] == nil {

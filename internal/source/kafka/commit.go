@@ -11,17 +11,17 @@ import (
 
 const (
 	commitInterval = 500 * time.Millisecond
-	// drainInterval is shorter, as a drain learns from a commit that it is over.
-	drainInterval = 100 * time.Millisecond
-	// lastCommitPatience is how long a partition's last commit is tried again.
-	lastCommitPatience = 8 * time.Second
+	// exitAtEndInterval is shorter, as a drain learns from a commit that it is over.
+	exitAtEndInterval = 100 * time.Millisecond
+	// lastCommitTimeout is how long a partition's last commit is tried again.
+	lastCommitTimeout = 8 * time.Second
 )
 
 func (s *Source) commitRegularly(ctx context.Context) {
 	ticker := time.NewTicker(commitInterval)
 	defer ticker.Stop()
-	if s.Drain {
-		ticker.Reset(drainInterval)
+	if s.ExitAtEnd {
+		ticker.Reset(exitAtEndInterval)
 	}
 	for {
 		select {
@@ -30,17 +30,17 @@ func (s *Source) commitRegularly(ctx context.Context) {
 		case <-ticker.C:
 		}
 		err := s.commit(s.currentClaims()...)
-		if err == nil && s.Drain {
-			err = s.stopIfDrained()
+		if err == nil && s.ExitAtEnd {
+			err = s.stopIfAtEnd()
 		}
 		if err != nil && !rebalancing(err) {
-			s.trouble(err)
+			s.reportError(err)
 		}
 	}
 }
 
 func (s *Source) commitLast(c *claim) error {
-	deadline := time.Now().Add(lastCommitPatience)
+	deadline := time.Now().Add(lastCommitTimeout)
 	for {
 		err := s.commit(c)
 		// Once the session is over, its generation will not become current again.

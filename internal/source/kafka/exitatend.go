@@ -22,16 +22,16 @@ func (s *Source) findEnds(partitions map[string]int) (map[partitionID]int64, err
 	return ends, nil
 }
 
-// stopIfDrained ends the run once the group has committed every partition up to
+// stopIfAtEnd ends the run once the group has committed every partition up to
 // its end. This member's own are not enough: two members could each leave a
 // partition to the other in a rebalance, and both exit 0.
-func (s *Source) stopIfDrained() error {
+func (s *Source) stopIfAtEnd() error {
 	claims := s.currentClaims()
 	if !s.joined.Load() || slices.ContainsFunc(claims, func(c *claim) bool { return !c.atEnd.Load() }) {
 		return nil
 	}
 	if len(claims) > 0 {
-		s.engine.Hurry()
+		s.engine.StopLingering()
 	}
 	committed, err := s.fetchCommitted(slices.Collect(maps.Keys(s.ends))...)
 	if err != nil {

@@ -61,7 +61,7 @@ func (c *claim) read(ctx context.Context) error {
 				return err
 			}
 		case !errors.Is(err, record.ErrUnavailable): // the plan cache reports its own waits
-			c.source.trouble(err)
+			c.source.reportError(err)
 		}
 		failures++
 		reconnect.Sleep(ctx, failures)
@@ -175,7 +175,7 @@ func (c *claim) fetch(ctx context.Context) error {
 			if errors.Is(failure, sarama.ErrOffsetOutOfRange) || errors.Is(failure, sarama.ErrDecompressedBatchTooLarge) {
 				return failure.Err
 			}
-			c.source.trouble(failure) // sarama tries again by itself
+			c.source.reportError(failure) // sarama tries again by itself
 		case now := <-ticker.C:
 			c.highWater.Store(max(c.highWater.Load(), consumer.HighWaterMarkOffset()))
 			if consumer.IsPaused() && now.Sub(lastLagCheck) >= lagCheck {

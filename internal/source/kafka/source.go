@@ -32,10 +32,10 @@ type Options struct {
 	Topics *regexp.Regexp
 	Group  string
 	Client *kafkaclient.Settings
-	// Drain ends the run at the end of what the topics held at start.
-	Drain bool
-	Log   *slog.Logger
-	Board *health.Board
+	// ExitAtEnd ends the run at the end of what the topics held at start.
+	ExitAtEnd bool
+	Log       *slog.Logger
+	Health    *health.Tracker
 }
 
 // Source is one member of a group.
@@ -128,7 +128,7 @@ func (s *Source) participate(ctx context.Context) {
 	helpers.Go(func() { s.commitRegularly(ctx) })
 	helpers.Go(func() {
 		for err := range s.group.Errors() {
-			s.trouble(err)
+			s.reportError(err)
 		}
 	})
 	defer func() { _ = s.group.Close() }() // if the broker is not told, the session times out
@@ -138,7 +138,7 @@ func (s *Source) participate(ctx context.Context) {
 		if err == nil {
 			failures = 0
 		} else if s.stopping.Err() == nil {
-			s.trouble(err)
+			s.reportError(err)
 			failures++
 		}
 		// Never at once: a claim that cannot start ends its session without an error.
@@ -165,22 +165,22 @@ func (s *Source) consume(ctx context.Context) error {
 	return nil
 }
 
-// hopeless are the errors that only a change of settings mends.
-var hopeless = []error{
+// fatalErrors are the errors that only a change of settings mends.
+var fatalErrors = []error{
 	sarama.ErrGroupAuthorizationFailed, sarama.ErrInvalidGroupId, sarama.ErrInvalidSessionTimeout,
 	sarama.ErrInconsistentGroupProtocol, sarama.ErrFencedInstancedId,
 }
 
-// trouble reports an error of the cluster's, and stops the source if waiting is of no use.
-func (s *Source) trouble(err error) {
+// reportError reports an error of the cluster's, and stops the source if waiting is of no use.
+func (s *Source) reportError(err error) {
 	err = kafkaclient.Explain(err)
 	// Credentials that have worked may be in the middle of a rotation.
 	refused := !s.joined.Load() && (errors.Is(err, sarama.ErrSASLAuthenticationFailed) || errors.Is(err, sarama.ErrUnsupportedSASLMechanism))
-	if refused || slices.ContainsFunc(hopeless, func(target error) bool { return errors.Is(err, target) }) {
+	if refused || slices.ContainsFunc(fatalErrors, func(target error) bool { return errors.Is(err, target) }) {
 		s.stop(err)
 		return
 	}
-	s.Board.Failed(record.Broker, err)
+	s.Health.Failed(record.Broker, err)
 }
 
 // awaitClaims waits until every claim has made its last commit.
@@ -200,28 +200,11 @@ func (s *Source) currentClaims() []*claim {
 	return claims
 }
 
-// Status is what a source knows beyond the engine.
-type Status struct {
-	// Joined says that the source has been a member of its group.
-	Joined                  bool
-	Commits, CommitFailures int64
-	// Gaps counts the offsets that were deleted before they were read.
-	Gaps       int64
-	Partitions []Partition
-}
-
-// Partition is one partition that the source owns.
-type Partition struct {
-	Topic          string
-	Partition      int32
-	End, Committed int64
-}
-
 // Status is safe in parallel.
-func (s *Source) Status() Status {
-	status := Status{Joined: s.joined.Load(), Commits: s.commits.Load(), CommitFailures: s.commitFailures.Load(), Gaps: s.gaps.Load()}
+func (s *Source) Status() health.Consumer {
+	status := health.Consumer{Joined: s.joined.Load(), Commits: s.commits.Load(), CommitFailures: s.commitFailures.Load(), Gaps: s.gaps.Load()}
 	for _, c := range s.currentClaims() {
-		status.Partitions = append(status.Partitions, Partition{Topic: c.topic, Partition: c.partition, End: c.highWater.Load(), Committed: c.committed.Load()})
+		status.Partitions = append(status.Partitions, health.Partition{Topic: c.topic, Partition: c.partition, End: c.highWater.Load(), Committed: c.committed.Load()})
 	}
 	return status
 }

@@ -12,7 +12,7 @@ import (
 
 func (s *Source) matchingTopics() ([]string, error) {
 	topics, err := kafkaclient.MatchingTopics(s.control, s.Topics)
-	if s.Drain && errors.Is(err, kafkaclient.ErrNoTopic) {
+	if s.ExitAtEnd && errors.Is(err, kafkaclient.ErrNoTopic) {
 		s.stop(err)
 	}
 	if s.atStart == nil && (err == nil || errors.Is(err, kafkaclient.ErrNoTopic)) {
@@ -32,7 +32,7 @@ func (s *Source) noteStart(topics []string) (err error) {
 		}
 		counts[topic] = len(partitions)
 	}
-	if s.Drain {
+	if s.ExitAtEnd {
 		if s.ends, err = s.findEnds(counts); err != nil {
 			return err
 		}
@@ -60,12 +60,12 @@ func (s *Source) watchTopics(ctx context.Context, subscribed []string, end conte
 		switch {
 		case ctx.Err() != nil:
 		case err != nil:
-			s.trouble(err)
-		case !slices.Equal(topics, subscribed) && !s.Drain:
+			s.reportError(err)
+		case !slices.Equal(topics, subscribed) && !s.ExitAtEnd:
 			s.Log.Info("the matching topics changed", "topics", topics)
 			end(errTopicsChanged)
 		default:
-			s.Board.Recovered(record.Broker, 3*time.Second)
+			s.Health.Recovered(record.Broker, 3*time.Second)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strings"
 	"time"
@@ -21,9 +22,6 @@ type response struct {
 
 // Probe checks that the server answers, with whatever status.
 func (s *Source) Probe(ctx context.Context) error {
-	if s.Settings.Probe == "none" {
-		return nil
-	}
 	if r, failure := s.send(ctx, http.MethodHead, ""); r.status == 0 {
 		return fmt.Errorf("SOURCE_HTTP_POLL_URL: %s does not answer: %w; to start regardless, set SOURCE_HTTP_POLL_VALIDATION_METHOD=none", s.address(), failure.Err)
 	}
@@ -32,11 +30,11 @@ func (s *Source) Probe(ctx context.Context) error {
 
 // fetch polls once. After a failure the response holds what did arrive.
 func (s *Source) fetch(ctx context.Context) (response, *record.Failure) {
-	return s.send(ctx, s.Settings.Method, s.Settings.Body)
+	return s.send(ctx, s.Method, s.Body)
 }
 
 func (s *Source) send(ctx context.Context, method, body string) (r response, _ *record.Failure) {
-	ctx, cancel := context.WithTimeout(ctx, s.Settings.Timeout.Duration())
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
 	request, err := s.request(ctx, method, body)
 	if err != nil {
@@ -67,13 +65,11 @@ func (s *Source) send(ctx context.Context, method, body string) (r response, _ *
 }
 
 func (s *Source) request(ctx context.Context, method, body string) (*http.Request, error) {
-	request, err := http.NewRequestWithContext(ctx, method, string(s.Settings.URL), strings.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, s.URL, strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	for _, h := range s.Settings.Headers {
-		request.Header.Add(h.Name, h.Value)
-	}
+	maps.Copy(request.Header, s.Headers)
 	suggest := func(name, value string) {
 		if value != "" && request.Header[name] == nil {
 			request.Header.Set(name, value)
@@ -84,7 +80,7 @@ func (s *Source) request(ctx context.Context, method, body string) (*http.Reques
 	if json.Valid([]byte(body)) {
 		suggest("Content-Type", "application/json")
 	}
-	if s.Settings.Conditional {
+	if s.Conditional {
 		suggest("If-None-Match", s.settled.Get("ETag"))
 		suggest("If-Modified-Since", s.settled.Get("Last-Modified"))
 	}
@@ -98,7 +94,7 @@ func (s *Source) request(ctx context.Context, method, body string) (*http.Reques
 
 func (s *Source) unanswered(ctx context.Context, err error) *record.Failure {
 	if err = httpclient.Cause(err); errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = fmt.Errorf("no answer within %v (SOURCE_HTTP_POLL_TIMEOUT_MS)", s.Settings.Timeout.Duration())
+		err = fmt.Errorf("no answer within %v (SOURCE_HTTP_POLL_TIMEOUT_MS)", s.Timeout)
 	}
 	return &record.Failure{Type: record.SinkRetryableError, Party: record.Source, Err: err}
 }

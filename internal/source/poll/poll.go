@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/observe/health"
@@ -20,7 +19,14 @@ import (
 
 // Options are a source's settings.
 type Options struct {
-	Settings config.Poll
+	URL, Method, Body string
+	Headers           http.Header
+	// Interval is the wait between polls, and Timeout limits one poll.
+	Interval, Timeout time.Duration
+	// Conditional sends the ETag and Last-Modified of the last settled response.
+	Conditional bool
+	// OnError is retry, drop, dlq or fail.
+	OnError string
 	// Transport carries the credentials. Redirects are never followed.
 	Transport http.RoundTripper
 	MaxBytes  int
@@ -28,10 +34,10 @@ type Options struct {
 	Backoff          delivery.Backoff
 	MaxRetries       int
 	FailAfterRetries bool
-	// Drain ends the run after one poll.
-	Drain bool
-	Log   *slog.Logger
-	Board *health.Board
+	// ExitAtEnd ends the run after one poll.
+	ExitAtEnd bool
+	Log       *slog.Logger
+	Health    *health.Tracker
 }
 
 // Source polls one URL.
@@ -45,21 +51,21 @@ type Source struct {
 // New returns a source.
 func New(options Options) *Source { return &Source{Options: options} }
 
-func (s *Source) address() string { return httpclient.Redact(string(s.Settings.URL)) }
+func (s *Source) address() string { return httpclient.Redact(s.URL) }
 
 // Run polls until ctx is done, and then sees through the response in hand.
 func (s *Source) Run(ctx context.Context, in *intake.Intake) error {
 	s.intake = in
-	s.Log.Info("polling", "url", s.address(), "interval", s.Settings.Interval.Duration().String())
+	s.Log.Info("polling", "url", s.address(), "interval", s.Interval.String())
 	for ctx.Err() == nil {
 		err := s.round(ctx)
 		if errors.Is(err, delivery.ErrAbandoned) {
 			return nil // whoever stopped the engine says why
 		}
-		if err != nil || s.Drain {
+		if err != nil || s.ExitAtEnd {
 			return err
 		}
-		sleep(ctx, s.Settings.Interval.Duration())
+		sleep(ctx, s.Interval)
 	}
 	return nil
 }
@@ -77,18 +83,18 @@ func (s *Source) round(ctx context.Context) error {
 				return err
 			}
 		}
-		s.Board.Failed(record.Source, fmt.Errorf("%s: %w", s.address(), failure.Err))
+		s.Health.Failed(record.Source, fmt.Errorf("%s: %w", s.address(), failure.Err))
 		stopped := func(remedy string) error {
 			return fmt.Errorf("stopped polling %s: %w; to get past it, %s", s.address(), failure.Err, remedy)
 		}
-		switch policy, usedUp := s.Settings.OnError, tries > s.MaxRetries; {
+		switch policy, usedUp := s.OnError, tries > s.MaxRetries; {
 		case policy == "fail":
 			return stopped("set SOURCE_HTTP_POLL_ON_ERROR to retry, drop or dlq")
 		case policy == "dlq":
 			return s.deadLetter(response.body, failure)
 		case policy == "drop":
 			return nil
-		case usedUp && (s.FailAfterRetries || s.Drain):
+		case usedUp && (s.FailAfterRetries || s.ExitAtEnd):
 			return stopped("raise RETRY_MAX_ATTEMPTS")
 		case usedUp:
 			return nil
@@ -117,7 +123,7 @@ func (s *Source) take(ctx context.Context, r response) (*record.Failure, error) 
 	case err != nil:
 		return &record.Failure{Type: record.DeserializationError, Err: err}, nil
 	}
-	s.Board.Recovered(record.Source, 0)
+	s.Health.Recovered(record.Source, 0)
 	stream := batch.Open(delivery.StreamOptions{})
 	// The server may not give this response again, so a stop does not interrupt it.
 	if err := batch.Put(context.WithoutCancel(ctx), stream); err != nil {
@@ -145,9 +151,9 @@ func (s *Source) deadLetter(body []byte, failure *record.Failure) error {
 }
 
 func (s *Source) await(ctx context.Context, stream *delivery.Stream) error {
-	defer context.AfterFunc(ctx, s.intake.Engine.Hurry)()
-	if s.Drain {
-		s.intake.Engine.Hurry()
+	defer context.AfterFunc(ctx, s.intake.Engine.StopLingering)()
+	if s.ExitAtEnd {
+		s.intake.Engine.StopLingering()
 	}
 	if <-stream.Done(); stream.Err() != nil {
 		return delivery.ErrAbandoned

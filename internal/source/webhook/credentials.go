@@ -5,12 +5,10 @@ import (
 	"crypto/subtle"
 	"net/http"
 	"strings"
-
-	"github.com/firehose/firehose/internal/app/config"
 )
 
 // admits reports whether a request has the token or the password. If both are set, either will do.
-func admits(in *config.Inbound, r *http.Request) bool {
+func admits(in *Settings, r *http.Request) bool {
 	hasToken, hasPassword := in.AuthToken.IsSet(), in.Password.IsSet()
 	if hasToken && equal(tokenOf(r, in.AuthHeader), in.AuthToken.Reveal()) == 1 {
 		return true
@@ -38,7 +36,7 @@ func equal(given, secret string) int {
 	return subtle.ConstantTimeCompare(a[:], b[:])
 }
 
-func challenge(in *config.Inbound, header http.Header) {
+func challenge(in *Settings, header http.Header) {
 	if in.Password.IsSet() {
 		header.Add("WWW-Authenticate", `Basic realm="firehose", charset="UTF-8"`)
 	}

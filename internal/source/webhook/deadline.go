@@ -2,30 +2,35 @@ package webhook
 
 import (
 	"context"
+	"sync"
 	"time"
 )
 
-// lazyDeadline is context.WithDeadline, put off until someone asks. Most
-// requests are answered before anyone does, and it would be a tenth of their cost.
-// Its first use must come from the request's own goroutine.
+// lazyDeadline is context.WithDeadline, except that it starts its timer only when
+// the context is first used. Most requests are answered before that, and the timer
+// would be a tenth of their cost. It is safe in parallel, as every context must be.
 type lazyDeadline struct {
-	context.Context
+	parent   context.Context
 	deadline time.Time
-	cancel   context.CancelFunc
+
+	once    sync.Once
+	started context.Context
+	cancel  context.CancelFunc
 }
 
-func (c *lazyDeadline) armed() context.Context {
-	if c.cancel == nil {
-		c.Context, c.cancel = context.WithDeadline(c.Context, c.deadline)
-	}
-	return c.Context
+func (c *lazyDeadline) start() context.Context {
+	c.once.Do(func() { c.started, c.cancel = context.WithDeadline(c.parent, c.deadline) })
+	return c.started
 }
 
 func (c *lazyDeadline) Deadline() (time.Time, bool) { return c.deadline, true }
-func (c *lazyDeadline) Done() <-chan struct{}       { return c.armed().Done() }
-func (c *lazyDeadline) Err() error                  { return c.armed().Err() }
+func (c *lazyDeadline) Done() <-chan struct{}       { return c.start().Done() }
+func (c *lazyDeadline) Err() error                  { return c.start().Err() }
+func (c *lazyDeadline) Value(key any) any           { return c.start().Value(key) }
 
+// release stops the timer. A context that is first used afterwards has none, and ends with its parent.
 func (c *lazyDeadline) release() {
+	c.once.Do(func() { c.started = c.parent })
 	if c.cancel != nil {
 		c.cancel()
 	}

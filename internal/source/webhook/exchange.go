@@ -107,7 +107,7 @@ func (x *exchange) readRows(ctx context.Context, w http.ResponseWriter, r *http.
 // await returns nil once every record of the stream is settled.
 func (x *exchange) await(ctx context.Context, stream *delivery.Stream) error {
 	// A short wait for the stream alone spares most requests the cost of watching all else.
-	x.scratch.timer.Reset(min(briefWait, x.Settings.AckTimeout.Duration()))
+	x.scratch.timer.Reset(min(briefWait, x.Settings.AckTimeout))
 	select {
 	case <-stream.Done():
 		x.scratch.timer.Stop()

@@ -11,15 +11,39 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/auth"
 	"github.com/firehose/firehose/internal/source/intake"
 )
+
+// Settings are one route's settings. docs/http-in.md describes them, as SOURCE_HTTP_*.
+type Settings struct {
+	// Paths is empty for any path, and Methods holds "*" for any method.
+	Paths, Methods []string
+
+	// AuthHeader must hold AuthToken. If it is empty, the token is a bearer token.
+	AuthHeader string
+	AuthToken  auth.Secret
+	Username   string
+	Password   auth.Secret
+
+	MaxBodyBytes int
+	// MaxConcurrent requests are handled at once, and MaxWaiting more may wait.
+	MaxConcurrent, MaxWaiting int
+
+	// Reply is ack, accept, echo or sink.
+	Reply         string
+	SuccessStatus int
+	AckTimeout    time.Duration
+	// EmptyBody is skip or reject.
+	EmptyBody       string
+	Format, Framing string
+}
 
 // Route is one set of paths, with its own engine.
 type Route struct {
 	// Name is empty for a worker without routes.
 	Name     string
-	Settings config.Inbound
+	Settings Settings
 	Intake   *intake.Intake
 	// Forwarded names the headers that the sink sends on.
 	Forwarded []string
@@ -64,7 +88,7 @@ func (rt *route) serve(w http.ResponseWriter, r *http.Request) answer {
 	if r.ContentLength > int64(rt.Settings.MaxBodyBytes) {
 		return rt.tooLarge("the body")
 	}
-	ctx := &lazyDeadline{Context: r.Context(), deadline: time.Now().Add(rt.Settings.AckTimeout.Duration())}
+	ctx := &lazyDeadline{parent: r.Context(), deadline: time.Now().Add(rt.Settings.AckTimeout)}
 	defer ctx.release()
 	if outcome := rt.awaitTurn(ctx, w, r); outcome.refused() {
 		return outcome
@@ -124,7 +148,7 @@ func (rt *route) interrupted(ctx context.Context) answer {
 		return answerStopping
 	case errors.Is(cause, context.DeadlineExceeded):
 		return refusal(http.StatusServiceUnavailable,
-			fmt.Sprintf("not delivered within %v (SOURCE_HTTP_ACK_TIMEOUT_MS); send the request again", rt.Settings.AckTimeout.Duration()))
+			fmt.Sprintf("not delivered within %v (SOURCE_HTTP_ACK_TIMEOUT_MS); send the request again", rt.Settings.AckTimeout))
 	}
 	return refusal(http.StatusServiceUnavailable, "the caller hung up, so its records were withdrawn")
 }

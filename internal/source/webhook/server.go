@@ -94,7 +94,7 @@ func (s *Server) Run(ctx context.Context, listener net.Listener) error {
 
 	<-s.stopping.Done()
 	for _, r := range s.routes {
-		r.Intake.Engine.Hurry()
+		r.Intake.Engine.StopLingering()
 	}
 	// The last part of the grace is for telling callers that their time is up.
 	defer time.AfterFunc(s.options.Grace-s.options.Grace/10, func() { giveUp(errStopping) }).Stop()

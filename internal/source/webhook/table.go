@@ -8,8 +8,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/firehose/firehose/internal/app/config"
 )
 
 // pattern is one path of a route.
@@ -21,7 +19,7 @@ type pattern struct {
 	route   *route
 }
 
-func patternsOf(in config.Inbound) (patterns []pattern) {
+func patternsOf(in Settings) (patterns []pattern) {
 	var methods []string
 	if !slices.Contains(in.Methods, "*") {
 		for _, method := range in.Methods {
@@ -50,14 +48,14 @@ func (p pattern) overlaps(other pattern) bool {
 }
 
 // CheckPaths refuses routes of which one would hide another.
-func CheckPaths(routes []*config.Settings) error {
+func CheckPaths(routes []Route) error {
 	var problems []error
 	for i, route := range routes {
 		for _, earlier := range routes[:i] {
-			for _, p := range patternsOf(route.Inbound) {
-				if slices.ContainsFunc(patternsOf(earlier.Inbound), p.overlaps) {
+			for _, p := range patternsOf(route.Settings) {
+				if slices.ContainsFunc(patternsOf(earlier.Settings), p.overlaps) {
 					problems = append(problems, fmt.Errorf("SOURCE_HTTP_ROUTES: %s and %s both take %q; give each its own SOURCE_HTTP_PATH or SOURCE_HTTP_METHODS, after its name",
-						earlier.Route, route.Route, p.path))
+						earlier.Name, route.Name, p.path))
 				}
 			}
 		}

@@ -14,7 +14,6 @@ import (
 	"cel.dev/cel-go/ext"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/codec/jsontext"
 	"github.com/firehose/firehose/parser"
 	"github.com/firehose/firehose/record"
@@ -28,7 +27,7 @@ type celVariable struct {
 	read func(*record.Record) (any, error)
 }
 
-func compileCEL(f config.Filter, from source) (test, error) {
+func compileCEL(f Options, from source) (test, error) {
 	variables := []celVariable{{"headers", cel.MapType(cel.StringType, cel.StringType), readHeaders}, from.variable(f.Source)}
 	switch {
 	case from.key && celVariables(f.CEL)["message"]:

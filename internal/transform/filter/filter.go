@@ -9,10 +9,30 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/parser"
 	"github.com/firehose/firehose/record"
 )
+
+// Options are a filter's settings. docs/filters.md describes them, as FILTER_*.
+type Options struct {
+	// Engine is no_op, json, timestamp, jexl or cel.
+	Engine string
+	// Source is message or key, and Class is the protobuf message that it holds.
+	Source string
+	Class  string
+	// DropUndecodable filters out the records that cannot be decoded.
+	DropUndecodable bool
+	// JEXL, CEL and JSONSchema are the conditions of those three engines.
+	JEXL       string
+	CEL        string
+	JSONSchema string
+	// Format is json or protobuf.
+	Format string
+	// The timestamp engine keeps a record if this field lies within these windows around now.
+	TimestampField string
+	PastSeconds    int
+	FutureSeconds  int
+}
 
 // Input holds the classes that a filter reads with.
 type Input struct {
@@ -30,10 +50,10 @@ type test func(*record.Record) (bool, error)
 
 type engine struct {
 	setting string
-	compile func(config.Filter, source) (test, error)
+	compile func(Options, source) (test, error)
 }
 
-func engineOf(f config.Filter) (engine, bool) {
+func engineOf(f Options) (engine, bool) {
 	switch f.Engine {
 	case "json":
 		return engine{"FILTER_JSON_SCHEMA", compileSchema}, f.JSONSchema != ""
@@ -49,7 +69,7 @@ func engineOf(f config.Filter) (engine, bool) {
 
 // Check returns the problems that can be seen without a schema. A missing
 // expression is left for the settings to report.
-func Check(f config.Filter) error {
+func Check(f Options) error {
 	if _, complete := engineOf(f); !complete {
 		return nil
 	}
@@ -59,7 +79,7 @@ func Check(f config.Filter) error {
 
 // Needs reports whether the filter reads its data source with a protobuf class,
 // and whether it would read the key with the key's class.
-func Needs(f config.Filter) (message, key bool) {
+func Needs(f Options) (message, key bool) {
 	_, message = engineOf(f)
 	if message && f.Engine == "cel" {
 		reads := celVariables(f.CEL)
@@ -71,7 +91,7 @@ func Needs(f config.Filter) (message, key bool) {
 // Compile returns a function that gives nil for a record to keep,
 // record.ErrFiltered for one to leave out, or a failure. It is safe for
 // concurrent use, and nil if there is no filter.
-func Compile(f config.Filter, in Input) (func(*record.Record) error, error) {
+func Compile(f Options, in Input) (func(*record.Record) error, error) {
 	engine, complete := engineOf(f)
 	switch {
 	case engine.compile == nil:

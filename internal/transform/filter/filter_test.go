@@ -8,7 +8,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/parser"
 	"github.com/firehose/firehose/record"
 )
@@ -41,7 +40,7 @@ func encode(class *parser.Message, json string) []byte {
 }
 
 // outcome compiles f, with the defaults that the settings would give it, and applies it to r.
-func outcome(f config.Filter, in Input, r record.Record) (string, error) {
+func outcome(f Options, in Input, r record.Record) (string, error) {
 	f.Source, f.Format = cmp.Or(f.Source, "message"), cmp.Or(f.Format, "protobuf")
 	if err := Check(f); err != nil {
 		return refused, err
@@ -59,40 +58,40 @@ func outcome(f config.Filter, in Input, r record.Record) (string, error) {
 	return map[record.ErrorType]string{record.InvalidMessageError: invalid, record.DeserializationError: undecodable}[record.Classified(err, "").Type], err
 }
 
-func expect(t *testing.T, want string, f config.Filter, in Input, r record.Record) {
+func expect(t *testing.T, want string, f Options, in Input, r record.Record) {
 	t.Helper()
 	if got, err := outcome(f, in, r); got != want {
 		t.Errorf("%s%s%s on %.60q: got %s (%v), want %s", f.JEXL, f.CEL, f.JSONSchema, r.Value, got, err, want)
 	}
 }
 
-func expectOnProto(t *testing.T, want string, f config.Filter, json string) {
+func expectOnProto(t *testing.T, want string, f Options, json string) {
 	t.Helper()
 	expect(t, want, f, Input{Message: order}, record.Record{Value: encode(order, json)})
 }
 
-func expectOnJSON(t *testing.T, want string, f config.Filter, json string) {
+func expectOnJSON(t *testing.T, want string, f Options, json string) {
 	t.Helper()
 	f.Format = "json"
 	expect(t, want, f, Input{}, record.Record{Value: []byte(json)})
 }
 
-func expectRefusal(t *testing.T, want string, f config.Filter, in Input) {
+func expectRefusal(t *testing.T, want string, f Options, in Input) {
 	t.Helper()
 	if got, err := outcome(f, in, record.Record{Value: []byte{}}); got != refused || !strings.Contains(err.Error(), want) {
 		t.Errorf("%.60s%s%s: got %s (%v), want a refusal with %q", f.JEXL, f.CEL, f.JSONSchema, got, err, want)
 	}
 }
 
-func jexl(expression string) config.Filter { return config.Filter{Engine: "jexl", JEXL: expression} }
+func jexl(expression string) Options { return Options{Engine: "jexl", JEXL: expression} }
 
-func celFilter(expression string) config.Filter { return config.Filter{Engine: "cel", CEL: expression} }
+func celFilter(expression string) Options { return Options{Engine: "cel", CEL: expression} }
 
-func schema(text string) config.Filter { return config.Filter{Engine: "json", JSONSchema: text} }
+func schema(text string) Options { return Options{Engine: "json", JSONSchema: text} }
 
 // recentFilters keep what was created since 2001, by each engine.
-func recentFilters(source string) []config.Filter {
-	filters := []config.Filter{
+func recentFilters(source string) []Options {
+	filters := []Options{
 		jexl(source + `.getCreatedAt().getSeconds() > 1000000000`),
 		celFilter(`timestamp(` + source + `.created_at) > timestamp("2001-01-01T00:00:00Z")`),
 		schema(`{"required":["created_at"],"properties":{"created_at":{"pattern":"^2"}}}`),
@@ -152,12 +151,12 @@ func TestProtobufNeedsAClass(t *testing.T) {
 
 func TestOnlyAClassThatIsReadIsNeeded(t *testing.T) {
 	for _, c := range []struct {
-		filter       config.Filter
+		filter       Options
 		message, key bool
 	}{
-		{config.Filter{Engine: "no_op"}, false, false},
-		{config.Filter{Engine: "timestamp"}, true, false},
-		{config.Filter{Engine: "timestamp", Format: "json"}, false, false},
+		{Options{Engine: "no_op"}, false, false},
+		{Options{Engine: "timestamp"}, true, false},
+		{Options{Engine: "timestamp", Format: "json"}, false, false},
 		{celFilter(`headers.a == "b"`), false, false},
 		{celFilter(`key == "b"`), false, true},
 		{celFilter(`message.gift`), true, false},

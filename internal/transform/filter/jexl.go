@@ -11,8 +11,6 @@ import (
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/ext"
-
-	"github.com/firehose/firehose/internal/app/config"
 )
 
 // maxJEXLDepth is how deeply an expression may nest.
@@ -21,7 +19,7 @@ const maxJEXLDepth = 32
 // compileJEXL translates JEXL to CEL. Each chain of getters becomes a variable
 // that is read straight from the record, and each operator that converts its
 // operands becomes a function of jexlvalue.go.
-func compileJEXL(f config.Filter, from source) (test, error) {
+func compileJEXL(f Options, from source) (test, error) {
 	t := &translator{expression: f.JEXL, tokens: scanJEXL(f.JEXL), from: from, variables: jexlVariables(f, from), readers: map[string]reader{}}
 	translated := t.whole()
 	if t.err != nil {

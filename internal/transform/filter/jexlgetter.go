@@ -10,7 +10,6 @@ import (
 	"cel.dev/cel-go/common/types/ref"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/codec/wire"
 )
 
@@ -55,7 +54,7 @@ func kindOf(shape wire.Shape) kind {
 }
 
 // jexlVariables returns the names of the record, or none while its class is not known.
-func jexlVariables(f config.Filter, from source) []string {
+func jexlVariables(f Options, from source) []string {
 	class := f.Class[strings.LastIndexAny(f.Class, ".$")+1:]
 	switch {
 	case from.Message != nil && (class == "" || !from.PerRecord):

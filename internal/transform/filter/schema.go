@@ -7,7 +7,6 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/codec/jsontext"
 	"github.com/firehose/firehose/record"
 )
@@ -21,7 +20,7 @@ func (noLoader) Load(string) (any, error) {
 	return nil, errors.New("a $ref may only point within the schema")
 }
 
-func compileSchema(f config.Filter, from source) (test, error) {
+func compileSchema(f Options, from source) (test, error) {
 	text, err := jsontext.AppendCompact(nil, []byte(f.JSONSchema))
 	if err != nil {
 		return nil, err

@@ -8,13 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
 var errNotTime = errors.New("the field is neither seconds since 1970 nor a time with its zone, such as 2024-03-05T14:07:09Z")
 
-func compileTimestamp(f config.Filter, from source) (test, error) {
+func compileTimestamp(f Options, from source) (test, error) {
 	field, err := timeField(f.TimestampField, from)
 	if err != nil {
 		return nil, err

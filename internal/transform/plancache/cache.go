@@ -52,8 +52,8 @@ type Options struct {
 	// RefuseUnknown makes unknown fields an error.
 	RefuseUnknown bool
 
-	Log   *slog.Logger
-	Board *health.Board
+	Log    *slog.Logger
+	Health *health.Tracker
 }
 
 // Cache is a delivery.Renderer.

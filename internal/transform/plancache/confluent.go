@@ -15,12 +15,12 @@ const maxVersions = 1024
 func (p *Cache) forRecord(ctx context.Context, r *record.Record) (*compiled, error) {
 	classes, err := p.classesOf(ctx, r)
 	if errors.Is(err, record.ErrUnavailable) {
-		p.options.Board.Failed(record.Registry, err)
+		p.options.Health.Failed(record.Registry, err)
 	}
 	if err != nil {
 		return nil, err
 	}
-	p.options.Board.Recovered(record.Registry, 5*outageInterval)
+	p.options.Health.Recovered(record.Registry, 5*outageInterval)
 
 	p.versionsMu.RLock()
 	c := p.versions[classes]

@@ -91,9 +91,9 @@ func (p *Cache) upToDate(ctx context.Context, c *compiled, r *record.Record) (*c
 		return nil, ctx.Err()
 	}
 	if p.lastPrompted, p.outage = started, err; err != nil {
-		p.options.Board.Failed(record.Registry, err)
+		p.options.Health.Failed(record.Registry, err)
 		return nil, err
 	}
-	p.options.Board.Recovered(record.Registry, 0)
+	p.options.Health.Recovered(record.Registry, 0)
 	return p.current.Load(), nil
 }

@@ -1,0 +1,29 @@
+package worker
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/firehose/firehose/auth"
+	"github.com/firehose/firehose/internal/app/config"
+)
+
+// openSecrets reads the secrets that are given as files, so that a missing file is reported at start.
+func (w *Worker) openSecrets(s *config.Settings) error {
+	var problems []error
+	files := s.SecretFiles()
+	for _, variable := range slices.Sorted(maps.Keys(files)) {
+		secret, err := auth.SecretFile(files[variable])
+		w.secretFiles[files[variable]], problems = secret, append(problems, named(variable, err))
+	}
+	return errors.Join(problems...)
+}
+
+// secret returns a setting's secret. One in a file must have been opened by openSecrets.
+func (w *Worker) secret(s config.Secret) auth.Secret {
+	if s.Path != "" {
+		return w.secretFiles[s.Path]
+	}
+	return auth.NewSecret(s.Text())
+}

@@ -1,0 +1,19 @@
+package health
+
+// Consumer is what a member of a consumer group knows and the engine does not.
+type Consumer struct {
+	// Joined reports whether the source has ever been a member of its group.
+	Joined                  bool
+	Commits, CommitFailures int64
+	// Gaps counts the offsets that were deleted before they were read.
+	Gaps       int64
+	Partitions []Partition
+}
+
+// Partition is one partition that a consumer owns.
+type Partition struct {
+	Topic     string
+	Partition int32
+	// End is the high watermark, and Committed is the group's offset.
+	End, Committed int64
+}
