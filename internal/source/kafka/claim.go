@@ -14,21 +14,25 @@ import (
 	"github.com/firehose/firehose/internal/delivery"
 )
 
-// claim is a partition from when its start is known until its last commit.
+// claim is a partition that this member owns. It exists from the moment its start offset is known
+// until its last commit.
 type claim struct {
 	partitionID
 	source  *Source
 	session sarama.ConsumerGroupSession
 	stream  *delivery.Stream
 	reader  sarama.Consumer
-	turn    *sync.Mutex
-	// next is the offset to read next, and end where a drain ends. Only the reader uses them.
-	next, end            int64
-	highWater, committed atomic.Int64
-	atEnd                atomic.Bool
-	released             chan struct{}
+	// readLock is the partition's entry in Source.readLocks.
+	readLock *sync.Mutex
+	// next is the offset to read next. end is the offset at which reading stops with ExitAtEnd. Only
+	// the goroutine that reads the partition uses them.
+	next, end                int64
+	highWatermark, committed atomic.Int64
+	atEnd                    atomic.Bool
+	released                 chan struct{}
 }
 
+// handler receives sarama's calls for a session of the consumer group.
 type handler struct{ *Source }
 
 func (h handler) Setup(sarama.ConsumerGroupSession) error {
@@ -40,25 +44,25 @@ func (h handler) Setup(sarama.ConsumerGroupSession) error {
 
 func (handler) Cleanup(sarama.ConsumerGroupSession) error { return nil }
 
-// ConsumeClaim owns a partition until it is taken away or the worker stops.
+// ConsumeClaim runs one partition until the group revokes it or the worker stops.
 func (h handler) ConsumeClaim(session sarama.ConsumerGroupSession, owned sarama.ConsumerGroupClaim) error {
 	id := partitionID{owned.Topic(), owned.Partition()}
 	h.group.Pause(map[string][]int32{id.topic: {id.partition}})
-	ours, letGo := context.WithCancelCause(session.Context())
-	defer letGo(nil)
+	ownership, endOwnership := context.WithCancelCause(session.Context())
+	defer endOwnership(nil)
 	h.readers.Go(func() {
-		for range owned.Messages() { // closing it is how a cooperative rebalance takes a partition
+		for range owned.Messages() { // sarama closes this channel when a cooperative rebalance revokes the partition
 		}
-		letGo(errRevoked)
+		endOwnership(errRevoked)
 	})
-	reading, stopReading := context.WithCancel(ours)
+	reading, stopReading := context.WithCancel(ownership)
 	defer stopReading()
 	defer context.AfterFunc(h.stopping, stopReading)()
 
 	if c := h.begin(reading, session, id); c != nil {
 		h.readers.Go(func() {
-			if err := c.read(reading); errors.Is(err, errTruncated) {
-				letGo(err) // which ends the session, and the next one finds a new start
+			if err := c.consume(reading); errors.Is(err, errTruncated) {
+				endOwnership(err) // this ends the session, and the next session finds a new start offset
 			} else if err != nil {
 				h.stop(err)
 			}
@@ -66,17 +70,19 @@ func (h handler) ConsumeClaim(session sarama.ConsumerGroupSession, owned sarama.
 		<-reading.Done()
 		c.release()
 	}
-	// Returning early would end the session under the claims that are still draining.
-	<-ours.Done()
+	// sarama ends the session when any ConsumeClaim returns. Wait here, because other claims may still
+	// be draining and need the session to commit.
+	<-ownership.Done()
 	return nil
 }
 
 var (
-	errRevoked   = errors.New("the partition was taken away")
+	errRevoked   = errors.New("the partition was revoked")
 	errTruncated = errors.New("the partition ends before the offset that was to be read")
 )
 
-// begin finds and stores the partition's start. It returns nil if ctx ends first.
+// begin finds the partition's start offset, commits it if it is new, and registers the claim. It
+// returns nil if ctx ends first.
 func (s *Source) begin(ctx context.Context, session sarama.ConsumerGroupSession, id partitionID) *claim {
 	c := &claim{partitionID: id, source: s, session: session, reader: s.reader, end: math.MaxInt64, released: make(chan struct{})}
 	for failures := 1; ; failures++ {
@@ -89,33 +95,44 @@ func (s *Source) begin(ctx context.Context, session sarama.ConsumerGroupSession,
 		} else if !rebalancing(err) {
 			s.reportError(err)
 		}
-		if !reconnect.Sleep(ctx, failures) {
+		if !reconnectBackoff.Sleep(ctx, failures) {
 			return nil
 		}
 	}
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.stopping.Err() != nil || ctx.Err() != nil {
-		return nil // the stop may no longer be waiting for claims
+	if !s.register(ctx, c) {
+		return nil
 	}
-	if s.ExitAtEnd {
-		c.end = s.ends[id]
-	}
-	if s.readTurns[id] == nil {
-		s.readTurns[id] = new(sync.Mutex)
-	}
-	c.turn = s.readTurns[id]
-	c.stream = s.engine.Open(delivery.StreamOptions{Topic: id.topic, Partition: id.partition, Start: c.next})
-	s.claims[id] = c
 	s.Log.Info("partition assigned", "topic", id.topic, "partition", id.partition, "offset", c.next)
 	return c
 }
 
+// register opens the claim's stream and adds the claim to the source. It returns false if the source
+// is stopping or ctx is done, because Run may already have finished waiting for the claims.
+func (s *Source) register(ctx context.Context, c *claim) bool {
+	id := c.partitionID
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopping.Err() != nil || ctx.Err() != nil {
+		return false
+	}
+	if s.ExitAtEnd {
+		c.end = s.ends[id]
+	}
+	if s.readLocks[id] == nil {
+		s.readLocks[id] = new(sync.Mutex)
+	}
+	c.readLock = s.readLocks[id]
+	c.stream = s.engine.Open(delivery.StreamOptions{Topic: id.topic, Partition: id.partition, Start: c.next})
+	s.claims[id] = c
+	return true
+}
+
 var errNoOffset = errors.New("has no committed offset, and SOURCE_KAFKA_CONSUMER_CONFIG_AUTO_OFFSET_RESET is none")
 
-// findStart stores the start at once if the group has none: otherwise a crash
-// before the first commit would skip what was produced in between.
+// findStart sets the offset at which reading starts. If the group has no valid offset, findStart
+// commits the start at once. Otherwise, after a crash before the first commit, the next start would
+// skip the records that were produced in between.
 func (c *claim) findStart() error {
 	s := c.source
 	offsets, err := s.fetchCommitted(c.partitionID)
@@ -128,8 +145,10 @@ func (c *claim) findStart() error {
 		return err
 	}
 	c.committed.Store(committed)
-	c.highWater.Store(newest)
-	isNew := int(c.partition) >= s.atStart[c.topic]
+	c.highWatermark.Store(newest)
+	// A partition that was created after the worker started is read from its oldest record, so that
+	// none of its records is skipped.
+	isNew := int(c.partition) >= s.initialPartitions[c.topic]
 	switch {
 	case committed >= oldest && committed <= newest:
 		c.next = committed
@@ -159,17 +178,17 @@ func (c *claim) reportGap(wanted, oldest int64) {
 		"topic", c.topic, "partition", c.partition, "offset", wanted, "oldest", oldest, "gap", gap)
 }
 
-// release drains the partition, commits, and lets go.
+// release drains the partition, makes its last commit, and removes the claim from the source.
 func (c *claim) release() {
 	s := c.source
-	lost := c.session.Context().Done()
+	sessionEnded := c.session.Context().Done()
 	c.stream.Drain()
 	for done := false; !done; {
 		select {
 		case <-c.stream.Done():
 			done = true
-		case <-lost:
-			if lost = nil; !stillOurs(context.Cause(c.session.Context())) {
+		case <-sessionEnded:
+			if sessionEnded = nil; !keepsPartitions(context.Cause(c.session.Context())) {
 				c.stream.Abort()
 			}
 		}
@@ -186,15 +205,15 @@ func (c *claim) release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopping.Err() != nil && err != nil {
-		s.uncommitted = err
+		s.lastCommitErr = err
 	}
 	delete(s.claims, c.partitionID)
 	close(c.released)
 }
 
-// stillOurs reports whether a session that ended for this cause keeps its
-// partitions until it lets go. After any other, the group may have moved on.
-func stillOurs(cause error) bool {
+// keepsPartitions reports whether the member still owns its partitions after its session ended for
+// this cause. After any other cause, the group may already have given them to another member.
+func keepsPartitions(cause error) bool {
 	for _, orderly := range []error{
 		errStopping, errTopicsChanged, sarama.ErrRebalanceInProgress,
 		sarama.ErrSessionPartitionCountChanged, sarama.ErrSessionConsumeClaimExited,

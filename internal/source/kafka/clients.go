@@ -7,23 +7,25 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// slowRefresh is for clients that refresh their metadata when a request fails.
+// slowRefresh is the metadata refresh interval of the data and control clients. It can be long,
+// because they also refresh when a request fails.
 const slowRefresh = 5 * time.Minute
 
-// clients are a source's connections. A broker answers the requests of one
-// connection in turn, so the two kinds that it holds back have their own.
+// clients are a source's connections to the brokers. A broker answers the requests on one connection
+// in order, and it can delay a join or a fetch for a long time. So joins and fetches each have their
+// own client.
 type clients struct {
-	// member joins the group, and data fetches. control does the rest.
+	// member joins the group, data fetches records, and control sends all other requests.
 	member, data, control sarama.Client
 	group                 sarama.ConsumerGroup
 	reader                sarama.Consumer
 }
 
-// open makes no connection yet.
+// open creates the clients. They connect at their first request.
 func (c *clients) open(brokers []string, group string, config *sarama.Config) (err error) {
 	member, data := *config, *config
 	member.Consumer.Offsets.AutoCommit.Enable = false
-	member.Consumer.Offsets.Initial = sarama.OffsetNewest // where a claim has nothing to fetch
+	member.Consumer.Offsets.Initial = sarama.OffsetNewest // so that the group's own claims have nothing to fetch
 	member.ChannelBufferSize = 8
 	data.Metadata.RefreshFrequency = slowRefresh
 	data.ChannelBufferSize = channelSize
@@ -43,8 +45,8 @@ func (c *clients) open(brokers []string, group string, config *sarama.Config) (e
 	return err
 }
 
-// newReader returns a consumer that asks for so many bytes of each partition.
-// It shares the data client's connections, and needs no closing.
+// newReader returns a consumer that fetches fetchBytes of each partition at a time. It shares the data
+// client's connections, so it does not need to be closed.
 func (c *clients) newReader(fetchBytes int32) (sarama.Consumer, error) {
 	config := *c.data.Config()
 	config.Consumer.Fetch.Default = fetchBytes
@@ -60,8 +62,8 @@ func (c *clients) close() (err error) {
 	return err
 }
 
-// readerClient keeps the look-ups that start a partition off the connections
-// that fetch, where each would wait for an idle fetch to time out.
+// readerClient sends a consumer's offset requests through the control client. On the data client's
+// connection, each of them would wait until an idle fetch had timed out.
 type readerClient struct {
 	sarama.Client
 	control sarama.Client

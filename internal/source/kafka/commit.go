@@ -11,9 +11,10 @@ import (
 
 const (
 	commitInterval = 500 * time.Millisecond
-	// exitAtEndInterval is shorter, as a drain learns from a commit that it is over.
+	// exitAtEndInterval replaces commitInterval with ExitAtEnd. It is shorter, because the source
+	// checks after each commit whether it has reached the end.
 	exitAtEndInterval = 100 * time.Millisecond
-	// lastCommitTimeout is how long a partition's last commit is tried again.
+	// lastCommitTimeout limits how long a partition's last commit is retried.
 	lastCommitTimeout = 8 * time.Second
 )
 
@@ -43,7 +44,8 @@ func (s *Source) commitLast(c *claim) error {
 	deadline := time.Now().Add(lastCommitTimeout)
 	for {
 		err := s.commit(c)
-		// Once the session is over, its generation will not become current again.
+		// A retry cannot succeed if the group has removed this member, or if the session has ended and
+		// its generation is out of date.
 		evicted := errors.Is(err, sarama.ErrUnknownMemberId) || errors.Is(err, sarama.ErrFencedInstancedId) ||
 			errors.Is(err, sarama.ErrIllegalGeneration) && c.session.Context().Err() != nil
 		if err == nil || evicted || time.Now().After(deadline) {
@@ -53,7 +55,7 @@ func (s *Source) commitLast(c *claim) error {
 	}
 }
 
-// rebalancing reports whether a commit only came at a bad moment.
+// rebalancing reports whether a request failed only because the group was rebalancing.
 func rebalancing(err error) bool {
 	return errors.Is(err, sarama.ErrRebalanceInProgress) || errors.Is(err, sarama.ErrIllegalGeneration)
 }
@@ -74,8 +76,8 @@ func (c *claim) isReleased() bool {
 	}
 }
 
-// commit stores the positions of claims of one session. It sends the request
-// itself, as sarama's Commit does not say whether it worked.
+// commit stores the claims' positions as the group's offsets. All the claims must belong to one
+// session. It builds the request itself, because sarama's Commit does not report failures.
 func (s *Source) commit(claims ...*claim) error {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
@@ -120,7 +122,7 @@ func (s *Source) commit(claims ...*claim) error {
 	return nil
 }
 
-// fetchCommitted returns the group's offsets, with -1 where it has none.
+// fetchCommitted returns the group's committed offsets, with -1 for a partition that has none.
 func (s *Source) fetchCommitted(ids ...partitionID) (map[partitionID]int64, error) {
 	asked, offsets := map[string][]int32{}, map[partitionID]int64{}
 	for _, id := range ids {
@@ -148,8 +150,9 @@ func (s *Source) fetchCommitted(ids ...partitionID) (map[partitionID]int64, erro
 	})
 }
 
-// askCoordinator makes one request. After a failure, it sees to it that the
-// next one has a new connection and goes to whoever coordinates by then.
+// askCoordinator sends one request to the group's coordinator. After a failure it looks up the
+// coordinator again, because it may have moved. If the broker did not answer, it also closes the
+// connection, so that the next request uses a new one.
 func (s *Source) askCoordinator(ask func(*sarama.Broker) error) error {
 	coordinator, err := s.control.Coordinator(s.Group)
 	if err != nil {
@@ -161,6 +164,6 @@ func (s *Source) askCoordinator(ask func(*sarama.Broker) error) error {
 	if _, answered := errors.AsType[sarama.KError](err); !answered {
 		_ = coordinator.Close()
 	}
-	_ = s.control.RefreshCoordinator(s.Group) // the next request finds out if this failed
+	_ = s.control.RefreshCoordinator(s.Group) // if this fails, the next request fails too and reports it
 	return err
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// findEnds notes where each partition ends now.
+// findEnds returns the current end offset of each partition.
 func (s *Source) findEnds(partitions map[string]int) (map[partitionID]int64, error) {
 	ends := map[partitionID]int64{}
 	for topic, count := range partitions {
@@ -22,9 +22,9 @@ func (s *Source) findEnds(partitions map[string]int) (map[partitionID]int64, err
 	return ends, nil
 }
 
-// stopIfAtEnd ends the run once the group has committed every partition up to
-// its end. This member's own are not enough: two members could each leave a
-// partition to the other in a rebalance, and both exit 0.
+// stopIfAtEnd ends the run once the group has committed every partition up to its end offset. Checking
+// only this member's partitions is not enough: during a rebalance a partition can have no owner, and
+// all members could exit with code 0 while it is unfinished.
 func (s *Source) stopIfAtEnd() error {
 	claims := s.currentClaims()
 	if !s.joined.Load() || slices.ContainsFunc(claims, func(c *claim) bool { return !c.atEnd.Load() }) {

@@ -14,24 +14,25 @@ import (
 )
 
 const (
-	// channelSize is small because what waits in sarama is outside the buffer's limit.
+	// channelSize is small because messages that wait in sarama's channel do not count towards the buffer's limit.
 	channelSize = 128
-	// Records are offered in chunks, so that batches are full and senders are woken seldom.
+	// Records are offered to the engine in chunks, so that batches are full and senders are woken less often.
 	chunkRecords = 500
 	chunkBytes   = 1 << 20
 )
 
-// errNoRoom ends a fetch whose records the buffer cannot take. They are fetched
-// again later: keeping them would let memory grow with the number of partitions.
+// errNoRoom ends a fetch when the buffer has no room for its records. They are fetched again later,
+// because keeping them would let memory grow with the number of partitions.
 var errNoRoom = errors.New("the buffer is full")
 
-// errPastEnd ends a fetch that has gone beyond the end of a drain.
+// errPastEnd ends a fetch that has reached the offset at which ExitAtEnd stops reading.
 var errPastEnd = errors.New("past the end")
 
-// read offers the partition's records until ctx is done or a drain is at its end.
-func (c *claim) read(ctx context.Context) error {
-	c.turn.Lock()
-	defer c.turn.Unlock()
+// consume offers the partition's records to the engine, until ctx is done or, with ExitAtEnd, the end
+// offset is reached.
+func (c *claim) consume(ctx context.Context) error {
+	c.readLock.Lock()
+	defer c.readLock.Unlock()
 	for failures := 0; ctx.Err() == nil && c.next < c.end; {
 		from := c.next
 		err := c.fetch(ctx)
@@ -45,7 +46,7 @@ func (c *claim) read(ctx context.Context) error {
 		case err == nil || ctx.Err() != nil:
 			continue
 		case errors.Is(err, errPastEnd):
-			c.pass(c.end)
+			c.skipTo(c.end)
 			continue
 		case errors.Is(err, errNoRoom):
 			c.awaitRoom(ctx)
@@ -55,22 +56,23 @@ func (c *claim) read(ctx context.Context) error {
 		case errors.Is(err, sarama.ErrDecompressedBatchTooLarge) && c.reader != c.source.reader:
 			return c.stopAtLargeBatch(ctx)
 		case errors.Is(err, sarama.ErrDecompressedBatchTooLarge):
-			// That fails a whole fetch, of many batches and partitions. Reading each
-			// partition alone, a batch at a time, finds the one at fault.
+			// This error fails a whole fetch, which covers many batches and partitions. To find the
+			// batch that is too large, read this partition alone, one batch at a time.
 			if c.reader, err = c.source.newReader(1); err != nil {
 				return err
 			}
-		case !errors.Is(err, record.ErrUnavailable): // the plan cache reports its own waits
+		case !errors.Is(err, record.ErrUnavailable): // the plan cache reports that error itself
 			c.source.reportError(err)
 		}
 		failures++
-		reconnect.Sleep(ctx, failures)
+		reconnectBackoff.Sleep(ctx, failures)
 	}
 	c.atEnd.Store(c.next >= c.end)
 	return nil
 }
 
-// stopAtLargeBatch sees the records before the batch through, and names it.
+// stopAtLargeBatch waits until the records before the large batch are settled, and then returns an
+// error that says where the batch is.
 func (c *claim) stopAtLargeBatch(ctx context.Context) error {
 	c.stream.End()
 	select {
@@ -82,6 +84,7 @@ func (c *claim) stopAtLargeBatch(ctx context.Context) error {
 		"to get past it, move the group's offset beyond that batch", c.topic, c.partition, c.next, kafkaclient.MaxDecompressedBatchBytes>>20)
 }
 
+// skipGap continues at the oldest record, after Kafka has deleted the offset that was to be read next.
 func (c *claim) skipGap() error {
 	oldest, newest, err := kafkaclient.Bounds(c.source.control, c.topic, c.partition)
 	switch {
@@ -90,14 +93,14 @@ func (c *claim) skipGap() error {
 	case c.next > newest:
 		return errTruncated
 	case c.next >= oldest:
-		return sarama.ErrOffsetOutOfRange // the brokers disagree for the moment
+		return sarama.ErrOffsetOutOfRange // the brokers disagree about the range for now, so try again
 	}
 	c.reportGap(c.next, oldest)
-	c.pass(oldest)
+	c.skipTo(oldest)
 	return nil
 }
 
-func (c *claim) pass(offset int64) {
+func (c *claim) skipTo(offset int64) {
 	c.next = offset
 	c.stream.Pass(offset)
 }
@@ -105,7 +108,8 @@ func (c *claim) pass(offset int64) {
 const (
 	idleCheck     = 500 * time.Millisecond
 	caughtUpCheck = 5 * time.Second
-	// lagCheck is how often a paused partition's end is asked for, as no fetch tells it.
+	// lagCheck is how often the high watermark of a paused partition is requested. Other partitions
+	// get it with each fetch.
 	lagCheck = 2 * time.Second
 )
 
@@ -119,18 +123,19 @@ func (c *claim) awaitRoom(ctx context.Context) {
 			return
 		case <-c.stream.Room():
 		case <-time.After(lagCheck):
-			c.refreshHighWater()
+			c.refreshHighWatermark()
 		}
 	}
 }
 
-func (c *claim) refreshHighWater() {
+func (c *claim) refreshHighWatermark() {
 	if newest, err := c.source.control.GetOffset(c.topic, c.partition, sarama.OffsetNewest); err == nil {
-		c.highWater.Store(newest)
+		c.highWatermark.Store(newest)
 	}
 }
 
-// fetch reads from c.next until there is a reason to start afresh.
+// fetch reads from c.next with one partition consumer. It returns when ctx is done, at the end offset,
+// or with an error that needs a new consumer.
 func (c *claim) fetch(ctx context.Context) error {
 	consumer, err := c.reader.ConsumePartition(c.topic, c.partition, c.next)
 	if err != nil {
@@ -138,7 +143,7 @@ func (c *claim) fetch(ctx context.Context) error {
 	}
 	defer func() {
 		consumer.AsyncClose()
-		for range consumer.Errors() { // closed once sarama has let go of the partition
+		for range consumer.Errors() { // sarama closes this channel once it has released the partition
 		}
 	}()
 	ticker := time.NewTicker(idleCheck)
@@ -146,7 +151,7 @@ func (c *claim) fetch(ctx context.Context) error {
 	var chunk chunk
 	lastSeen, lastLagCheck := c.next, time.Now()
 	for c.next < c.end {
-		// An error is about what comes after the messages that still wait.
+		// Take the waiting messages first, because an error concerns the offsets after them.
 		failures := consumer.Errors()
 		if len(consumer.Messages()) > 0 {
 			failures = nil
@@ -158,16 +163,16 @@ func (c *claim) fetch(ctx context.Context) error {
 			if !open {
 				return kafkaclient.FirstError(consumer)
 			}
-			cutShort := chunk.fill(ctx, c, message, consumer.Messages())
-			c.highWater.Store(max(c.highWater.Load(), consumer.HighWaterMarkOffset()))
+			fillErr := chunk.fill(ctx, c, message, consumer.Messages())
+			c.highWatermark.Store(max(c.highWatermark.Load(), consumer.HighWaterMarkOffset()))
 			if err := c.offer(consumer, chunk.items); err != nil {
 				return err
 			}
-			if cutShort != nil {
-				return cutShort
+			if fillErr != nil {
+				return fillErr
 			}
 		case <-c.stream.Room():
-			_ = c.offer(consumer, nil) // nothing offered, so nothing refused
+			_ = c.offer(consumer, nil) // this only resumes the consumer; an empty offer cannot fail
 		case failure, open := <-failures:
 			if !open {
 				return sarama.ErrClosedClient
@@ -175,17 +180,17 @@ func (c *claim) fetch(ctx context.Context) error {
 			if errors.Is(failure, sarama.ErrOffsetOutOfRange) || errors.Is(failure, sarama.ErrDecompressedBatchTooLarge) {
 				return failure.Err
 			}
-			c.source.reportError(failure) // sarama tries again by itself
+			c.source.reportError(failure) // sarama retries by itself
 		case now := <-ticker.C:
-			c.highWater.Store(max(c.highWater.Load(), consumer.HighWaterMarkOffset()))
+			c.highWatermark.Store(max(c.highWatermark.Load(), consumer.HighWaterMarkOffset()))
 			if consumer.IsPaused() && now.Sub(lastLagCheck) >= lagCheck {
 				lastLagCheck = now
-				c.refreshHighWater()
-			} else if !consumer.IsPaused() && c.next == lastSeen && c.next < c.highWater.Load() {
-				c.pass(kafkaclient.SkipMarkers(c.source.control, c.topic, c.partition, c.next))
+				c.refreshHighWatermark()
+			} else if !consumer.IsPaused() && c.next == lastSeen && c.next < c.highWatermark.Load() {
+				c.skipTo(kafkaclient.SkipMarkers(c.source.control, c.topic, c.partition, c.next))
 			}
-			// Each wake costs an idle worker more than all else that it does.
-			if lastSeen = c.next; c.next >= c.highWater.Load() {
+			// Waking up is the largest CPU cost of an idle worker, so check less often when there is no lag.
+			if lastSeen = c.next; c.next >= c.highWatermark.Load() {
 				ticker.Reset(caughtUpCheck)
 			} else {
 				ticker.Reset(idleCheck)
@@ -195,7 +200,7 @@ func (c *claim) fetch(ctx context.Context) error {
 	return nil
 }
 
-// offer hands items to the engine, and pauses or resumes as it asks.
+// offer passes items to the engine, and pauses or resumes the consumer as the engine asks.
 func (c *claim) offer(consumer sarama.PartitionConsumer, items []*delivery.Item) error {
 	defer clear(items)
 	if len(items) > 0 {
@@ -214,15 +219,15 @@ func (c *claim) offer(consumer sarama.PartitionConsumer, items []*delivery.Item)
 	return nil
 }
 
-// chunk holds the buffers of one partition's reader.
+// chunk contains the buffers that one partition's reader reuses.
 type chunk struct {
 	messages []*sarama.ConsumerMessage
 	items    []*delivery.Item
 	record   record.Record
 }
 
-// fill prepares the first message and those that have come after it. It stops
-// with an error at a drain's end, or at a record whose schema has to be waited for.
+// fill renders the first message, and the messages that already wait in more, into k.items. It stops
+// with an error at the end offset of ExitAtEnd, or at a record whose schema is not available yet.
 func (k *chunk) fill(ctx context.Context, c *claim, first *sarama.ConsumerMessage, more <-chan *sarama.ConsumerMessage) error {
 	k.items, k.messages = k.items[:0], append(k.messages[:0], first)
 	defer func() {
@@ -231,7 +236,8 @@ func (k *chunk) fill(ctx context.Context, c *claim, first *sarama.ConsumerMessag
 		k.record.Key, k.record.Value = nil, nil
 	}()
 	for size := 0; size < chunkBytes; k.messages = k.messages[:0] {
-		// Emptying the channel first wakes its writer once, not once a record.
+		// Take all waiting messages before rendering any, so that sarama's goroutine is woken once and
+		// not for each record.
 		for n := min(len(more), chunkRecords-len(k.items)-len(k.messages)); n > 0; n-- {
 			k.messages = append(k.messages, <-more)
 		}

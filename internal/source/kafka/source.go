@@ -1,10 +1,8 @@
-// Package kafka reads topics as a member of a consumer group, and commits what
-// the engine has settled.
+// Package kafka reads topics as a member of a consumer group, and commits what the engine has settled.
 //
-// The group's own claims stay paused and only say which partitions are ours; a
-// plain consumer reads them. So a wait for the schema or the buffer never holds
-// up a handover, and a partition can be read again from any offset without a
-// rebalance.
+// The group's own claims stay paused. They only tell which partitions this member owns, and a separate
+// consumer reads those partitions. So waiting for the schema or for room in the buffer never delays a
+// rebalance, and a partition can be read again from any offset without a rebalance.
 package kafka
 
 import (
@@ -28,11 +26,11 @@ import (
 // Options are a source's settings.
 type Options struct {
 	Brokers []string
-	// Topics matches whole names.
+	// Topics must match a topic's whole name.
 	Topics *regexp.Regexp
 	Group  string
 	Client *kafkaclient.Settings
-	// ExitAtEnd ends the run at the end of what the topics held at start.
+	// ExitAtEnd ends the run once the records that were in the topics at the start are committed.
 	ExitAtEnd bool
 	Log       *slog.Logger
 	Health    *health.Tracker
@@ -44,24 +42,26 @@ type Source struct {
 	engine *delivery.Engine
 
 	clients
-	// atStart counts the partitions that existed when the process first saw the
-	// cluster, and ends holds where a drain ends. Both are set before the first join.
-	atStart map[string]int
-	ends    map[partitionID]int64
+	// initialPartitions has each topic's number of partitions when the process first reached the
+	// cluster. ends has the offsets at which ExitAtEnd stops reading. Both are set before the first
+	// join.
+	initialPartitions map[string]int
+	ends              map[partitionID]int64
 
-	// stopping is done once the run is to end, with its error as the cause.
+	// stopping is done once the run must end. Its cause is errStopping, or the error that ends the run.
 	stopping context.Context
 	stop     context.CancelCauseFunc
 	readers  sync.WaitGroup
 
-	// commitMu makes commits go one at a time, so that an old one cannot land after a new one.
+	// commitMu allows one commit at a time, so that an older offset cannot overwrite a newer one.
 	commitMu sync.Mutex
 	mu       sync.Mutex
 	claims   map[partitionID]*claim
-	// readTurns lets a partition's reader wait for that of its last claim to let go.
-	readTurns map[partitionID]*sync.Mutex
-	// uncommitted is why the last commit of a stop failed.
-	uncommitted error
+	// readLocks has a lock for each partition. A new claim's reader waits on it until the reader of
+	// the previous claim has closed its consumer.
+	readLocks map[partitionID]*sync.Mutex
+	// lastCommitErr is set if a partition's last commit failed while the source was stopping.
+	lastCommitErr error
 
 	joined                        atomic.Bool
 	commits, commitFailures, gaps atomic.Int64
@@ -72,15 +72,15 @@ type partitionID struct {
 	partition int32
 }
 
-// Why a session ends while its partitions are still ours.
+// These are causes for ending a session after which the member still owns its partitions.
 var (
 	errStopping      = errors.New("the worker is stopping")
 	errTopicsChanged = errors.New("the matching topics changed")
 )
 
-// New returns a source. It connects when it is run.
+// New returns a source. It does not connect until Run is called.
 func New(options Options) *Source {
-	return &Source{Options: options, claims: map[partitionID]*claim{}, readTurns: map[partitionID]*sync.Mutex{}}
+	return &Source{Options: options, claims: map[partitionID]*claim{}, readLocks: map[partitionID]*sync.Mutex{}}
 }
 
 // Run feeds the engine until ctx is done, then drains, commits and leaves the group.
@@ -93,20 +93,21 @@ func (s *Source) Run(ctx context.Context, engine *delivery.Engine) error {
 		return errors.Join(err, s.close())
 	}
 
-	// The session outlives the stop until every claim is committed: a member
-	// that has stopped answering rebalances has its commits refused.
-	member, leave := context.WithCancelCause(context.Background())
+	// The member stays in the group until every claim has made its last commit. The broker refuses
+	// commits from a member that no longer takes part in rebalances.
+	membership, leave := context.WithCancelCause(context.Background())
 	left := make(chan struct{})
 	go func() {
 		defer close(left)
-		s.participate(member)
+		s.stayInGroup(membership)
 		s.readers.Wait()
-		_ = s.close() // nothing is left to save
+		_ = s.close() // all commits are done, so an error here loses nothing
 	}()
 	<-s.stopping.Done()
 	s.awaitClaims()
 	leave(errStopping)
-	// A join cannot be interrupted, and may be waiting for a dead member or a dead broker.
+	// The wait is limited because a join cannot be interrupted, and it may be waiting for a member or
+	// a broker that is down.
 	select {
 	case <-left:
 	case <-time.After(3 * time.Second):
@@ -118,39 +119,40 @@ func (s *Source) Run(ctx context.Context, engine *delivery.Engine) error {
 	if err := context.Cause(s.stopping); !errors.Is(err, errStopping) {
 		return err
 	}
-	return s.uncommitted
+	return s.lastCommitErr
 }
 
-// participate keeps the source in its group until ctx is done.
-func (s *Source) participate(ctx context.Context) {
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	helpers.Go(func() { s.commitRegularly(ctx) })
-	helpers.Go(func() {
+// stayInGroup runs one session after another until the source is stopping. ctx ends the last session.
+func (s *Source) stayInGroup(ctx context.Context) {
+	var background sync.WaitGroup
+	defer background.Wait()
+	background.Go(func() { s.commitRegularly(ctx) })
+	background.Go(func() {
 		for err := range s.group.Errors() {
 			s.reportError(err)
 		}
 	})
-	defer func() { _ = s.group.Close() }() // if the broker is not told, the session times out
+	defer func() { _ = s.group.Close() }() // if this fails, the broker removes the member after the session time-out
 
 	for failures := 0; s.stopping.Err() == nil; {
-		err := s.consume(ctx)
+		err := s.runSession(ctx)
 		if err == nil {
 			failures = 0
 		} else if s.stopping.Err() == nil {
 			s.reportError(err)
 			failures++
 		}
-		// Never at once: a claim that cannot start ends its session without an error.
-		reconnect.Sleep(s.stopping, failures+1)
+		// Always wait before the next session. A claim that cannot start ends its session without an
+		// error, which would otherwise cause a busy loop.
+		reconnectBackoff.Sleep(s.stopping, failures+1)
 	}
 }
 
-var reconnect = delivery.Backoff{Growth: delivery.Exponential, Initial: 50 * time.Millisecond, Max: 2 * time.Second, Rate: 2, Jitter: true}
+var reconnectBackoff = delivery.Backoff{Growth: delivery.Exponential, Initial: 50 * time.Millisecond, Max: 2 * time.Second, Rate: 2, Jitter: true}
 
-// consume runs one session.
-func (s *Source) consume(ctx context.Context) error {
-	topics, err := s.matchingTopics()
+// runSession joins the group, and returns when that session ends.
+func (s *Source) runSession(ctx context.Context) error {
+	topics, err := s.topicsToSubscribe()
 	if err != nil {
 		return err
 	}
@@ -165,16 +167,18 @@ func (s *Source) consume(ctx context.Context) error {
 	return nil
 }
 
-// fatalErrors are the errors that only a change of settings mends.
+// fatalErrors are the errors that only a change of settings can fix.
 var fatalErrors = []error{
 	sarama.ErrGroupAuthorizationFailed, sarama.ErrInvalidGroupId, sarama.ErrInvalidSessionTimeout,
 	sarama.ErrInconsistentGroupProtocol, sarama.ErrFencedInstancedId,
 }
 
-// reportError reports an error of the cluster's, and stops the source if waiting is of no use.
+// reportError reports an error from the cluster to the health tracker. If a retry cannot help, it
+// stops the source instead.
 func (s *Source) reportError(err error) {
 	err = kafkaclient.Explain(err)
-	// Credentials that have worked may be in the middle of a rotation.
+	// Refused credentials are fatal only before the first join. Later, the cause may be a rotation
+	// that is still in progress.
 	refused := !s.joined.Load() && (errors.Is(err, sarama.ErrSASLAuthenticationFailed) || errors.Is(err, sarama.ErrUnsupportedSASLMechanism))
 	if refused || slices.ContainsFunc(fatalErrors, func(target error) bool { return errors.Is(err, target) }) {
 		s.stop(err)
@@ -200,11 +204,11 @@ func (s *Source) currentClaims() []*claim {
 	return claims
 }
 
-// Status is safe in parallel.
+// Status returns the member's counters and partitions. It is safe for concurrent use.
 func (s *Source) Status() health.Consumer {
 	status := health.Consumer{Joined: s.joined.Load(), Commits: s.commits.Load(), CommitFailures: s.commitFailures.Load(), Gaps: s.gaps.Load()}
 	for _, c := range s.currentClaims() {
-		status.Partitions = append(status.Partitions, health.Partition{Topic: c.topic, Partition: c.partition, End: c.highWater.Load(), Committed: c.committed.Load()})
+		status.Partitions = append(status.Partitions, health.Partition{Topic: c.topic, Partition: c.partition, End: c.highWatermark.Load(), Committed: c.committed.Load()})
 	}
 	return status
 }

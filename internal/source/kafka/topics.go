@@ -10,20 +10,22 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-func (s *Source) matchingTopics() ([]string, error) {
+// topicsToSubscribe returns the topics that match now. The first time that the cluster answers, it
+// also remembers their partitions.
+func (s *Source) topicsToSubscribe() ([]string, error) {
 	topics, err := kafkaclient.MatchingTopics(s.control, s.Topics)
 	if s.ExitAtEnd && errors.Is(err, kafkaclient.ErrNoTopic) {
 		s.stop(err)
 	}
-	if s.atStart == nil && (err == nil || errors.Is(err, kafkaclient.ErrNoTopic)) {
-		if err := s.noteStart(topics); err != nil {
+	if s.initialPartitions == nil && (err == nil || errors.Is(err, kafkaclient.ErrNoTopic)) {
+		if err := s.rememberPartitions(topics); err != nil {
 			return nil, err
 		}
 	}
 	return topics, err
 }
 
-func (s *Source) noteStart(topics []string) (err error) {
+func (s *Source) rememberPartitions(topics []string) (err error) {
 	counts := map[string]int{}
 	for _, topic := range topics {
 		partitions, err := s.control.Partitions(topic)
@@ -37,18 +39,18 @@ func (s *Source) noteStart(topics []string) (err error) {
 			return err
 		}
 	}
-	s.atStart = counts
+	s.initialPartitions = counts
 	return nil
 }
 
-// watchTopics ends the session when the matching topics change. Its answers
-// also tell when the cluster is back, which an idle consumer does not.
+// watchTopics ends the session when the set of matching topics changes. Its requests also show when
+// the cluster has recovered from a failure, which an idle consumer would not notice.
 func (s *Source) watchTopics(ctx context.Context, subscribed []string, end context.CancelCauseFunc) {
-	every := s.Client.Config.Metadata.RefreshFrequency
-	if _, isPlain := s.Topics.LiteralPrefix(); isPlain || every == 0 {
-		every = 3 * time.Second // sarama itself watches for new partitions
+	interval := s.Client.Config.Metadata.RefreshFrequency
+	if _, isLiteral := s.Topics.LiteralPrefix(); isLiteral || interval == 0 {
+		interval = 3 * time.Second // sarama itself watches for new partitions
 	}
-	ticker := time.NewTicker(every)
+	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
 		select {
