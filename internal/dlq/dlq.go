@@ -1,5 +1,5 @@
-// Package dlq stores the records that could not be delivered, and reads them
-// back. Both stored formats are promised to stay readable.
+// Package dlq stores the records that could not be delivered, and reads them back. Later releases must
+// still be able to read both stored formats: the Kafka headers and the JSON lines.
 package dlq
 
 import (
@@ -18,7 +18,7 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// The headers that a dead letter gains in Kafka.
+// These headers are added to a dead letter in Kafka.
 const (
 	headerErrorType = "firehose-error-type"
 	headerError     = "firehose-error"
@@ -30,14 +30,14 @@ const (
 	headerTimestamp = "firehose-timestamp"
 )
 
-func isOurHeader(h record.Header) bool {
+func isDLQHeader(h record.Header) bool {
 	return slices.Contains([]string{
 		headerErrorType, headerError, headerStatus, headerAttempts, headerTopic, headerPartition, headerOffset, headerTimestamp,
 	}, string(h.Name))
 }
 
-// cause is the failure's text, short enough not to make a letter too large.
-func cause(failure *record.Failure) string {
+// errorText returns the failure's text, shortened so that it cannot make a dead letter too large.
+func errorText(failure *record.Failure) string {
 	const maxLength = 1024
 	text := failure.Err.Error()
 	return strings.ToValidUTF8(text[:min(len(text), maxLength)], "?")
@@ -49,7 +49,7 @@ type Kafka struct {
 	producer *kafkaclient.LazyProducer
 }
 
-// NewKafka returns a DLQ that connects at its first letter.
+// NewKafka returns a DLQ that connects at its first write.
 func NewKafka(brokers []string, topic string, config *sarama.Config) *Kafka {
 	return &Kafka{topic: topic, producer: kafkaclient.NewLazyProducer(brokers, config)}
 }
@@ -59,11 +59,11 @@ func (k *Kafka) Write(ctx context.Context, letters []delivery.Letter) error {
 	var messages kafkaclient.Messages
 	for _, letter := range letters {
 		r := letter.Record
-		// A record that was a dead letter before is described anew.
-		headers := slices.DeleteFunc(slices.Clone(r.Headers), isOurHeader)
+		// If the record was a dead letter before, the new headers replace those of the earlier failure.
+		headers := slices.DeleteFunc(slices.Clone(r.Headers), isDLQHeader)
 		for _, h := range [...][2]string{
 			{headerErrorType, string(letter.Failure.Type)},
-			{headerError, cause(letter.Failure)},
+			{headerError, errorText(letter.Failure)},
 			{headerStatus, strconv.Itoa(letter.Failure.Status)},
 			{headerAttempts, strconv.Itoa(letter.Attempts)},
 			{headerTopic, r.Topic},
@@ -81,15 +81,15 @@ func (k *Kafka) Write(ctx context.Context, letters []delivery.Letter) error {
 // Close disconnects.
 func (k *Kafka) Close() error { return k.producer.Close() }
 
-// Log writes dead letters to a log, where nothing can read them back.
+// Log writes dead letters to a log. They cannot be replayed from there.
 type Log struct{ Logger *slog.Logger }
 
-// Write implements delivery.DLQ. Keys and values go as base64, so that a log loses no byte of them.
+// Write implements delivery.DLQ. It logs keys and values as base64, so that binary data is not changed.
 func (l Log) Write(ctx context.Context, letters []delivery.Letter) error {
 	for _, letter := range letters {
 		r := letter.Record
 		l.Logger.WarnContext(ctx, "dead letter", "topic", r.Topic, "partition", r.Partition, "offset", r.Offset,
-			"error_type", string(letter.Failure.Type), "error", cause(letter.Failure), "status", letter.Failure.Status, "attempts", letter.Attempts,
+			"error_type", string(letter.Failure.Type), "error", errorText(letter.Failure), "status", letter.Failure.Status, "attempts", letter.Attempts,
 			"key", base64.StdEncoding.EncodeToString(r.Key), "value", base64.StdEncoding.EncodeToString(r.Value))
 	}
 	return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// line is one dead letter in a file. Bytes are base64, and null stays null.
+// line is one dead letter in a file. Bytes are written as base64, and nil is written as null.
 type line struct {
 	Time      time.Time        `json:"time"`
 	ErrorType record.ErrorType `json:"error_type"`
@@ -38,7 +38,7 @@ type lineHeader struct {
 // File appends dead letters to a file, as JSON lines.
 type File struct{ path string }
 
-// NewFile returns a DLQ in the file, having checked that it can be written.
+// NewFile returns a DLQ that appends to the file. It fails if the file cannot be written.
 func NewFile(path string) (*File, error) {
 	f := &File{path: path}
 	return f, f.append(nil)
@@ -51,10 +51,11 @@ func (f *File) Write(_ context.Context, letters []delivery.Letter) error {
 	for _, letter := range letters {
 		r := letter.Record
 		l := line{
-			Time: time.Now().UTC(), ErrorType: letter.Failure.Type, Error: cause(letter.Failure), Status: letter.Failure.Status, Attempts: letter.Attempts,
+			Time: time.Now().UTC(), ErrorType: letter.Failure.Type, Error: errorText(letter.Failure), Status: letter.Failure.Status, Attempts: letter.Attempts,
 			Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Key: r.Key, Value: r.Value, Headers: []lineHeader{},
 		}
-		// JSON has no room for the year that a timestamp in the wrong unit gives.
+		// A timestamp in the wrong unit can have a year outside 0 to 9999, which encoding/json
+		// refuses. Leave it out.
 		if year := r.Timestamp.UTC().Year(); year >= 0 && year <= 9999 {
 			l.Timestamp = r.Timestamp.UTC()
 		}
@@ -80,7 +81,8 @@ func (f *File) append(text []byte) (err error) {
 	if err != nil {
 		return err
 	}
-	// A crash or a full disk may have left half a line, which must not swallow the next.
+	// A crash or a full disk may have left an incomplete line. End that line first, or the next dead
+	// letter would be unreadable too.
 	last := []byte{'\n'}
 	if size > 0 {
 		if _, err := file.ReadAt(last, size-1); err != nil {
@@ -99,7 +101,7 @@ func (f *File) append(text []byte) (err error) {
 	return syncFolder(filepath.Dir(f.path))
 }
 
-// syncFolder makes a new file's name last.
+// syncFolder writes the folder's entries to disk, so that a new file still exists after a crash.
 func syncFolder(path string) error {
 	folder, err := os.Open(path)
 	if err != nil {

@@ -9,25 +9,27 @@ import (
 
 // Stored is a dead letter that has been read back.
 type Stored struct {
-	// Record is as the source gave it. Java Firehose's letters do not say where
-	// they came from: they have an empty Type, and their place in the DLQ instead.
+	// Record is the original record. Dead letters written by Java Firehose do not store the original
+	// topic, partition and offset. For those, Record has the ones in the DLQ, and Type is empty.
 	Record record.Record
 	// Time is when it became a dead letter.
 	Time   time.Time
 	Type   record.ErrorType
 	Error  string
 	Status int
-	// Position is its place on its reader.
+	// Position is the dead letter's offset in the DLQ's partition, or its line number in the file.
 	Position int64
 }
 
-// Reader is a partition or a file of dead letters, as far as it reached when it was opened.
+// Reader reads one partition or one file of dead letters. It does not see those that are added after
+// it was opened.
 type Reader struct {
 	Name string
-	// First and End bound the positions, and Bookmark is the one to resume at.
+	// First is the first position, and End is one past the last. Bookmark is the position at which to resume.
 	First, Bookmark, End int64
-	// Read visits the letters from a position on. A letter is only valid during its visit.
+	// Read calls visit for each dead letter, starting at the position from. The argument of visit is
+	// valid only during that call.
 	Read func(ctx context.Context, from int64, visit func(*Stored) error) error
-	// Mark stores the bookmark.
-	Mark func(position int64) error
+	// SaveBookmark stores the position at which the next replay resumes.
+	SaveBookmark func(position int64) error
 }

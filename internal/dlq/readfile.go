@@ -15,16 +15,17 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// bookmark is the content of a file's bookmark file.
+// bookmark is the content of the file that records how far a DLQ file has been replayed.
 type bookmark struct {
-	// Line is the one to resume at, counted from 1.
+	// Line is the line at which to resume, counted from 1.
 	Line int64 `json:"line"`
-	// FirstLine is a digest, which tells a new file of the same name from the old one.
+	// FirstLine is a hash of the DLQ file's first line. It shows when a new file has replaced the old
+	// one under the same name.
 	FirstLine string `json:"first_line_sha256"`
 }
 
-// FileReader opens a file, whose positions are its lines. Lines that are no letter
-// are passed to unreadable. The caller closes the file.
+// FileReader returns a reader for a DLQ file. Its positions are line numbers. It calls unreadable for
+// each line that is not a dead letter. The caller closes the file.
 func FileReader(file *os.File, bookmarkPath string, unreadable func(line int64, err error)) (Reader, error) {
 	reader := Reader{Name: file.Name(), First: 1, Bookmark: 1, End: 1}
 	info, err := file.Stat()
@@ -35,9 +36,9 @@ func FileReader(file *os.File, bookmarkPath string, unreadable func(line int64, 
 		lines := bufio.NewReader(io.NewSectionReader(file, 0, info.Size()))
 		for number := int64(1); ; number++ {
 			text, err := lines.ReadBytes('\n')
-			whole := err == nil
-			// A last line without its end may still be being written.
-			if text = bytes.Trim(text, "\uFEFF \t\r\n"); whole || json.Valid(text) {
+			hasNewline := err == nil
+			// A last line without a newline may still be being written, so use it only if it is complete JSON.
+			if text = bytes.Trim(text, "\uFEFF \t\r\n"); hasNewline || json.Valid(text) {
 				if err := visit(number, text); err != nil {
 					return err
 				}
@@ -60,8 +61,8 @@ func FileReader(file *os.File, bookmarkPath string, unreadable func(line int64, 
 	if err != nil || readErr != nil && !errors.Is(readErr, fs.ErrNotExist) {
 		return reader, errors.Join(err, readErr)
 	}
-	if mark := (bookmark{}); json.Unmarshal(saved, &mark) == nil && mark.FirstLine == firstLine && mark.Line <= reader.End {
-		reader.Bookmark = mark.Line
+	if stored := (bookmark{}); json.Unmarshal(saved, &stored) == nil && stored.FirstLine == firstLine && stored.Line <= reader.End {
+		reader.Bookmark = stored.Line
 	}
 	reader.Read = func(ctx context.Context, from int64, visit func(*Stored) error) error {
 		return eachLine(func(number int64, text []byte) error {
@@ -77,8 +78,8 @@ func FileReader(file *os.File, bookmarkPath string, unreadable func(line int64, 
 			return visit(letter)
 		})
 	}
-	reader.Mark = func(position int64) error {
-		text, _ := json.Marshal(bookmark{position, firstLine}) // a number and a string always encode
+	reader.SaveBookmark = func(position int64) error {
+		text, _ := json.Marshal(bookmark{position, firstLine}) // encoding a number and a string cannot fail
 		if err := os.WriteFile(bookmarkPath+".new", text, 0o600); err != nil {
 			return err
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// KafkaReaders opens a topic's partitions. Their bookmarks are the group's offsets.
+// KafkaReaders returns a reader for each partition of a topic. Their bookmarks are stored as the group's offsets.
 func KafkaReaders(client sarama.Client, topic, group string) (readers []Reader, err error) {
 	admin, err := sarama.NewClusterAdminFromClient(client)
 	if err != nil {
@@ -24,7 +24,7 @@ func KafkaReaders(client sarama.Client, topic, group string) (readers []Reader, 
 	if err != nil {
 		return nil, fmt.Errorf("topic %s: %w", topic, err)
 	}
-	marks, err := admin.ListConsumerGroupOffsets(group, map[string][]int32{topic: partitions})
+	bookmarks, err := admin.ListConsumerGroupOffsets(group, map[string][]int32{topic: partitions})
 	if err != nil && !errors.Is(err, sarama.ErrGroupIDNotFound) {
 		return nil, fmt.Errorf("group %s: %w", group, err)
 	}
@@ -34,16 +34,16 @@ func KafkaReaders(client sarama.Client, topic, group string) (readers []Reader, 
 			return nil, err
 		}
 		reader.Bookmark = reader.First
-		if marks != nil {
-			// A bookmark past the end is from an earlier topic of this name.
-			if mark := marks.GetBlock(topic, partition); mark != nil && mark.Offset <= reader.End {
-				reader.Bookmark = max(reader.First, mark.Offset)
+		if bookmarks != nil {
+			// Ignore a bookmark past the end. It belongs to a deleted topic that had the same name.
+			if saved := bookmarks.GetBlock(topic, partition); saved != nil && saved.Offset <= reader.End {
+				reader.Bookmark = max(reader.First, saved.Offset)
 			}
 		}
 		reader.Read = func(ctx context.Context, from int64, visit func(*Stored) error) error {
 			return kafkaclient.Browse(ctx, client, topic, partition, from, reader.End, func(r *record.Record) error { return visit(fromKafka(r)) })
 		}
-		reader.Mark = func(position int64) error {
+		reader.SaveBookmark = func(position int64) error {
 			response, err := admin.AlterConsumerGroupOffsets(group, map[string]map[int32]sarama.OffsetAndMetadata{
 				topic: {partition: {Offset: position, LeaderEpoch: -1}},
 			}, nil)
@@ -76,6 +76,6 @@ func fromKafka(r *record.Record) *Stored {
 	if produced, err := time.Parse(time.RFC3339Nano, text(headerTimestamp)); err == nil {
 		original.Timestamp = produced
 	}
-	original.Headers = slices.DeleteFunc(slices.Clone(r.Headers), isOurHeader)
+	original.Headers = slices.DeleteFunc(slices.Clone(r.Headers), isDLQHeader)
 	return letter
 }

@@ -44,7 +44,7 @@ func kafkaWriter(t *testing.T, broker *rig.Kafka, topic string) *Kafka {
 	return writer
 }
 
-func TestKafkaLetterKeepsItsRecordAndIsDescribedAnew(t *testing.T) {
+func TestKafkaDeadLetterKeepsItsRecordAndReplacesOldErrorHeaders(t *testing.T) {
 	t.Parallel()
 	broker := rig.NewKafka(t, rig.Config{})
 	rig.Must(t, kafkaWriter(t, broker, broker.Topic).Write(t.Context(), []delivery.Letter{
@@ -138,7 +138,7 @@ func TestFileLineHasTheStoredFormat(t *testing.T) {
 	}
 }
 
-func TestFileSurvivesATornLineAndARotation(t *testing.T) {
+func TestFileSurvivesAnIncompleteLineAndARotation(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "dead.jsonl")
 	rig.Must(t, os.WriteFile(path, []byte(`{"time":"20`), 0o600))
 	file, err := NewFile(path)
@@ -149,7 +149,7 @@ func TestFileSurvivesATornLineAndARotation(t *testing.T) {
 	rig.Must(t, file.Write(t.Context(), letters))
 
 	if lines := writtenLines(t, path+".1"); len(lines) != 2 || !json.Valid([]byte(lines[1])) {
-		t.Errorf("after a torn line: %q", lines)
+		t.Errorf("after an incomplete line: %q", lines)
 	}
 	if lines := writtenLines(t, path); len(lines) != 1 || !json.Valid([]byte(lines[0])) {
 		t.Errorf("after a rotation: %q", lines)
@@ -162,7 +162,7 @@ func TestFileThatCannotBeWrittenIsRefusedAtStart(t *testing.T) {
 	}
 }
 
-func TestLoggedLetterKeepsItsBytesAndCutsItsCause(t *testing.T) {
+func TestLoggedDeadLetterKeepsItsBytesAndShortensItsError(t *testing.T) {
 	var log bytes.Buffer
 	letter := refusedLetter([]byte("k"), []byte{0xff, '\n'})
 	letter.Failure.Err = errors.New(strings.Repeat("€", 1000))
@@ -172,7 +172,7 @@ func TestLoggedLetterKeepsItsBytesAndCutsItsCause(t *testing.T) {
 		Error      string
 	}
 	rig.Must(t, json.Unmarshal(log.Bytes(), &logged))
-	if string(logged.Key) != "k" || string(logged.Value) != "\xff\n" || len(logged.Error) > 1024 || !utf8.ValidString(cause(letter.Failure)) {
+	if string(logged.Key) != "k" || string(logged.Value) != "\xff\n" || len(logged.Error) > 1024 || !utf8.ValidString(errorText(letter.Failure)) {
 		t.Errorf("logged %s", &log)
 	}
 }

@@ -157,7 +157,7 @@ func (r *Replay) follow(reader dlq.Reader, stream *delivery.Stream, engine *deli
 		if position == marked {
 			continue
 		}
-		if err := reader.Mark(position); err != nil {
+		if err := reader.SaveBookmark(position); err != nil {
 			stream.Drain()
 			<-stream.Done()
 			return fmt.Errorf("could not store how far the replay of %s has come: %w", reader.Name, err)

@@ -9,18 +9,19 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// Check tries something that the worker depends on, and sends no record.
+// Check tests one thing that the worker depends on. It sends no record.
 type Check struct {
 	Name string
-	// Try says what it found.
+	// Try runs the check, and returns a description of what it found.
 	Try func(context.Context) (string, error)
-	// Local says that it needs no network.
+	// Local reports whether the check works without the network.
 	Local bool
-	// atStart makes a failure keep the worker from starting.
+	// atStart means that the check also runs when the worker starts, and that a failure stops the start.
 	atStart bool
 }
 
-// Checks lists what the routes depend on besides their schemas, and then the source. Try each at most once.
+// Checks returns the routes' checks and then the source's. It does not include SchemaCheck. Run each
+// check at most once.
 func (w *Worker) Checks() (checks []Check) {
 	for _, r := range w.routes {
 		for _, check := range r.checks {
@@ -31,7 +32,8 @@ func (w *Worker) Checks() (checks []Check) {
 	return append(checks, w.source.checks...)
 }
 
-// SchemaCheck loads the schemas. Unless a registry is out of reach, its error is a *SettingsError.
+// SchemaCheck returns the check that loads the schemas. Its error is a *SettingsError, unless a
+// registry is unavailable.
 func (w *Worker) SchemaCheck() Check {
 	isLocal := !slices.ContainsFunc(w.routes, func(r *route) bool { return r.usesStencil })
 	return Check{Name: "schema", Local: isLocal, Try: func(ctx context.Context) (string, error) {
@@ -49,8 +51,8 @@ func (w *Worker) SchemaCheck() Check {
 	}}
 }
 
-// LoadSchemas makes one try to load the schemas and compile against them. An
-// error that wraps record.ErrUnavailable is worth another.
+// LoadSchemas makes one attempt to load the schemas and to compile the filters and templates against
+// them. If the error wraps record.ErrUnavailable, a later attempt may succeed.
 func (w *Worker) LoadSchemas(ctx context.Context) error {
 	var problems []error
 	for _, r := range w.routes {

@@ -13,18 +13,18 @@ import (
 	"github.com/firehose/firehose/internal/client/httpclient"
 )
 
-// defaultConnectionAge is for the clients that have no setting for it.
+// defaultConnectionAge is the maximum age of a connection, for the clients that have no setting for it.
 const defaultConnectionAge = 5 * time.Minute
 
-// newTransport returns a connection pool that is closed with the worker. The
-// prefix starts the names of its TLS settings.
+// newTransport returns a connection pool that is closed with the worker. prefix is the start of the
+// names of its TLS settings, for error messages.
 func (w *Worker) newTransport(prefix string, tls config.TLS, connections int, maxAge time.Duration) (http.RoundTripper, error) {
 	transport, err := httpclient.New(httpclient.Config{
 		TLS:            auth.TLS{CA: tls.CA, Cert: tls.Cert, Key: w.secret(tls.Key), SkipVerify: tls.SkipVerify},
 		MaxConnections: connections, MaxAge: maxAge,
 	})
 	if err != nil {
-		return nil, named(prefix+"*", err)
+		return nil, withSetting(prefix+"*", err)
 	}
 	w.onClose(transport.Close)
 	return transport, nil
@@ -32,26 +32,26 @@ func (w *Worker) newTransport(prefix string, tls config.TLS, connections int, ma
 
 // client is an HTTP client with its credentials.
 type client struct {
-	// bare reaches the same servers, and sends no credentials.
-	bare, transport http.RoundTripper
-	checks          []Check
+	// transport adds the credentials to each request. withoutAuth uses the same connections, but adds none.
+	withoutAuth, transport http.RoundTripper
+	checks                 []Check
 }
 
 // newClient builds the client whose settings start with the prefix.
 func (w *Worker) newClient(prefix string, s config.Client, connections int, maxAge time.Duration) (c client, err error) {
-	c.bare, err = w.newTransport(prefix+"TLS_", s.TLS, connections, maxAge)
-	switch c.transport = c.bare; {
+	c.withoutAuth, err = w.newTransport(prefix+"TLS_", s.TLS, connections, maxAge)
+	switch c.transport = c.withoutAuth; {
 	case s.OAuth2.Enable:
 		tokens, tokenErr := w.newTokens(prefix+"OAUTH2_", s.OAuth2)
-		c.transport, err = tokens.RoundTripper(c.bare), errors.Join(err, tokenErr)
+		c.transport, err = tokens.RoundTripper(c.withoutAuth), errors.Join(err, tokenErr)
 		c.checks = []Check{{Name: "token", Try: func(ctx context.Context) (string, error) {
 			_, err := tokens.Token(ctx)
 			return "granted", err
 		}}}
 	case s.AuthType == "basic":
-		c.transport = auth.Basic(c.bare, s.Username, w.secret(s.Password))
+		c.transport = auth.Basic(c.withoutAuth, s.Username, w.secret(s.Password))
 	case s.AuthType == "bearer":
-		c.transport = auth.Bearer(c.bare, w.secret(s.Token))
+		c.transport = auth.Bearer(c.withoutAuth, w.secret(s.Token))
 	}
 	return c, err
 }
@@ -64,7 +64,7 @@ func (w *Worker) newTokens(prefix string, s config.OAuth2) (*auth.Tokens, error)
 	}), err
 }
 
-// probe returns the status with which a URL answers a request without a body.
+// probe sends a request without a body, and returns the response's status.
 func probe(ctx context.Context, transport http.RoundTripper, method, address string, headers config.Headers, timeout time.Duration) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

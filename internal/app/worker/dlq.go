@@ -9,7 +9,7 @@ import (
 	"github.com/firehose/firehose/internal/dlq"
 )
 
-// newDLQ returns nil if the route has none.
+// newDLQ returns the route's DLQ, or nil if it has none.
 func (w *Worker) newDLQ(r *route) (delivery.DLQ, error) {
 	s := r.settings
 	switch {
@@ -22,7 +22,7 @@ func (w *Worker) newDLQ(r *route) (delivery.DLQ, error) {
 		}
 		w.warn(client.Warnings...)
 		topic := dlq.NewKafka(s.DLQ.Brokers, s.DLQ.Topic, client.Config)
-		w.onClose(func() { _ = topic.Close() }) // each write has had its answer
+		w.onClose(func() { _ = topic.Close() }) // every write has finished, so an error here loses nothing
 		r.checks = append(r.checks, topicCheck("DLQ", s.DLQ.Brokers, s.DLQ.Topic, client))
 		return topic, nil
 	case s.DLQ.Writer == "file" && s.DLQ.FilePath != "":
@@ -30,7 +30,7 @@ func (w *Worker) newDLQ(r *route) (delivery.DLQ, error) {
 		r.checks = append(r.checks, Check{Name: "DLQ", Local: true, Try: func(ctx context.Context) (string, error) {
 			return s.DLQ.FilePath + " can be written", file.Write(ctx, nil)
 		}})
-		return file, named(s.Variable("DLQ_FILE_PATH"), err)
+		return file, withSetting(s.Variable("DLQ_FILE_PATH"), err)
 	}
 	return dlq.Log{Logger: w.options.Log}, nil
 }

@@ -14,7 +14,7 @@ import (
 
 // echoSink replies to each record with its own body.
 type echoSink struct {
-	// header is nil if the bodies are still what the request says they are.
+	// header is nil if the body is returned unchanged, so that the request's content type still applies.
 	header http.Header
 }
 

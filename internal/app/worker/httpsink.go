@@ -41,7 +41,7 @@ func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
 	out.compile = func(classes plancache.Classes) (plancache.Stage, error) {
 		spec := shape.spec
 		if classes.Tombstone && options.Tombstones != "" {
-			// Such a record brings no schema for a body, and is sent without one.
+			// A tombstone has no value, and so no schema to compile a body against. It is sent without a body.
 			spec.Format, spec.Body, spec.Typecast = template.FormatNone, "", ""
 		}
 		plan, err := template.Compile(spec, templateInput(s, classes))
@@ -54,9 +54,9 @@ func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
 		}
 		return sink.Renderer(plan)
 	}
-	reach, probeErr := endpointCheck(s, shape.spec, c)
-	out.checks = append(c.checks, reach...)
-	return out, errors.Join(shapeErr, shape.spec.Check(), clientErr, named(s.Variable("SINK_HTTP_SIGNING_SECRET"), signingErr), probeErr)
+	endpointChecks, probeErr := endpointCheck(s, shape.spec, c)
+	out.checks = append(c.checks, endpointChecks...)
+	return out, errors.Join(shapeErr, shape.spec.Check(), clientErr, withSetting(s.Variable("SINK_HTTP_SIGNING_SECRET"), signingErr), probeErr)
 }
 
 func sinkOptions(s *config.Settings, shape requestShape) httpsink.Options {
@@ -66,7 +66,7 @@ func sinkOptions(s *config.Settings, shape requestShape) httpsink.Options {
 		Success: statusRanges(h.Success), Retry: statusRanges(h.Retry), Split: statusRanges(h.Split), Log: statusRanges(h.Log),
 		Framing: shape.framing, CSVHeader: shape.csvHeader, Tombstones: shape.tombstones,
 		ContentType: cmp.Or(h.ContentType, shape.contentType),
-		// Only bytes that are passed on as they came are still what the record says they are.
+		// The record's own content type is correct only if its value is sent unchanged.
 		ForwardContentType:   h.ContentType == "" && shape.spec.Format == template.FormatRaw && shape.spec.Body == "" && shape.framing == httpsink.Bare,
 		CompressionThreshold: h.Threshold, ForwardHeaders: h.Forward, ForwardTarget: h.ForwardURL,
 	}
@@ -89,29 +89,29 @@ func statusRanges(ranges config.StatusRanges) (converted httpsink.StatusRanges) 
 	return converted
 }
 
-// fixedOrigin matches the scheme and the host of a URL, if no field has a say in them.
+// fixedOrigin matches the scheme and the host of a URL, if they contain no template field.
 var fixedOrigin = regexp.MustCompile(`(?i)^(https?://[^/?#,%{]+)($|[/?#,])`)
 
-// endpointCheck probes the URL, or its host if records fill in the rest. Unless
-// the user asked for a probe, it is a HEAD without credentials.
+// endpointCheck returns a check that probes the URL, or only its host if the rest depends on the
+// record. The probe is a HEAD request without credentials, unless SINK_HTTP_VALIDATION_METHOD is set.
 func endpointCheck(s *config.Settings, spec template.Spec, c client) ([]Check, error) {
 	var address string
-	urlAlone := template.Spec{V2: spec.V2, URL: spec.URL, Format: template.FormatNone}
-	if plan, err := template.Compile(urlAlone, template.Input{}); err == nil {
+	urlOnly := template.Spec{V2: spec.V2, URL: spec.URL, Format: template.FormatNone}
+	if plan, err := template.Compile(urlOnly, template.Input{}); err == nil {
 		address, _ = plan.Constant()
 	}
 	if origin := fixedOrigin.FindStringSubmatch(spec.URL); address == "" && origin != nil {
 		address = origin[1] + "/"
 	}
-	asked := s.HTTP.Probe != "none"
+	probeIsSet := s.HTTP.Probe != "none"
 	if address == "" {
-		if asked && spec.URL != "" {
+		if probeIsSet && spec.URL != "" {
 			return nil, fmt.Errorf("%s: there is nothing to probe, as records choose the host", s.Variable("SINK_HTTP_VALIDATION_METHOD"))
 		}
 		return nil, nil
 	}
-	method, transport, headers := http.MethodHead, c.bare, config.Headers(nil)
-	if asked {
+	method, transport, headers := http.MethodHead, c.withoutAuth, config.Headers(nil)
+	if probeIsSet {
 		method, transport = s.HTTP.Probe, c.transport
 		for _, h := range s.HTTP.Headers {
 			if !(template.Spec{Headers: []template.Pair{template.Pair(h)}, Format: template.FormatNone}).Dynamic() {
@@ -119,10 +119,10 @@ func endpointCheck(s *config.Settings, spec template.Spec, c client) ([]Check, e
 			}
 		}
 	}
-	return []Check{{Name: "endpoint", atStart: asked, Try: func(ctx context.Context) (string, error) {
+	return []Check{{Name: "endpoint", atStart: probeIsSet, Try: func(ctx context.Context) (string, error) {
 		request := method + " " + httpclient.Redact(address)
 		status, err := probe(ctx, transport, method, address, headers, s.HTTP.Timeout.Duration())
-		if err != nil && asked {
+		if err != nil && probeIsSet {
 			request = "the probe of " + s.Variable("SINK_HTTP_VALIDATION_METHOD") + ", " + request + ","
 		}
 		if err != nil {

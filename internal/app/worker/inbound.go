@@ -54,8 +54,8 @@ func (w *Worker) newWebhookSource() (source, error) {
 	var problems []error
 	var routes []webhook.Route
 	for _, r := range w.routes {
-		feed, err := newIntake(r)
-		routes = append(routes, webhook.Route{Name: r.settings.Route, Settings: w.webhookSettings(r.settings.Inbound), Intake: feed, Forwarded: r.settings.HTTP.Forward})
+		recordIntake, err := newIntake(r)
+		routes = append(routes, webhook.Route{Name: r.settings.Route, Settings: w.webhookSettings(r.settings.Inbound), Intake: recordIntake, Forwarded: r.settings.HTTP.Forward})
 		problems = append(problems, err)
 	}
 	problems = append(problems, webhook.CheckPaths(routes))
@@ -64,7 +64,7 @@ func (w *Worker) newWebhookSource() (source, error) {
 	if in.TLSCert != "" {
 		var err error
 		options.TLS, err = auth.TLS{CA: in.TLSClientCA, Cert: in.TLSCert, Key: w.secret(in.TLSKey)}.Server()
-		problems = append(problems, named("SOURCE_HTTP_TLS_*", err))
+		problems = append(problems, withSetting("SOURCE_HTTP_TLS_*", err))
 	}
 	if _, _, err := net.SplitHostPort(in.Address); err != nil {
 		problems = append(problems, fmt.Errorf("SOURCE_HTTP_ADDRESS: %q must be host:port or :port", in.Address))
@@ -74,9 +74,9 @@ func (w *Worker) newWebhookSource() (source, error) {
 		run: func(ctx context.Context) error { return webhook.New(options, routes).Run(ctx, listener) },
 		checks: []Check{{Name: "listener", atStart: true, Try: func(context.Context) (_ string, err error) {
 			if listener, err = net.Listen("tcp", in.Address); err != nil {
-				return "", named("SOURCE_HTTP_ADDRESS", err)
+				return "", withSetting("SOURCE_HTTP_ADDRESS", err)
 			}
-			w.onClose(func() { _ = listener.Close() }) // a run has closed it already
+			w.onClose(func() { _ = listener.Close() }) // if the source has run, it has closed the listener already
 			return in.Address + " is free", nil
 		}}},
 	}, errors.Join(problems...)
@@ -85,7 +85,7 @@ func (w *Worker) newWebhookSource() (source, error) {
 func (w *Worker) newPollSource() (source, error) {
 	r := w.routes[0]
 	s := r.settings
-	feed, feedErr := newIntake(r)
+	recordIntake, intakeErr := newIntake(r)
 	c, clientErr := w.newClient("SOURCE_HTTP_POLL_", s.Poll.Client, 1, defaultConnectionAge)
 	poller := poll.New(poll.Options{
 		URL: string(s.Poll.URL), Method: s.Poll.Method, Body: s.Poll.Body, Headers: httpHeader(s.Poll.Headers),
@@ -100,21 +100,21 @@ func (w *Worker) newPollSource() (source, error) {
 			return httpclient.Redact(string(s.Poll.URL)) + " answers", poller.Probe(ctx)
 		}})
 	}
-	return source{run: func(ctx context.Context) error { return poller.Run(ctx, feed) }, checks: checks}, errors.Join(feedErr, clientErr)
+	return source{run: func(ctx context.Context) error { return poller.Run(ctx, recordIntake) }, checks: checks}, errors.Join(intakeErr, clientErr)
 }
 
 func (w *Worker) newFileSource() (source, error) {
 	s := w.options.Settings
-	feed, feedErr := newIntake(w.routes[0])
+	recordIntake, intakeErr := newIntake(w.routes[0])
 	in := s.Inbound
-	isWhole := in.Format == "parquet" || in.Format == "avro" && in.AvroSchema == "" || in.Format != "csv" && in.Framing != "newline"
-	options := file.Options{Path: cmp.Or(s.Pipeline.FilePath, "-"), Follow: !s.Application.ExitAtEnd && !isWhole, Log: w.options.Log}
+	needsWholeFile := in.Format == "parquet" || in.Format == "avro" && in.AvroSchema == "" || in.Format != "csv" && in.Framing != "newline"
+	options := file.Options{Path: cmp.Or(s.Pipeline.FilePath, "-"), Follow: !s.Application.ExitAtEnd && !needsWholeFile, Log: w.options.Log}
 	if !options.Follow && term.IsTerminal(int(os.Stderr.Fd())) {
 		options.Progress = os.Stderr
 	}
 	input, err := file.Open(options)
 	if err == nil {
-		w.onClose(func() { _ = input.Close() }) // it was only read
+		w.onClose(func() { _ = input.Close() }) // the file was only read, so an error here loses nothing
 	}
-	return source{run: func(ctx context.Context) error { return input.Run(ctx, feed) }}, errors.Join(feedErr, named("SOURCE_FILE_PATH", err))
+	return source{run: func(ctx context.Context) error { return input.Run(ctx, recordIntake) }}, errors.Join(intakeErr, withSetting("SOURCE_FILE_PATH", err))
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/firehose/firehose/template"
 )
 
-// kafkaSenders lets the next batch gather while one waits for its acks. sarama
-// merges the senders' batches, so more would only make them smaller.
+// kafkaSenders is large enough that the next batch can fill while one waits for its acks. sarama
+// merges the senders' batches, so more senders would only make the batches smaller.
 const kafkaSenders = 4
 
 func (w *Worker) newKafkaOutput(s *config.Settings) (output, error) {
@@ -25,7 +25,7 @@ func (w *Worker) newKafkaOutput(s *config.Settings) (output, error) {
 	w.warn(client.Warnings...)
 	k := s.KafkaSink
 	sink := kafkasink.New(k.Brokers, k.Topic, client.Config)
-	w.onClose(func() { _ = sink.Close() }) // each write has had its answer
+	w.onClose(func() { _ = sink.Close() }) // every write has finished, so an error here loses nothing
 	keySpec := template.Spec{Key: k.Key, Format: template.FormatNone}
 	out := output{
 		sink: sink, senders: kafkaSenders, batch: delivery.Batch{Records: s.Kafka.MaxPollRecords, Bytes: math.MaxInt32},
@@ -45,5 +45,5 @@ func (w *Worker) newKafkaOutput(s *config.Settings) (output, error) {
 	if out.encodes && (s.Schema.DataType != "json" || s.Schema.Class == "" || s.Schema.Confluent.URL != "") {
 		err = errors.New("proto encodes JSON records as INPUT_SCHEMA_PROTO_CLASS, which must be set and come from Stencil or INPUT_SCHEMA_PROTO_PATH")
 	}
-	return out, errors.Join(keySpec.Check(), named(s.Variable("SINK_KAFKA_DATA_FORMAT"), err))
+	return out, errors.Join(keySpec.Check(), withSetting(s.Variable("SINK_KAFKA_DATA_FORMAT"), err))
 }

@@ -22,7 +22,7 @@ func (w *Worker) newKafkaSource() (source, error) {
 		return source{}, err
 	}
 	w.warn(client.Warnings...)
-	topics, _ := s.Kafka.TopicPattern() // the settings report a bad one
+	topics, _ := s.Kafka.TopicPattern() // config.Load has already reported an invalid pattern
 	member := kafka.New(kafka.Options{
 		Brokers: s.Kafka.Brokers, Topics: topics, Group: s.Kafka.Group, Client: client,
 		ExitAtEnd: s.Application.ExitAtEnd, Log: w.options.Log, Health: w.health,
@@ -37,7 +37,7 @@ func (w *Worker) newKafkaSource() (source, error) {
 	}, nil
 }
 
-// topicCheck looks for a topic that is written to.
+// topicCheck returns a check that a topic which the worker writes to exists.
 func topicCheck(name string, brokers []string, topic string, client *kafkaclient.Settings) Check {
 	return topicsCheck(name, brokers, regexp.MustCompile("^"+regexp.QuoteMeta(strings.ToValidUTF8(topic, "?"))+"$"), client)
 }
@@ -51,7 +51,7 @@ func topicsCheck(name string, brokers []string, pattern *regexp.Regexp, settings
 		defer func() { err = errors.Join(kafkaclient.Explain(err), client.Close()) }()
 		topics, err := kafkaclient.MatchingTopics(client, pattern)
 		for i, topic := range topics {
-			partitions, _ := client.Partitions(topic) // from the answer that named it
+			partitions, _ := client.Partitions(topic) // this reads the metadata that MatchingTopics has just fetched
 			topics[i] = fmt.Sprintf("%s (partitions: %d)", topic, len(partitions))
 		}
 		return "has " + strings.Join(topics, ", "), err

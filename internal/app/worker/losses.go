@@ -10,7 +10,8 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// policyOf returns what failures lead to.
+// policyOf returns the policy that decides whether a failed record is retried, dead-lettered or
+// dropped, or stops the worker.
 func policyOf(s *config.Settings) delivery.Policy {
 	policy := delivery.Policy{
 		Fail: delivery.TypeList(s.Retry.ForFailing), Retry: delivery.TypeList(s.Retry.ForRetry), DeadLetter: delivery.TypeList(s.Retry.ForDLQ),
@@ -27,7 +28,7 @@ func policyOf(s *config.Settings) delivery.Policy {
 	return policy
 }
 
-// lossWarnings names the settings under which records can be dropped.
+// lossWarnings returns a warning, with the names of the settings, if they allow records to be dropped.
 func lossWarnings(s *config.Settings) []string {
 	if s.Pipeline.Source == "http" && s.Inbound.Reply != "accept" {
 		return nil // the caller is told when a record is not delivered
@@ -51,8 +52,8 @@ func lossWarnings(s *config.Settings) []string {
 		strings.Join(causes, " and "), strings.Join(lost, " or "))}
 }
 
-// canHappen reports whether any failure has this type. No status has the type of a
-// 4xx or 5xx error if the retry and success ranges cover all of them.
+// canHappen reports whether a failure of this type is possible with these settings. SINK_4XX_ERROR and
+// SINK_5XX_ERROR are not possible if the retry and success ranges cover every status of their class.
 func canHappen(s *config.Settings, t record.ErrorType) bool {
 	if t != record.Sink4xxError && t != record.Sink5xxError {
 		return true

@@ -27,13 +27,13 @@ func (w *Worker) LatestRecords(ctx context.Context, count int) ([]record.Record,
 		return nil, kafkaclient.Explain(err)
 	}
 	defer client.Close()
-	topics, _ := s.Kafka.TopicPattern() // the settings report a bad one
+	topics, _ := s.Kafka.TopicPattern() // config.Load has already reported an invalid pattern
 	records, err := kafkaclient.Latest(ctx, client, topics, count)
 	return records, kafkaclient.Explain(err)
 }
 
-// RecordFromJSON makes a record as the source would give it. It needs
-// Options.TakesJSON, and the schemas to be loaded.
+// RecordFromJSON builds a record from JSON, encoded as the source would deliver it. Options.TakesJSON
+// must be set, and the schemas must be loaded.
 func (w *Worker) RecordFromJSON(key, value []byte) (r record.Record, err error) {
 	s, classes := w.routes[0].settings, w.routes[0].plans.Classes()
 	r = record.Record{Topic: s.Kafka.Topic, Timestamp: time.Now(), Key: key, Value: bytes.TrimSpace(value)}
@@ -57,18 +57,19 @@ func (w *Worker) RecordFromJSON(key, value []byte) (r record.Record, err error) 
 	return r, nil
 }
 
-// Preview hands the sink the records' requests, one at a time, and says on out
-// which records each carries. It fails if any record would not be sent for an error.
+// Preview renders the records and passes their requests to the sink, one at a time. Before each
+// request, it writes to out which records the request contains. It returns an error if any record
+// cannot be rendered.
 func (w *Worker) Preview(ctx context.Context, records []record.Record, out io.Writer) error {
 	route := w.routes[0]
 	var batch []*record.Rendered
-	var size, bad int
-	say := func(r *record.Record, text string) {
+	var size, failed int
+	printRecord := func(r *record.Record, text string) {
 		_, _ = fmt.Fprintf(out, "# %s/%d offset %d%s\n", r.Topic, r.Partition, r.Offset, text)
 	}
 	flush := func() (err error) {
 		for _, r := range batch {
-			say(&r.Record, "")
+			printRecord(&r.Record, "")
 		}
 		if len(batch) > 0 {
 			_, err = route.output.sink.Send(ctx, batch)
@@ -83,11 +84,11 @@ func (w *Worker) Preview(ctx context.Context, records []record.Record, out io.Wr
 		case errors.Is(err, record.ErrUnavailable):
 			return err
 		case errors.Is(err, record.ErrFiltered), errors.Is(err, record.ErrSkipped):
-			say(&r, " is "+err.Error()+"\n")
+			printRecord(&r, " is "+err.Error()+"\n")
 			continue
 		case err != nil:
-			bad++
-			say(&r, " cannot be sent: "+err.Error()+"\n")
+			failed++
+			printRecord(&r, " cannot be sent: "+err.Error()+"\n")
 			continue
 		}
 		limit := route.output.batch
@@ -100,8 +101,8 @@ func (w *Worker) Preview(ctx context.Context, records []record.Record, out io.Wr
 		}
 		batch, size = append(batch, rendered), size+len(rendered.Body)+1
 	}
-	if err := flush(); err != nil || bad == 0 {
+	if err := flush(); err != nil || failed == 0 {
 		return err
 	}
-	return fmt.Errorf("%d of %d records cannot be sent", bad, len(records))
+	return fmt.Errorf("%d of %d records cannot be sent", failed, len(records))
 }

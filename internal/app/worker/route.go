@@ -11,25 +11,25 @@ import (
 	"github.com/firehose/firehose/template"
 )
 
-// A route takes records from the source to one sink. It has an engine of its
-// own, so that a sink that is down holds up no other route.
+// A route takes records from the source to one sink. Each route has its own engine, so that a sink
+// that is down does not block the other routes.
 type route struct {
 	settings *config.Settings
 	output   output
 	plans    *plancache.Cache
-	// compilable is false if the settings leave no schema to compile against.
+	// compilable is false if an error in the settings makes it impossible to compile the plan.
 	compilable  bool
 	usesStencil bool
 	engine      *delivery.Engine
 	checks      []Check
 }
 
-// An output is a sink, and how records are made ready for it.
+// An output is a sink, together with the way in which records are rendered and batched for it.
 type output struct {
 	sink delivery.Sink
-	// needs says which classes compile would read.
+	// needs says which protobuf classes compile uses.
 	needs template.Needs
-	// encodes says that the value's class is needed even though values are JSON.
+	// encodes reports whether JSON values are encoded as protobuf, which needs the value's class.
 	encodes bool
 	compile func(plancache.Classes) (plancache.Stage, error)
 	batch   delivery.Batch
@@ -37,7 +37,7 @@ type output struct {
 	checks  []Check
 }
 
-// newRoute returns a route that can be described and closed, even with an error.
+// newRoute builds a route. Even with an error it returns a route, so that State and Close still work.
 func (w *Worker) newRoute(s *config.Settings) (*route, error) {
 	w.warn(s.Warnings...)
 	w.warn(lossWarnings(s)...)
@@ -84,10 +84,10 @@ func (w *Worker) newLogOutput(s *config.Settings) output {
 }
 
 func engineOptions(s *config.Settings, out output) delivery.Options {
-	answersCallers := s.Pipeline.Source == "http" && s.Inbound.Reply == "sink"
+	returnsSinkResponse := s.Pipeline.Source == "http" && s.Inbound.Reply == "sink"
 	return delivery.Options{
 		Senders: out.senders, Ordering: delivery.Ordering(s.HTTP.Ordering), Batch: out.batch, Policy: policyOf(s),
-		Backoff: backoffOf(s), Breaker: s.HTTP.Breaker && !answersCallers, RateLimit: s.HTTP.RateLimit,
+		Backoff: backoffOf(s), Breaker: s.HTTP.Breaker && !returnsSinkResponse, RateLimit: s.HTTP.RateLimit,
 		BufferBytes: s.Application.BufferBytes, DrainBudget: s.Application.DrainBudget(),
 	}
 }
@@ -97,8 +97,8 @@ func backoffOf(s *config.Settings) delivery.Backoff {
 	return delivery.Backoff{Growth: delivery.Growth(r.Backoff), Initial: r.Initial.Duration(), Max: r.Max.Duration(), Rate: r.Rate, Jitter: r.Jitter}
 }
 
-// named starts an error with the setting that it is about.
-func named(setting string, err error) error {
+// withSetting puts the name of a setting in front of an error. It returns nil if err is nil.
+func withSetting(setting string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -21,7 +21,7 @@ const (
 	keyClassSetting   = "INPUT_SCHEMA_PROTO_KEY_CLASS"
 )
 
-// newPlanCache joins the route's filter and output to the schema that they read.
+// newPlanCache creates the route's plan cache, which compiles the filter and the output against the schema.
 func (w *Worker) newPlanCache(r *route) error {
 	s := r.settings
 	options := classesFor(s, r.output)
@@ -59,7 +59,7 @@ func keyFormat(s *config.Settings) template.KeyFormat {
 	return template.KeyAuto
 }
 
-// templateInput says how a route's records are encoded.
+// templateInput tells the template compiler how a route's records are encoded.
 func templateInput(s *config.Settings, classes plancache.Classes) template.Input {
 	in := template.Input{
 		Value: classes.Value, Key: classes.Key, Parameter: classes.Parameter,
@@ -71,11 +71,11 @@ func templateInput(s *config.Settings, classes plancache.Classes) template.Input
 	return in
 }
 
-// classesFor names the classes to load: those that are read, and no others. One
-// that is read and not set is left for its reader to report.
+// classesFor returns options that name only the classes which the route uses. If a class is needed but
+// not set, the filter or template that needs it reports the error.
 func classesFor(s *config.Settings, out output) (options plancache.Options) {
 	perRecord := s.Schema.Confluent.URL != ""
-	// class takes the first of the classes that is set.
+	// class returns the first of the choices that is set, or no class if it is not wanted.
 	class := func(wanted, ofKey bool, choices ...plancache.Class) plancache.Class {
 		for _, choice := range choices {
 			if wanted && (choice.Name != "" || perRecord) {
@@ -109,7 +109,7 @@ func classesFor(s *config.Settings, out output) (options plancache.Options) {
 	return options
 }
 
-// connectSchema says where the classes come from.
+// connectSchema sets where the classes are loaded from: files, Stencil or Confluent's registry.
 func (w *Worker) connectSchema(r *route, options *plancache.Options) error {
 	schema := r.settings.Schema
 	needed := cmp.Or(options.Value, options.Key, options.Parameter, options.Filter)
@@ -119,7 +119,7 @@ func (w *Worker) connectSchema(r *route, options *plancache.Options) error {
 	case len(schema.Paths) > 0:
 		options.Load = func(ctx context.Context) (*parser.Schema, error) {
 			loaded, err := parser.LoadFiles(ctx, schema.Paths)
-			return loaded, named("INPUT_SCHEMA_PROTO_PATH", err)
+			return loaded, withSetting("INPUT_SCHEMA_PROTO_PATH", err)
 		}
 		return nil
 	case schema.Stencil.Enable:
@@ -131,7 +131,7 @@ func (w *Worker) connectSchema(r *route, options *plancache.Options) error {
 	return fmt.Errorf("%s: there is no schema to find %s in; set INPUT_SCHEMA_PROTO_PATH, or SCHEMA_REGISTRY_STENCIL_ENABLE=true", needed.Setting, needed.Name)
 }
 
-// registryConnections is enough for a schema and its references.
+// registryConnections is enough to fetch a schema and its references.
 const registryConnections = 4
 
 func (w *Worker) connectStencil(s config.Stencil, options *plancache.Options) error {
@@ -145,7 +145,7 @@ func (w *Worker) connectStencil(s config.Stencil, options *plancache.Options) er
 	})
 	options.Load = func(ctx context.Context) (*parser.Schema, error) {
 		loaded, err := stencil.Fetch(ctx)
-		return loaded, named("SCHEMA_REGISTRY_STENCIL_URLS", err)
+		return loaded, withSetting("SCHEMA_REGISTRY_STENCIL_URLS", err)
 	}
 	if s.AutoRefresh {
 		options.RefreshEvery = s.TTL.Duration()
@@ -165,7 +165,7 @@ func (w *Worker) connectConfluent(r *route, options *plancache.Options) error {
 	registry := parser.NewConfluent(parser.ConfluentConfig{URL: string(s.URL), Transport: transport})
 	options.Confluent = registry
 	r.checks = append(r.checks, Check{Name: "registry", Try: func(ctx context.Context) (string, error) {
-		return "answers; each record names its own schema", named("SCHEMA_REGISTRY_CONFLUENT_URL", registry.Ping(ctx))
+		return "answers; each record names its own schema", withSetting("SCHEMA_REGISTRY_CONFLUENT_URL", registry.Ping(ctx))
 	}})
 	return nil
 }

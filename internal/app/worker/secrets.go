@@ -15,12 +15,12 @@ func (w *Worker) openSecrets(s *config.Settings) error {
 	files := s.SecretFiles()
 	for _, variable := range slices.Sorted(maps.Keys(files)) {
 		secret, err := auth.SecretFile(files[variable])
-		w.secretFiles[files[variable]], problems = secret, append(problems, named(variable, err))
+		w.secretFiles[files[variable]], problems = secret, append(problems, withSetting(variable, err))
 	}
 	return errors.Join(problems...)
 }
 
-// secret returns a setting's secret. One in a file must have been opened by openSecrets.
+// secret returns a setting's secret. If the secret is in a file, openSecrets must have opened it first.
 func (w *Worker) secret(s config.Secret) auth.Secret {
 	if s.Path != "" {
 		return w.secretFiles[s.Path]

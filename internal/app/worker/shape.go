@@ -10,8 +10,8 @@ import (
 	"github.com/firehose/firehose/template"
 )
 
-// requestShape is what the settings of http or of httpv2 say of a request. Past
-// this point the two are one sink.
+// requestShape describes the requests that the settings ask for. It hides the differences between the
+// sink types http and httpv2, so that one sink serves both.
 type requestShape struct {
 	spec        template.Spec
 	batches     bool
@@ -30,16 +30,17 @@ func shapeOf(s *config.Settings) (requestShape, error) {
 		SimpleDates: h.SimpleDates, RootDatesOnly: h.DateScope == "root", CSVColumns: h.CSVColumns,
 	}}
 	if shape.spec.V2 {
-		shape.readV2(s)
+		shape.applyV2(s)
 	} else {
-		shape.readV1(s)
+		shape.applyV1(s)
 	}
 	err := shape.chooseMode(s)
 	shape.chooseFraming(s)
 
-	// The base64 envelope has a form for a null value, and needs no field of it.
-	carried := shape.isEnvelope() && shape.spec.Format == template.FormatProto && !shape.spec.Needs().Value && !shape.spec.Needs().Parameter
-	if !carried || s.IsSet("SINK_HTTP_TOMBSTONE") {
+	// The base64 envelope can represent a null value. So by default a tombstone is sent like any other
+	// record, as long as no template reads a field of the value.
+	sendsTombstones := shape.isEnvelope() && shape.spec.Format == template.FormatProto && !shape.spec.Needs().Value && !shape.spec.Needs().Parameter
+	if !sendsTombstones || s.IsSet("SINK_HTTP_TOMBSTONE") {
 		shape.tombstones = httpsink.Tombstones(h.Tombstone)
 	}
 	shape.spec.Tombstones = shape.tombstones == httpsink.DeleteTombstones
@@ -59,12 +60,13 @@ func pairs(headers config.Headers) (converted []template.Pair) {
 
 func (shape *requestShape) warn(warning string) { shape.warnings = append(shape.warnings, warning) }
 
-func (shape *requestShape) readV1(s *config.Settings) {
+func (shape *requestShape) applyV1(s *config.Settings) {
 	spec, h := &shape.spec, s.HTTP
 	if h.ParamSource == "message" || h.ParamSource == "key" {
 		spec.ParameterSource, spec.ParametersInQuery, spec.ParameterMapping = h.ParamSource, h.ParamPlace == "query", s.Schema.Mapping
 	}
-	// Java Firehose ignores these in silence, and its users' endpoints expect what it sends instead.
+	// Java Firehose silently ignores these combinations, and existing endpoints expect the base64 that
+	// it sends. So do the same, with a warning.
 	switch {
 	case spec.Format == template.FormatJSON && !hasValueSchema(s):
 		spec.Format = template.FormatProto
@@ -76,7 +78,7 @@ func (shape *requestShape) readV1(s *config.Settings) {
 	}
 }
 
-func (shape *requestShape) readV2(s *config.Settings) {
+func (shape *requestShape) applyV2(s *config.Settings) {
 	spec, v2 := &shape.spec, s.V2
 	spec.HeadersTemplate, spec.HeadersFromKey = v2.HeadersTemplate, v2.HeadersSource == "key"
 	spec.QueryTemplate, spec.QueryFromKey = v2.QueryTemplate, v2.QuerySource == "key"
@@ -87,10 +89,11 @@ func (shape *requestShape) readV2(s *config.Settings) {
 			spec.Metadata = append(spec.Metadata, template.Pair{Name: strings.TrimSpace(name), Value: strings.TrimSpace(kind)})
 		}
 	}
-	// A move from http leaves its proto or json behind, which httpv2 does not read.
-	isOurFormat := spec.Format != template.FormatProto && spec.Format != template.FormatJSON
+	// Settings that were converted from http may still have SINK_HTTP_DATA_FORMAT=proto or json.
+	// httpv2 ignores those two values.
+	isNonJavaFormat := spec.Format != template.FormatProto && spec.Format != template.FormatJSON
 	switch {
-	case isOurFormat && !s.IsSet("SINK_HTTPV2_REQUEST_BODY_MODE"):
+	case isNonJavaFormat && !s.IsSet("SINK_HTTPV2_REQUEST_BODY_MODE"):
 	case v2.BodyMode == "raw":
 		spec.Format = template.FormatProto
 	case v2.BodyMode == "templatized_json":
@@ -103,7 +106,7 @@ func (shape *requestShape) readV2(s *config.Settings) {
 	}
 }
 
-// isEnvelope reports whether a body is one of Java Firehose's two.
+// isEnvelope reports whether the body is one of Java Firehose's two envelopes, base64 or JSON.
 func (shape *requestShape) isEnvelope() bool {
 	return shape.spec.Body == "" && (shape.spec.Format == template.FormatProto || shape.spec.Format == template.FormatJSON)
 }
@@ -115,8 +118,8 @@ func (shape *requestShape) chooseMode(s *config.Settings) error {
 	case "batch":
 		shape.batches = true
 	case "auto":
-		likeFirehose := !spec.V2 && shape.isEnvelope() && !spec.Dynamic() && spec.ParameterSource == ""
-		shape.batches = likeFirehose || slices.ContainsFunc(batchSettings, s.IsSet)
+		javaWouldBatch := !spec.V2 && shape.isEnvelope() && !spec.Dynamic() && spec.ParameterSource == ""
+		shape.batches = javaWouldBatch || slices.ContainsFunc(batchSettings, s.IsSet)
 	}
 	mode := s.Variable("SINK_HTTP_REQUEST_MODE")
 	switch {
@@ -151,7 +154,7 @@ func carriesJSON(s *config.Settings) bool {
 	return s.Schema.DataType == "json" && !isOpaque
 }
 
-// overhead is what a batch's body holds besides its records and a separator for each.
+// overhead returns the number of bytes in a batch's body besides the records and one separator for each.
 func (shape *requestShape) overhead() int {
 	if shape.framing == httpsink.Array {
 		return 1

@@ -24,29 +24,30 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// Options are what a worker is built from.
+// Options are the inputs for building a worker.
 type Options struct {
-	// Settings and Routes are as config.Load gives them.
+	// Settings and Routes are the results of config.Load.
 	Settings *config.Settings
 	Routes   []*config.Settings
 	Version  string
 	Log      *slog.Logger
-	// Warn is told each warning about the settings once. By default they are logged.
+	// Warn is called once for each warning about the settings. If it is nil, the warnings are logged.
 	Warn func(string)
-	// Feed, if set, replaces the source that the settings name. It feeds the only
-	// route until it has no more or ctx is done, and waits for its streams.
+	// Feed, if set, replaces the source that the settings name. There must be only one route. Feed
+	// offers records to its engine until there are no more or ctx is done, and then waits until its
+	// streams are done.
 	Feed func(ctx context.Context, engine *delivery.Engine) error
-	// Intercept, if set, gets the HTTP sink's requests, before their credentials, instead of the endpoint.
+	// Intercept, if set, receives the HTTP sink's requests instead of the endpoint. They have no credentials yet.
 	Intercept http.RoundTripper
 	// TakesJSON loads the value's class for RecordFromJSON, even if no field is read.
 	TakesJSON bool
-	// Offline keeps LoadSchemas off the network.
+	// Offline makes LoadSchemas skip the schemas that need the network.
 	Offline bool
-	// AdminListening, if set, is told the admin server's address.
+	// AdminListening, if set, is called with the admin server's address.
 	AdminListening func(address string)
 }
 
-// SettingsError is a failure that only a change of settings mends.
+// SettingsError is a failure that only a change of settings can fix.
 type SettingsError struct{ Err error }
 
 func (e *SettingsError) Error() string { return e.Err.Error() }
@@ -55,11 +56,11 @@ func (e *SettingsError) Unwrap() error { return e.Err }
 
 // A source feeds the routes' engines.
 type source struct {
-	// run returns once the source has no more or ctx is done, and its streams have ended.
+	// run returns after the input has ended or ctx is done, and all its streams are done.
 	run func(ctx context.Context) error
-	// describe, if set, adds what the source knows. It is called in parallel with run.
+	// describe, if set, adds the source's own state. It is called concurrently with run.
 	describe func(*telemetry.State)
-	// checks try what the source depends on, without taking a record.
+	// checks test what the source depends on, without consuming a record.
 	checks []Check
 }
 
@@ -71,7 +72,7 @@ type Worker struct {
 	routes    []*route
 	source    source
 	closers   []func()
-	// secretFiles holds the secrets that are given as files, by path.
+	// secretFiles has the secrets that are given as files, by path.
 	secretFiles map[string]auth.Secret
 
 	warned  sync.Map
@@ -80,12 +81,13 @@ type Worker struct {
 	abort   context.CancelCauseFunc
 }
 
-// New builds a worker without using the network. The error joins every problem
-// with the settings; even then LoadSchemas can look for more. Close the worker.
+// New builds a worker without using the network. The error joins every problem with the settings. Even
+// with an error it returns a worker, so that LoadSchemas can find more problems. The caller must close
+// the worker.
 func New(options Options) (*Worker, error) {
 	w := &Worker{options: options, health: health.NewTracker(options.Log), secretFiles: map[string]auth.Secret{}}
 	w.aborted, w.abort = context.WithCancelCause(context.Background())
-	w.enter(telemetry.Starting)
+	w.setPhase(telemetry.Starting)
 	var err error
 	w.telemetry, err = telemetry.New(telemetry.Options{StatsD: statsDOptions(options.Settings), Version: options.Version, Log: options.Log, State: w.State})
 	problems := []error{err}
@@ -111,7 +113,7 @@ func New(options Options) (*Worker, error) {
 
 func (w *Worker) warn(warnings ...string) {
 	for _, warning := range warnings {
-		if _, again := w.warned.LoadOrStore(warning, true); again {
+		if _, isRepeat := w.warned.LoadOrStore(warning, true); isRepeat {
 			continue
 		}
 		if w.options.Warn != nil {
@@ -122,10 +124,10 @@ func (w *Worker) warn(warnings ...string) {
 	}
 }
 
-func (w *Worker) enter(phase telemetry.Phase) { w.phase.Store(&phase) }
+func (w *Worker) setPhase(phase telemetry.Phase) { w.phase.Store(&phase) }
 
-// onClose registers what Close undoes.
-func (w *Worker) onClose(undo func()) { w.closers = append(w.closers, undo) }
+// onClose registers a function for Close to call. Close calls them in reverse order.
+func (w *Worker) onClose(cleanup func()) { w.closers = append(w.closers, cleanup) }
 
 // Close releases the worker's goroutines and connections.
 func (w *Worker) Close() {
@@ -134,10 +136,10 @@ func (w *Worker) Close() {
 	}
 }
 
-// State is safe in parallel.
+// State returns a snapshot of the worker. It is safe for concurrent use.
 func (w *Worker) State() telemetry.State {
 	state := telemetry.State{Phase: *w.phase.Load(), Problems: w.health.Problems()}
-	sourceIsDown := slices.ContainsFunc(state.Problems, func(t health.Problem) bool { return t.Party == record.Broker || t.Party == record.Source })
+	sourceIsDown := slices.ContainsFunc(state.Problems, func(p health.Problem) bool { return p.Party == record.Broker || p.Party == record.Source })
 	state.Ready = state.Phase == telemetry.Running && !sourceIsDown
 	for _, r := range w.routes {
 		route := telemetry.RouteState{Name: r.settings.Route, Engine: r.engine.Snapshot()}
@@ -150,7 +152,7 @@ func (w *Worker) State() telemetry.State {
 	return state
 }
 
-// Abort cuts a stop short. Nothing unsettled is committed.
+// Abort ends a drain immediately. Records that are not settled are not committed.
 func (w *Worker) Abort(cause error) { w.abort(cause) }
 
 // Run delivers records until the source ends, a record stops the worker, or ctx
@@ -167,12 +169,12 @@ func (w *Worker) Run(ctx context.Context) error {
 			w.options.AdminListening(server.Address)
 		}
 	}
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	// Telemetry outlives the drain, so that it reports the last of the counts.
+	var background sync.WaitGroup
+	defer background.Wait()
+	// Telemetry keeps running until the drain is over, so that it reports the final counts.
 	observing, stopObserving := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopObserving()
-	helpers.Go(func() { w.telemetry.Run(observing) })
+	background.Go(func() { w.telemetry.Run(observing) })
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -183,8 +185,8 @@ func (w *Worker) Run(ctx context.Context) error {
 	var err error
 	if ctx.Err() == nil {
 		for _, r := range w.routes {
-			helpers.Go(func() { r.plans.KeepFresh(ctx) })
-			helpers.Go(func() {
+			background.Go(func() { r.plans.KeepFresh(ctx) })
+			background.Go(func() {
 				select {
 				case <-r.engine.Halted():
 					stop()
@@ -192,7 +194,7 @@ func (w *Worker) Run(ctx context.Context) error {
 				}
 			})
 		}
-		err = w.feed(ctx)
+		err = w.runSource(ctx)
 	}
 	for _, r := range w.routes {
 		r.engine.Close()
@@ -201,7 +203,8 @@ func (w *Worker) Run(ctx context.Context) error {
 	return err
 }
 
-// start waits for the registry, and tries what must work before the first record.
+// start loads the schemas, and retries while the registry is unavailable. Then it runs the checks that
+// must pass before the first record.
 func (w *Worker) start(ctx context.Context) error {
 	for tries := 1; ; tries++ {
 		_, err := w.SchemaCheck().Try(ctx)
@@ -227,13 +230,13 @@ func (w *Worker) start(ctx context.Context) error {
 	return nil
 }
 
-// lastCommitTime is what a source gets after an abort to commit what is settled.
+// lastCommitTime is how long a source may take, after an abort, to commit the settled records.
 const lastCommitTime = time.Second
 
-// feed runs the source, and bounds the time that it takes to stop.
-func (w *Worker) feed(ctx context.Context) error {
-	w.enter(telemetry.Running)
-	defer w.enter(telemetry.Stopping)
+// runSource runs the source, and aborts it if it does not stop within the shutdown time-out.
+func (w *Worker) runSource(ctx context.Context) error {
+	w.setPhase(telemetry.Running)
+	defer w.setPhase(telemetry.Stopping)
 	ended := make(chan error, 1)
 	go func() { ended <- w.source.run(ctx) }()
 	select {
@@ -242,7 +245,7 @@ func (w *Worker) feed(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 
-	w.enter(telemetry.Stopping)
+	w.setPhase(telemetry.Stopping)
 	w.options.Log.Info("stopping")
 	limit := w.options.Settings.Application.ShutdownTimeout.Duration()
 	timeout := time.AfterFunc(limit, func() {

@@ -19,12 +19,12 @@ var pageSource string
 
 var page = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("status").Funcs(template.FuncMap{
-		"number": grouped,
+		"number": withThousandsSeparators,
 		"mib":    func(bytes int) string { return fmt.Sprintf("%.1f", float64(bytes)/(1<<20)) },
 	}).Parse(pageSource))
 })
 
-func grouped(n int64) string {
+func withThousandsSeparators(n int64) string {
 	text := strconv.FormatInt(n, 10)
 	for at := len(text) - 3; at > 0 && text[at-1] != '-'; at -= 3 {
 		text = text[:at] + "," + text[at:]
@@ -32,7 +32,7 @@ func grouped(n int64) string {
 	return text
 }
 
-// plot is a line in a box of 100 by 100.
+// plot is a line chart. Its points have coordinates from 0 to 100.
 type plot struct {
 	Title, Points string
 	Now, Peak     int64
@@ -62,8 +62,8 @@ func writePage(w http.ResponseWriter, report telemetry.Report) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
 	lag := newPlot("Lag", report.History, func(s telemetry.Sample) float64 { return float64(s.Lag) })
-	lag.Now, lag.Peak = report.Lag, max(lag.Peak, report.Lag) // the last sample is older than the table below it
-	_ = page().Execute(w, struct {                            // a client that has gone needs no answer
+	lag.Now, lag.Peak = report.Lag, max(lag.Peak, report.Lag) // use the current lag, so that the plot agrees with the table below it
+	_ = page().Execute(w, struct {                            // an error means that the client has disconnected
 		telemetry.Report
 		Plots []plot
 	}{report, []plot{newPlot("Delivered a second", report.History, func(s telemetry.Sample) float64 { return s.PerSecond }), lag}})

@@ -12,9 +12,9 @@ import (
 	"github.com/firehose/firehose/internal/observe/telemetry"
 )
 
-// wedgedAfter is how long the worker may take to report on itself. That needs
-// every lock on the delivery path, and nothing outside the process.
-const wedgedAfter = 5 * time.Second
+// responseTimeout limits how long the worker may take to report its state. A report needs every lock
+// on the delivery path, but nothing outside the process, so a time-out means that the worker hangs.
+const responseTimeout = 5 * time.Second
 
 // Server is the admin server.
 type Server struct {
@@ -24,18 +24,18 @@ type Server struct {
 	done    chan struct{}
 }
 
-// Start listens, and serves until Close.
+// Start listens on the address, and serves in the background until Close is called.
 func Start(address string, t *telemetry.Telemetry) (*Server, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("APPLICATION_ADMIN_ADDRESS: %w; choose another address, or off", err)
 	}
-	handler := http.TimeoutHandler(routes(t), wedgedAfter, "the worker is wedged\n")
+	handler := http.TimeoutHandler(routes(t), responseTimeout, "the worker does not respond\n")
 	s := &Server{Address: listener.Addr().String(), done: make(chan struct{})}
 	s.server = &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 	go func() {
 		defer close(s.done)
-		_ = s.server.Serve(listener) // it ends only by Close
+		_ = s.server.Serve(listener) // it returns only when Close is called
 	}()
 	return s, nil
 }
@@ -62,7 +62,7 @@ func routes(t *telemetry.Telemetry) http.Handler {
 		w.Header().Set("Content-Type", "application/json")
 		out := json.NewEncoder(w)
 		out.SetIndent("", "  ")
-		_ = out.Encode(t.Report()) // a client that has gone needs no answer
+		_ = out.Encode(t.Report()) // an error means that the client has disconnected
 	})
 	return mux
 }

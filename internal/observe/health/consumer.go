@@ -1,6 +1,6 @@
 package health
 
-// Consumer is what a member of a consumer group knows and the engine does not.
+// Consumer is the state of a consumer group member, which the engine does not know.
 type Consumer struct {
 	// Joined reports whether the source has ever been a member of its group.
 	Joined                  bool

@@ -1,5 +1,4 @@
-// Package health keeps track of which of the worker's dependencies are in
-// trouble, for the log and the status page.
+// Package health tracks which of the worker's dependencies are failing, for the log and the status page.
 package health
 
 import (
@@ -22,54 +21,55 @@ type Problem struct {
 	Err           error
 }
 
-// Tracker logs one line when a dependency starts to fail, and one when it
-// recovers. It is safe in parallel.
+// Tracker logs one line when a dependency starts to fail, and one when it recovers. It is safe for concurrent use.
 type Tracker struct {
 	log *slog.Logger
-	// count lets Recovered, which is on hot paths, skip the lock.
+	// count is the number of problems. It lets Recovered, which can be called for every record, skip
+	// the lock when there are none.
 	count    atomic.Int32
 	mu       sync.Mutex
 	problems map[record.Party]Problem
 }
 
-// NewTracker returns a board with no trouble on it.
+// NewTracker returns a tracker with no problems.
 func NewTracker(log *slog.Logger) *Tracker {
 	return &Tracker{log: log, problems: map[record.Party]Problem{}}
 }
 
 // Failed records a failure of a dependency.
-func (t *Tracker) Failed(party record.Party, err error) {
+func (t *Tracker) Failed(dependency record.Party, err error) {
 	t.mu.Lock()
-	p, known := t.problems[party]
+	p, known := t.problems[dependency]
 	if p.Latest = time.Now(); !known {
-		p.Party, p.Since = party, p.Latest
+		p.Party, p.Since = dependency, p.Latest
 		t.count.Add(1)
 	}
 	p.Failures++
 	p.Err = err
-	t.problems[party] = p
+	t.problems[dependency] = p
 	t.mu.Unlock()
 	if !known {
-		t.log.Warn("waiting for the "+string(party), "error", err)
+		t.log.Warn("waiting for the "+string(dependency), "error", err)
 	}
 }
 
-// Recovered ends a dependency's problem, unless it has failed within the quiet time.
-// A quiet time suits a dependency such as a cluster, where one success proves little.
-func (t *Tracker) Recovered(party record.Party, quiet time.Duration) {
+// Recovered ends a dependency's problem, unless its last failure was less than minTimeSinceFailure
+// ago. That delay is for a dependency such as a cluster, where one request can succeed while others
+// still fail.
+func (t *Tracker) Recovered(dependency record.Party, minTimeSinceFailure time.Duration) {
 	if t.count.Load() == 0 {
 		return
 	}
 	t.mu.Lock()
-	p, known := t.problems[party]
-	isOver := known && time.Since(p.Latest) >= quiet
+	p, known := t.problems[dependency]
+	isOver := known && time.Since(p.Latest) >= minTimeSinceFailure
 	if isOver {
-		delete(t.problems, party)
+		delete(t.problems, dependency)
 		t.count.Add(-1)
 	}
 	t.mu.Unlock()
 	if isOver {
-		t.log.Info("the "+string(party)+" is back", "after", p.Latest.Sub(p.Since).Round(time.Millisecond).String(), "failures", p.Failures)
+		t.log.Info("the "+string(dependency)+" is back", "after", p.Latest.Sub(p.Since).Round(time.Millisecond).String(), "failures", p.Failures)
 	}
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// stateCollector reads series from one snapshot of the worker, so that the
-// balance adds up in every scrape, and a partition's series go with it.
+// stateCollector takes its series from one snapshot of the worker. So the record counts agree with
+// each other in every scrape, and a partition's series disappear when the partition is revoked.
 type stateCollector struct{ options Options }
 
 // Describe sends nothing, which tells the registry that the series vary.
@@ -17,7 +17,7 @@ func (stateCollector) Describe(chan<- *prometheus.Desc) {}
 
 type scrape chan<- prometheus.Metric
 
-// add takes labels as names and values in turn.
+// add sends one series. The labels are given as name, value, name, value.
 func (s scrape) add(kind prometheus.ValueType, name, help string, value float64, labels []string) {
 	fixed := prometheus.Labels{}
 	for pair := range slices.Chunk(labels, 2) {
@@ -48,12 +48,12 @@ func oneIf(condition bool) float64 {
 
 func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	s, state, now := scrape(out), c.options.State(), time.Now()
-	report := explain(state, now)
+	report := newReport(state, now)
 	s.gauge("firehose_build_info", "The version, in a label.", 1, "version", c.options.Version)
 	s.gauge("firehose_ready", "Whether /readyz passes.", oneIf(state.Ready))
 	for _, cause := range causes {
-		blockers := slices.ContainsFunc(report.Blockers, func(h *Blocker) bool { return h.Cause == cause })
-		s.gauge("firehose_held_up", "Whether records wait for this cause, as /status says.", oneIf(blockers), "cause", string(cause))
+		isBlocking := slices.ContainsFunc(report.Blockers, func(b *Blocker) bool { return b.Cause == cause })
+		s.gauge("firehose_held_up", "Whether records wait for this cause, as /status says.", oneIf(isBlocking), "cause", string(cause))
 	}
 	for _, route := range state.Routes {
 		s.route(route, now)
@@ -76,14 +76,14 @@ func (s scrape) route(route RouteState, now time.Time) {
 	} {
 		s.counter("firehose_records_finished_total", "Records that have left the worker, by outcome.", n, "route", name, "outcome", outcome)
 	}
-	s.gauge("firehose_records_in_flight", "Records that the worker holds.", float64(c.InFlight), "route", name)
+	s.gauge("firehose_records_in_flight", "Records that the worker has consumed and not yet finished.", float64(c.InFlight), "route", name)
 	var oldest time.Duration
 	for _, stream := range engine.Streams {
 		if stream.Oldest != nil {
 			oldest = max(oldest, now.Sub(stream.Oldest.Received))
 		}
 	}
-	s.gauge("firehose_oldest_unsettled_age_seconds", "How long the worker has held its oldest record.", oldest.Seconds(), "route", name)
+	s.gauge("firehose_oldest_unsettled_age_seconds", "Time since the worker consumed its oldest unsettled record.", oldest.Seconds(), "route", name)
 	s.counter("firehose_retries_total", "Attempts after the first.", c.Retries, "route", name)
 	s.counter("firehose_batch_splits_total", "Refused batches that were halved.", c.Splits, "route", name)
 	s.counter("firehose_dlq_failures_total", "Failed writes to the DLQ.", c.DLQFailures, "route", name)

@@ -12,114 +12,116 @@ import (
 )
 
 const (
-	// calmAfter is how long failures must stay away to be over, so that a flaky endpoint is one failureRun.
-	calmAfter       = 10 * time.Second
+	// recoveredAfter is how long there must be no failure before recovery is logged. So an endpoint
+	// that fails now and then is logged once, and not at each failure.
+	recoveredAfter  = 10 * time.Second
 	summaryInterval = 30 * time.Second
 )
 
-// journal logs a route's changes of state, and the records that it gives up on.
-type journal struct {
-	log                    *slog.Logger
-	records, breakerEvents *rate.Limiter
-	// succeeded says that a request has since the last failure.
+// eventLog logs when a route starts and stops failing, and the records that it drops or dead-letters.
+type eventLog struct {
+	log                       *slog.Logger
+	recordLimit, breakerLimit *rate.Limiter
+	// succeeded reports whether any request has succeeded since the last failure.
 	succeeded atomic.Bool
 
-	mu                sync.Mutex
-	requests, letters failureRun
-	unlogged          int
-	breakerWasLogged  bool
+	mu                  sync.Mutex
+	requests, dlqWrites failurePeriod
+	unlogged            int
+	breakerWasLogged    bool
 }
 
-// failureRun is a run of failures.
-type failureRun struct {
+// failurePeriod counts the failures between the first one and the recovery.
+type failurePeriod struct {
 	since, latest time.Time
 	failures      int
 }
 
-// extend reports whether the failure starts the failureRun.
-func (s *failureRun) extend() bool {
-	if s.latest = time.Now(); s.failures == 0 {
-		s.since = s.latest
+// addFailure counts a failure, and reports whether it is the first of the period.
+func (p *failurePeriod) addFailure() bool {
+	if p.latest = time.Now(); p.failures == 0 {
+		p.since = p.latest
 	}
-	s.failures++
-	return s.failures == 1
+	p.failures++
+	return p.failures == 1
 }
 
-func (s *failureRun) end(log *slog.Logger, message string) {
-	log.Info(message, "failures", s.failures, "over", s.latest.Sub(s.since).Round(time.Millisecond).String())
-	*s = failureRun{}
+func (p *failurePeriod) end(log *slog.Logger, message string) {
+	log.Info(message, "failures", p.failures, "over", p.latest.Sub(p.since).Round(time.Millisecond).String())
+	*p = failurePeriod{}
 }
 
-func newJournal(log *slog.Logger, route string) *journal {
+func newEventLog(log *slog.Logger, route string) *eventLog {
 	if route != "" {
 		log = log.With("route", route)
 	}
-	return &journal{log: log, records: rate.NewLimiter(1, 100), breakerEvents: rate.NewLimiter(rate.Every(summaryInterval), 5)}
+	return &eventLog{log: log, recordLimit: rate.NewLimiter(1, 100), breakerLimit: rate.NewLimiter(rate.Every(summaryInterval), 5)}
 }
 
-func (j *journal) Attempted(attempt delivery.Attempt) {
-	if ok := attempt.Failure == nil; j.succeeded.Load() != ok {
-		j.succeeded.Store(ok)
+func (l *eventLog) Attempted(attempt delivery.Attempt) {
+	if ok := attempt.Failure == nil; l.succeeded.Load() != ok {
+		l.succeeded.Store(ok)
 	}
 }
 
-func (j *journal) Noted(e delivery.Event) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
+func (l *eventLog) Noted(e delivery.Event) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	switch e.Kind {
 	case delivery.Retrying:
-		if j.requests.extend() {
-			j.about(e).Warn("requests fail, and are retried")
+		if l.requests.addFailure() {
+			l.withRecord(e).Warn("requests fail, and are retried")
 		}
 	case delivery.DLQFailed:
-		if j.letters.extend() {
-			j.about(e).Warn("waiting for the DLQ")
+		if l.dlqWrites.addFailure() {
+			l.withRecord(e).Warn("waiting for the DLQ")
 		}
 	case delivery.BreakerOpened:
-		if j.breakerWasLogged = j.breakerEvents.Allow(); j.breakerWasLogged {
-			j.log.Warn("the circuit breaker is open; sending only probes", "cause", e.Failure.Err.Error())
+		if l.breakerWasLogged = l.breakerLimit.Allow(); l.breakerWasLogged {
+			l.log.Warn("the circuit breaker is open; sending only probes", "cause", e.Failure.Err.Error())
 		}
 	case delivery.BreakerClosed:
-		if j.breakerWasLogged {
-			j.log.Info("the circuit breaker is closed")
+		if l.breakerWasLogged {
+			l.log.Info("the circuit breaker is closed")
 		}
 	case delivery.DeadLettered:
-		if j.letters.failures > 0 {
-			j.letters.end(j.log, "the DLQ is back")
+		if l.dlqWrites.failures > 0 {
+			l.dlqWrites.end(l.log, "the DLQ is back")
 		}
-		j.givenUp("record dead-lettered", e)
+		l.logUndelivered("record dead-lettered", e)
 	case delivery.Dropped:
-		j.givenUp("record dropped", e)
+		l.logUndelivered("record dropped", e)
 	case delivery.Halved:
 	}
 }
 
-func (j *journal) givenUp(message string, e delivery.Event) {
-	if j.records.Allow() {
-		j.about(e).Warn(message, "type", e.Failure.Type, "attempts", e.Attempts)
+func (l *eventLog) logUndelivered(message string, e delivery.Event) {
+	if l.recordLimit.Allow() {
+		l.withRecord(e).Warn(message, "type", e.Failure.Type, "attempts", e.Attempts)
 	} else {
-		j.unlogged++
+		l.unlogged++
 	}
 }
 
-func (j *journal) about(e delivery.Event) *slog.Logger {
-	return j.log.With("topic", e.Record.Topic, "partition", e.Record.Partition, "offset", e.Record.Offset, "cause", e.Failure.Err.Error())
+func (l *eventLog) withRecord(e delivery.Event) *slog.Logger {
+	return l.log.With("topic", e.Record.Topic, "partition", e.Record.Partition, "offset", e.Record.Offset, "cause", e.Failure.Err.Error())
 }
 
-// review logs what only the passing of time shows.
-func (j *journal) review(now time.Time) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.requests.failures > 0 && j.succeeded.Load() && now.Sub(j.requests.latest) >= calmAfter {
-		j.requests.end(j.log, "requests no longer fail")
+// logPeriodic logs what no single event shows: that requests have stopped failing, and how many
+// records were not logged because of the rate limit.
+func (l *eventLog) logPeriodic(now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.requests.failures > 0 && l.succeeded.Load() && now.Sub(l.requests.latest) >= recoveredAfter {
+		l.requests.end(l.log, "requests no longer fail")
 	}
-	if j.unlogged > 0 {
-		j.log.Warn("more records were dropped or dead-lettered than are logged one by one", "records", j.unlogged)
-		j.unlogged = 0
+	if l.unlogged > 0 {
+		l.log.Warn("more records were dropped or dead-lettered than are logged one by one", "records", l.unlogged)
+		l.unlogged = 0
 	}
 }
 
-// summary logs the sums of each interval in which something happened or was stuck.
+// summary logs the totals of each interval in which a count changed or the worker was stuck.
 type summary struct {
 	log    *slog.Logger
 	last   time.Time

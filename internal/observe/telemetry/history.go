@@ -8,14 +8,14 @@ import (
 
 const (
 	sampleInterval = 2 * time.Second
-	// maxSamples is ten minutes' worth.
+	// maxSamples covers ten minutes.
 	maxSamples = 300
 )
 
 // Sample is one point of the status page's plots.
 type Sample struct {
 	Time time.Time `json:"time"`
-	// PerSecond is the rate of delivered records since the sample before.
+	// PerSecond is the rate of delivered records since the previous sample.
 	PerSecond float64 `json:"delivered_per_second"`
 	Lag       int64   `json:"lag"`
 }

@@ -45,7 +45,7 @@ func newMetrics(options Options) *metrics {
 
 // Metrics serves the Prometheus metrics.
 func (m *metrics) Metrics() http.Handler {
-	// A compressor would take more memory than all the series do.
+	// Compression would use more memory than all the series together.
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true})
 }
 
@@ -65,7 +65,7 @@ func (m *metrics) Answered(route string, status int) {
 
 func statusLabel(status int) string {
 	if status == http.StatusOK {
-		return "200" // without allocating
+		return "200" // the usual status needs no allocation
 	}
 	return strconv.Itoa(status)
 }

@@ -10,23 +10,23 @@ import (
 	"github.com/firehose/firehose/internal/observe/health"
 )
 
-// Report answers "why am I stuck?". Its JSON is what /status serves.
+// Report describes a worker's state and, if it is stuck, the reason. /status serves it as JSON.
 type Report struct {
 	// State is starting, healthy, slow, stuck or stopping.
 	State string `json:"state"`
-	// Cause is that of the longest hold-up, and Summary says it in a sentence.
+	// Cause is the cause of the first blocker, if there is one. Summary describes the state in a sentence.
 	Cause   Cause  `json:"cause,omitempty"`
 	Summary string `json:"summary"`
 	Ready   bool   `json:"ready"`
 	Version string `json:"version"`
 
 	Balance delivery.Counts `json:"balance"`
-	// Lag counts the offsets that are not settled, or for other sources the records in flight.
+	// Lag counts the offsets that are not settled. For sources other than Kafka, it counts the records in flight.
 	Lag              int64       `json:"lag"`
 	BufferBytes      int         `json:"buffer_bytes"`
 	BufferLimitBytes int         `json:"buffer_limit_bytes"`
 	Partitions       []Partition `json:"partitions"`
-	// Blockers has one hold-up for each cause, the worst first.
+	// Blockers has one blocker for each cause. Failing ones come before slow ones, and older before newer.
 	Blockers []*Blocker `json:"holds"`
 	History  []Sample   `json:"history"`
 }
@@ -49,11 +49,11 @@ type partitionID struct {
 	partition int32
 }
 
-func explain(state State, now time.Time) Report {
+func newReport(state State, now time.Time) Report {
 	report := Report{Ready: state.Ready, Balance: state.Balance(), Partitions: []Partition{}, Blockers: []*Blocker{}}
-	var waits []*Blocker
-	for _, trouble := range state.Problems {
-		waits = append(waits, problemBlocker(trouble, now))
+	var dependencyBlockers []*Blocker
+	for _, problem := range state.Problems {
+		dependencyBlockers = append(dependencyBlockers, problemBlocker(problem, now))
 	}
 	owned := map[partitionID]health.Partition{}
 	if state.Kafka == nil {
@@ -76,8 +76,8 @@ func explain(state State, now time.Time) Report {
 			}
 			if p, isOwned := owned[partitionID{stream.Topic, stream.Partition}]; isOwned {
 				lag := max(0, p.End-stream.Position)
-				if blocker == nil && lag > 0 && len(waits) > 0 {
-					blocker = waits[0].at(stream.Position)
+				if blocker == nil && lag > 0 && len(dependencyBlockers) > 0 {
+					blocker = dependencyBlockers[0].withOffset(stream.Position)
 				}
 				report.Lag += lag
 				report.Partitions = append(report.Partitions, Partition{
@@ -90,29 +90,29 @@ func explain(state State, now time.Time) Report {
 	slices.SortFunc(report.Partitions, func(a, b Partition) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	})
-	report.Blockers = worstOfEachCause(append(report.Blockers, waits...))
-	report.conclude(state)
+	report.Blockers = worstOfEachCause(append(report.Blockers, dependencyBlockers...))
+	report.setStateAndSummary(state)
 	return report
 }
 
 func worstOfEachCause(blockers []*Blocker) []*Blocker {
-	mildness := func(h *Blocker) int {
-		if h.Failing {
+	rank := func(b *Blocker) int {
+		if b.Failing {
 			return 0
 		}
 		return 1
 	}
 	slices.SortFunc(blockers, func(a, b *Blocker) int {
-		return cmp.Or(mildness(a)-mildness(b), a.Since.Compare(b.Since), cmp.Compare(a.Sentence, b.Sentence))
+		return cmp.Or(rank(a)-rank(b), a.Since.Compare(b.Since), cmp.Compare(a.Sentence, b.Sentence))
 	})
 	seen := map[Cause]bool{}
-	return slices.DeleteFunc(blockers, func(h *Blocker) (again bool) {
-		again, seen[h.Cause] = seen[h.Cause], true
-		return again
+	return slices.DeleteFunc(blockers, func(b *Blocker) (isRepeat bool) {
+		isRepeat, seen[b.Cause] = seen[b.Cause], true
+		return isRepeat
 	})
 }
 
-func (r *Report) conclude(state State) {
+func (r *Report) setStateAndSummary(state State) {
 	switch {
 	case len(r.Blockers) > 0:
 		worst := r.Blockers[0]

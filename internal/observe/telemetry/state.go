@@ -5,7 +5,7 @@ import (
 	"github.com/firehose/firehose/internal/observe/health"
 )
 
-// Phase is where a worker is in its life.
+// Phase says whether a worker is starting, running or stopping.
 type Phase string
 
 // The phases.
@@ -15,7 +15,7 @@ const (
 	Stopping Phase = "stopping"
 )
 
-// State is a worker at one moment.
+// State is a snapshot of a worker.
 type State struct {
 	Phase Phase
 	Ready bool
@@ -26,7 +26,7 @@ type State struct {
 	Problems []health.Problem
 }
 
-// RouteState is one engine and its schema. Name is empty when the worker has no routes.
+// RouteState is a snapshot of one route's engine and schema. Name is empty if the settings name no routes.
 type RouteState struct {
 	Name                                   string
 	Engine                                 delivery.Snapshot

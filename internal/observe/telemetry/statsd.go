@@ -12,23 +12,24 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// statsD keeps Java Firehose's names and tags. Between flushes it adds up
-// counts and samples timers, so what it sends does not grow with the traffic.
+// statsD sends metrics with Java Firehose's names and tags. Between flushes it adds up counts and
+// keeps a sample of each timer, so the amount that it sends does not grow with the traffic.
 type statsD struct {
 	address string
-	// tags follow every name.
+	// tags is appended to every metric's name.
 	tags string
-	// retryable is what this sink type's dashboards call a retryable failure.
+	// retryable is the error type under which Java Firehose reports retryable failures for this sink
+	// type. Existing dashboards depend on it.
 	retryable record.ErrorType
 
 	mu      sync.Mutex
-	pending tally
+	pending statsDValues
 }
 
-// tally is what has happened since the last flush.
-type tally struct {
+// statsDValues has the values that were collected since the last flush.
+type statsDValues struct {
 	attempts map[attemptKind]attemptSums
-	// counts is by a name and its own tags.
+	// The key of counts is a metric's name and its own tags.
 	counts                                     map[[2]string]int64
 	batchSize, responseTime, latency, lifetime reservoir
 	backoff                                    time.Duration
@@ -42,7 +43,8 @@ type attemptKind struct {
 
 type attemptSums struct{ requests, records int64 }
 
-// reservoir is an even sample of a timer's values, which stand for total events.
+// reservoir is a uniform random sample of a timer's values. seen counts the values that were added,
+// and total the events that they represent.
 type reservoir struct {
 	values      [16]int64
 	seen, total int
@@ -58,8 +60,8 @@ func (r *reservoir) add(value int64, events int) {
 	}
 }
 
-func newTally() tally {
-	return tally{attempts: map[attemptKind]attemptSums{}, counts: map[[2]string]int64{}}
+func newStatsDValues() statsDValues {
+	return statsDValues{attempts: map[attemptKind]attemptSums{}, counts: map[[2]string]int64{}}
 }
 
 // StatsDOptions say where StatsD metrics go, and how they are tagged.
@@ -74,17 +76,17 @@ type StatsDOptions struct {
 }
 
 func newStatsD(options StatsDOptions) *statsD {
-	d := &statsD{address: options.Address, retryable: record.SinkRetryableError, pending: newTally()}
-	// These characters would end the name or the line.
-	plain := strings.NewReplacer(":", "_", "|", "_", ",", "_", "\n", "_", "\r", "_")
+	d := &statsD{address: options.Address, retryable: record.SinkRetryableError, pending: newStatsDValues()}
+	// In StatsD's format, these characters would end the tag, the name or the line.
+	sanitize := strings.NewReplacer(":", "_", "|", "_", ",", "_", "\n", "_", "\r", "_")
 	for _, tag := range options.Tags {
 		if !strings.Contains(tag, "=") {
 			tag = strings.Replace(tag, ":", "=", 1)
 		}
-		d.tags += "," + plain.Replace(tag)
+		d.tags += "," + sanitize.Replace(tag)
 	}
 	if options.Group != "" {
-		d.tags += ",consumer_group_id=" + plain.Replace(options.Group)
+		d.tags += ",consumer_group_id=" + sanitize.Replace(options.Group)
 	}
 	if options.DefaultError {
 		d.retryable = "DEFAULT_ERROR"
@@ -118,14 +120,14 @@ func (d *statsD) Attempted(attempt delivery.Attempt) {
 	}
 }
 
-func (t *tally) count(name, tags string, n int64) {
+func (t *statsDValues) count(name, tags string, n int64) {
 	if n > 0 {
 		t.counts[[2]string{name, tags}] += n
 	}
 }
 
-// countOutcome counts records in all, and as a success or a failure of the type.
-func (t *tally) countOutcome(name string, errorType record.ErrorType, failed bool, n int64) {
+// countOutcome adds n records to a metric's TOTAL series, and to its SUCCESS or FAILURE series.
+func (t *statsDValues) countOutcome(name string, errorType record.ErrorType, failed bool, n int64) {
 	typeTag := ",error_type=" + string(errorType)
 	if name == "sink_messages_total" || errorType == "" {
 		t.count(name, ",type=TOTAL", n)
@@ -148,7 +150,7 @@ func (d *statsD) Noted(e delivery.Event) {
 		t.backoff = e.Wait
 	case delivery.Dropped:
 		if e.Failure.Status != 0 {
-			t.count("sink_messages_drop_total", fmt.Sprintf(",cause= %d", e.Failure.Status), n) // Java Firehose has that space
+			t.count("sink_messages_drop_total", fmt.Sprintf(",cause= %d", e.Failure.Status), n) // Java Firehose's tag has this space too
 		}
 	case delivery.DeadLettered:
 		t.countOutcome("dlq_messages_total", d.typeOf(e.Failure), false, n)
@@ -158,15 +160,15 @@ func (d *statsD) Noted(e delivery.Event) {
 	default:
 	}
 	if (e.Kind == delivery.Dropped || e.Kind == delivery.DeadLettered) && e.Attempts == 0 {
-		t.count("error_messages_total", ",error_type="+string(d.typeOf(e.Failure)), n) // it never reached the sink
+		t.count("error_messages_total", ",error_type="+string(d.typeOf(e.Failure)), n) // the record never reached the sink, so no attempt has counted its error
 	}
 }
 
-// lines returns what has happened between two states, and forgets it.
-func (d *statsD) lines(before, now State) (lines []string) {
+// takeLines returns the StatsD lines for the time between two states, and resets the collected values.
+func (d *statsD) takeLines(before, now State) (lines []string) {
 	d.mu.Lock()
 	t := d.pending
-	d.pending = newTally()
+	d.pending = newStatsDValues()
 	d.mu.Unlock()
 	add := func(name, tags, value string) { lines = append(lines, "firehose_"+name+d.tags+tags+":"+value) }
 
@@ -199,8 +201,8 @@ func (d *statsD) lines(before, now State) (lines []string) {
 		add("retry_backoff_sleep_milliseconds", "", fmt.Sprintf("%d|g", t.backoff.Milliseconds()))
 	}
 	for i, route := range now.Routes[:len(before.Routes)] {
-		was := before.Routes[i]
-		for status, n := range map[string]int64{"success": route.SchemaRefreshes - was.SchemaRefreshes, "failed": route.SchemaRefreshFailures - was.SchemaRefreshFailures} {
+		previous := before.Routes[i]
+		for status, n := range map[string]int64{"success": route.SchemaRefreshes - previous.SchemaRefreshes, "failed": route.SchemaRefreshFailures - previous.SchemaRefreshFailures} {
 			if n > 0 {
 				lines = append(lines, fmt.Sprintf("stencil.client.refresh,status=%s:%d|c", status, n))
 			}
@@ -209,7 +211,7 @@ func (d *statsD) lines(before, now State) (lines []string) {
 	return lines
 }
 
-func (t *tally) countAttempts(kind attemptKind, sums attemptSums, retryable record.ErrorType) {
+func (t *statsDValues) countAttempts(kind attemptKind, sums attemptSums, retryable record.ErrorType) {
 	failed := kind.failure != ""
 	t.countOutcome("sink_messages_total", kind.failure, failed, sums.records)
 	if kind.status != 0 {
@@ -229,18 +231,18 @@ func (t *tally) countAttempts(kind attemptKind, sums attemptSums, retryable reco
 	}
 }
 
-func (t *tally) countChanges(before, now State) (consumed int64) {
-	was, is := before.Balance(), now.Balance()
+func (t *statsDValues) countChanges(before, now State) (consumed int64) {
+	previous, current := before.Balance(), now.Balance()
 	for scope, n := range map[string]int64{
-		"CONSUMER": is.Consumed - was.Consumed, "SINK": is.Delivered - was.Delivered, "FILTERED": is.Filtered - was.Filtered,
-		"DLQ": is.DeadLettered - was.DeadLettered, "IGNORED": is.Dropped + is.Skipped - was.Dropped - was.Skipped,
+		"CONSUMER": current.Consumed - previous.Consumed, "SINK": current.Delivered - previous.Delivered, "FILTERED": current.Filtered - previous.Filtered,
+		"DLQ": current.DeadLettered - previous.DeadLettered, "IGNORED": current.Dropped + current.Skipped - previous.Dropped - previous.Skipped,
 	} {
 		t.count("global_messages_total", ",scope="+scope, n)
 	}
-	t.count("source_kafka_messages_filter_total", "", is.Filtered-was.Filtered)
+	t.count("source_kafka_messages_filter_total", "", current.Filtered-previous.Filtered)
 	if before.Kafka != nil {
 		t.count("source_kafka_messages_commit_total", ",success=true", now.Kafka.Commits-before.Kafka.Commits)
 		t.count("source_kafka_messages_commit_total", ",success=false", now.Kafka.CommitFailures-before.Kafka.CommitFailures)
 	}
-	return is.Consumed - was.Consumed
+	return current.Consumed - previous.Consumed
 }

@@ -10,13 +10,14 @@ import (
 
 const (
 	flushInterval = time.Second
-	// maxPacket fits an Ethernet frame.
+	// maxPacket is small enough for one Ethernet frame.
 	maxPacket = 1400
-	// redialInterval is how soon a change in DNS is followed.
+	// redialInterval is how often the address is resolved again, so that a change in DNS takes effect.
 	redialInterval = time.Minute
 )
 
-// run flushes until ctx ends, and once more. As with any StatsD client, what cannot be sent is lost.
+// run flushes at each interval, and once more when ctx ends. As with any StatsD client, metrics that
+// cannot be sent are lost.
 func (d *statsD) run(ctx context.Context, state func() State) {
 	first := state()
 	before := State{Routes: make([]RouteState, len(first.Routes))}
@@ -34,7 +35,7 @@ func (d *statsD) run(ctx context.Context, state func() State) {
 		case <-ticker.C:
 		}
 		now := state()
-		out.send(d.lines(before, now))
+		out.send(d.takeLines(before, now))
 		before = now
 	}
 }

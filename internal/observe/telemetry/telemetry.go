@@ -1,5 +1,5 @@
-// Package telemetry tells an operator what a worker does: logs, Prometheus and
-// StatsD metrics, traces, and the report of why it is stuck.
+// Package telemetry tells an operator what a worker does, through logs, Prometheus and StatsD metrics,
+// traces, and the status report.
 package telemetry
 
 import (
@@ -11,28 +11,28 @@ import (
 	"github.com/firehose/firehose/internal/delivery"
 )
 
-// Options are what telemetry needs to know of a worker.
+// Options are the settings of a Telemetry.
 type Options struct {
 	// StatsD is nil if no StatsD metrics are sent.
 	StatsD  *StatsDOptions
 	Version string
 	Log     *slog.Logger
-	// State is called in parallel, and not before New has returned.
+	// State returns the worker's state. It is called concurrently, but not before New has returned.
 	State func() State
 }
 
-// Telemetry is safe in parallel, once every route has its observer.
+// Telemetry observes one worker. It is safe for concurrent use after Observer has been called for every route.
 type Telemetry struct {
 	options Options
 	*metrics
 	*tracing
-	// statsD is nil if it is off.
-	statsD   *statsD
-	journals []*journal
-	history  history
+	// statsD is nil if StatsD is off.
+	statsD    *statsD
+	eventLogs []*eventLog
+	history   history
 }
 
-// New needs no network to succeed. Even with an error, the result can be used.
+// New does not use the network. The result can be used even if there is an error.
 func New(options Options) (*Telemetry, error) {
 	t := &Telemetry{options: options, metrics: newMetrics(options)}
 	if options.StatsD != nil {
@@ -45,16 +45,16 @@ func New(options Options) (*Telemetry, error) {
 
 // Report describes the worker as it is now.
 func (t *Telemetry) Report() Report {
-	report := explain(t.options.State(), time.Now())
+	report := newReport(t.options.State(), time.Now())
 	report.Version, report.History = t.options.Version, t.history.list()
 	return report
 }
 
 // Observer returns the observer for a route's engine.
 func (t *Telemetry) Observer(route string) delivery.Observer {
-	j := newJournal(t.options.Log, route)
-	t.journals = append(t.journals, j)
-	all := observers{j, t.observer(route)}
+	events := newEventLog(t.options.Log, route)
+	t.eventLogs = append(t.eventLogs, events)
+	all := observers{events, t.observer(route)}
 	if t.statsD != nil {
 		all = append(all, t.statsD)
 	}
@@ -75,23 +75,24 @@ func (all observers) Noted(event delivery.Event) {
 	}
 }
 
-// Run does the periodic work until ctx ends, and then sends what is left.
+// Run takes samples, logs summaries and sends StatsD metrics until ctx ends. Then it sends the
+// remaining metrics and traces.
 func (t *Telemetry) Run(ctx context.Context) {
-	var others sync.WaitGroup
-	defer others.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	defer t.flush()
 	if t.statsD != nil {
-		others.Go(func() { t.statsD.run(ctx, t.options.State) })
+		background.Go(func() { t.statsD.run(ctx, t.options.State) })
 	}
-	sums := summary{log: t.options.Log, last: time.Now()}
+	totals := summary{log: t.options.Log, last: time.Now()}
 	ticker := time.NewTicker(sampleInterval)
 	defer ticker.Stop()
 	for now := time.Now(); ; {
-		report := explain(t.options.State(), now)
+		report := newReport(t.options.State(), now)
 		t.history.add(report, now)
-		sums.logIfDue(report, now)
-		for _, j := range t.journals {
-			j.review(now)
+		totals.logIfDue(report, now)
+		for _, events := range t.eventLogs {
+			events.logPeriodic(now)
 		}
 		select {
 		case <-ctx.Done():

@@ -25,30 +25,30 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// maxLinks bounds the records' traces that a batch's span points to.
+// maxLinks limits how many record traces the span of a batch links to.
 const maxLinks = 128
 
 // tracing does nothing while its provider is nil.
 type tracing struct{ provider *sdktrace.TracerProvider }
 
-// otelWord is a value of an OTEL_* variable, in which letter case does not matter.
-type otelWord string
+// otelValue is the value of an OTEL_* variable, in lower case and without surrounding spaces.
+type otelValue string
 
 // Decode implements envconfig.Decoder.
-func (w *otelWord) Decode(text string) error {
-	*w = otelWord(strings.ToLower(strings.TrimSpace(text)))
+func (w *otelValue) Decode(text string) error {
+	*w = otelValue(strings.ToLower(strings.TrimSpace(text)))
 	return nil
 }
 
 // otelSettings choose the exporter. They come from the process's environment,
 // where OpenTelemetry's SDK reads the rest of its variables.
 type otelSettings struct {
-	Disabled       otelWord `envconfig:"OTEL_SDK_DISABLED"`
-	Exporter       otelWord `envconfig:"OTEL_TRACES_EXPORTER"`
-	Endpoint       otelWord `envconfig:"OTEL_EXPORTER_OTLP_ENDPOINT"`
-	TracesEndpoint otelWord `envconfig:"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"`
-	Protocol       otelWord `envconfig:"OTEL_EXPORTER_OTLP_PROTOCOL"`
-	TracesProtocol otelWord `envconfig:"OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"`
+	Disabled       otelValue `envconfig:"OTEL_SDK_DISABLED"`
+	Exporter       otelValue `envconfig:"OTEL_TRACES_EXPORTER"`
+	Endpoint       otelValue `envconfig:"OTEL_EXPORTER_OTLP_ENDPOINT"`
+	TracesEndpoint otelValue `envconfig:"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"`
+	Protocol       otelValue `envconfig:"OTEL_EXPORTER_OTLP_PROTOCOL"`
+	TracesProtocol otelValue `envconfig:"OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"`
 }
 
 // newExporter returns nil unless the OTEL_* variables ask for traces.
@@ -77,9 +77,9 @@ func newTracing(options Options) (*tracing, error) {
 	if exporter == nil {
 		return &tracing{}, err
 	}
-	seldom := &rate.Sometimes{Interval: time.Minute}
+	oncePerMinute := &rate.Sometimes{Interval: time.Minute}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
-		seldom.Do(func() { options.Log.Warn("tracing fails", "error", err) })
+		oncePerMinute.Do(func() { options.Log.Warn("tracing fails", "error", err) })
 	}))
 	service, err := resource.New(ctx, resource.WithTelemetrySDK(),
 		resource.WithAttributes(attribute.String("service.name", "firehose"), attribute.String("service.version", options.Version)), resource.WithFromEnv())
@@ -107,7 +107,7 @@ func (t *tracing) TraceSink(sink delivery.Sink) delivery.Sink {
 	return tracedSink{sink, t.provider.Tracer("github.com/firehose/firehose")}
 }
 
-// TraceTransport passes the span on to the endpoint, if tracing is on.
+// TraceTransport adds the trace context to each request's headers, if tracing is on.
 func (t *tracing) TraceTransport(next http.RoundTripper) http.RoundTripper {
 	if t.provider == nil {
 		return next
@@ -126,7 +126,8 @@ func withTraceOf(ctx context.Context, r *record.Rendered) context.Context {
 	return propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": string(parent), "tracestate": string(state)})
 }
 
-// Send continues the trace of a lone record. A batch has many, so it starts its own and links to them.
+// Send continues the record's trace if the batch has one record. A larger batch starts a new trace,
+// with links to the traces of its records.
 func (s tracedSink) Send(ctx context.Context, batch []*record.Rendered) (int, error) {
 	first := batch[0]
 	var links []trace.Link
@@ -148,7 +149,7 @@ func (s tracedSink) Send(ctx context.Context, batch []*record.Rendered) (int, er
 		span.SetAttributes(attribute.Int("http.response.status_code", status))
 	}
 	if err != nil {
-		// Only the type, as the cause may quote the record.
+		// Record only the error type, because the error's text may contain the record's data.
 		span.SetStatus(codes.Error, string(record.Classified(err, record.SinkRetryableError).Type))
 	}
 	return status, err
