@@ -18,12 +18,16 @@ import (
 // Command says how to run the binary.
 type Command struct {
 	Args []string
-	// Env is the whole environment, but for the addresses of StatsD and the admin server.
+	// Env is the process's environment. Nothing is inherited from the test. Start adds
+	// a few defaults, and always sets the variables for StatsD and cloud metadata itself.
 	Env   Env
 	Stdin io.Reader
 	Dir   string
 	// Binary names another program to run.
 	Binary string
+	// Metadata is the endpoint that the process gets as Google Cloud's metadata server.
+	// If it is nil, Start makes one that answers 404 to every request.
+	Metadata *Endpoint
 }
 
 // Worker is one process.
@@ -48,7 +52,7 @@ func Start(t T, command Command) *Worker {
 	}
 	w := &Worker{t: t, StatsD: NewStatsD(t), cmd: exec.Command(command.Binary, command.Args...), exited: make(chan struct{})}
 	defaults := Env{"APPLICATION_ADMIN_ADDRESS": "127.0.0.1:0", "TZ": "UTC", "GORACE": "atexit_sleep_ms=0"}
-	for name, value := range Merge(defaults, command.Env, w.StatsD.Env()) {
+	for name, value := range Merge(defaults, command.Env, w.StatsD.Env(), metadataEnv(t, command.Metadata)) {
 		w.cmd.Env = append(w.cmd.Env, name+"="+value)
 	}
 	w.cmd.Dir, w.cmd.Stdin, w.cmd.Stdout, w.cmd.Stderr = command.Dir, command.Stdin, &w.stdout, &w.stderr
