@@ -10,10 +10,11 @@ import (
 	"github.com/firehose/firehose/internal/client/kafkaclient"
 )
 
-const settingsRules = `- Words ignore letter case and the spaces around them. An empty value is unset, except for the ERROR_TYPES_FOR_* lists.
-- A secret X can be given as X_FILE, a file that is read again when it changes.
-- In the settings that Java Firehose has too, ${NAME} is replaced by that variable, and %% means % (except under SINK_HTTPV2_).
-- A name under one of these prefixes that is no setting gets a warning. It is refused if it is about security, a filter or the DLQ's type.
+const settingsRules = `- If a setting takes one of a list of words, letter case and surrounding spaces are ignored.
+- An empty value counts as unset. The ERROR_TYPES_FOR_* lists are an exception: there, an empty value is an empty list.
+- A secret can be read from a file: add _FILE to the setting's name, and give the file's path. The file is read again when it changes.
+- In the settings that Java Firehose also has, ${NAME} is replaced with the value of the variable NAME, and %% is replaced with %. In SINK_HTTPV2_* settings, %% is left as it is.
+- If a variable starts with one of Firehose's prefixes, such as SINK_ or SOURCE_, but is not a setting, the worker logs a warning. If the unknown name is about security, a filter or the DLQ's type, the worker refuses to start.
 `
 
 func declareSettings(flags *flag.FlagSet) func() error {
@@ -28,14 +29,15 @@ func declareSettings(flags *flag.FlagSet) func() error {
 	}
 }
 
-// meaningOf adds a setting's values, each wrapped in the quote, and its marks.
+// meaningOf returns a setting's description, followed by its allowed values and a
+// note if it is a secret. It puts quote around each value.
 func meaningOf(entry config.Entry, quote string) string {
 	meaning := entry.Meaning
 	if len(entry.Words) > 0 {
 		meaning += " One of " + quote + strings.Join(entry.Words, quote+", "+quote) + quote + "."
 	}
 	if entry.Secret {
-		meaning += " A secret."
+		meaning += " This is a secret."
 	}
 	return meaning
 }
@@ -56,7 +58,7 @@ func settingsPage() string {
 	plain := strings.NewReplacer("*", `\*`, "|", `\|`, "<", "&lt;", "$", `\$`)
 	var page strings.Builder
 	page.WriteString("# Settings\n\n<!-- Made by: go run ./cmd/firehose settings --markdown > docs/settings.md -->\n\n" +
-		"Settings are environment variables. `firehose settings` prints this page. A J marks those that Java Firehose has too.\n\n" + plain.Replace(settingsRules))
+		"Settings are environment variables. `firehose settings` prints this page. A J after a name means that Java Firehose also has the setting.\n\n" + plain.Replace(settingsRules))
 	for _, section := range reference() {
 		fmt.Fprintf(&page, "\n## %s\n\n", section.Title)
 		if section.Note != "" {
