@@ -15,27 +15,27 @@ const usualItems = 4
 func cost(t rig.T) {
 	plain := buildPlain(t)
 	for _, c := range []struct {
-		shape  shape
+		kind   requestKind
 		count  int
 		factor float64
 	}{{batched, 300_000, 5}, {single, 100_000, 1.4}} {
-		w := newWorld(t, 8, usualItems)
-		size := w.produce(c.count, c.count/10)
-		ours, theirs := w.measure("", c.shape, c.count), w.measure(plain, c.shape, c.count)
+		f := newFixture(t, 8, usualItems)
+		size := f.produce(c.count, c.count/10)
+		firehose, baseline := f.measure("", c.kind, c.count), f.measure(plain, c.kind, c.count)
 		report(fmt.Sprintf("%s, of %d bytes: %.1f µs a record in %d MiB; plain %.1f µs in %d MiB; %.1f times cheaper",
-			c.shape.name, size, ours.cpu, ours.mib, theirs.cpu, theirs.mib, theirs.cpu/ours.cpu),
-			fmt.Sprintf("%v times, in 128 MiB", c.factor), theirs.cpu/ours.cpu >= c.factor && ours.mib <= 128)
+			c.kind.name, size, firehose.cpu, firehose.mib, baseline.cpu, baseline.mib, baseline.cpu/firehose.cpu),
+			fmt.Sprintf("%v times, in 128 MiB", c.factor), baseline.cpu/firehose.cpu >= c.factor && firehose.mib <= 128)
 	}
 }
 
 func scale(t rig.T) {
 	const count = 200_000
 	run := func(count, items int) (u usage, size int) {
-		// Each world's backlog is let go before the next is made.
+		// Each run has its own cleanup, so that its backlog is freed before the next one is produced.
 		if !rig.Run(func(t rig.T) {
-			w := newWorld(t, 8, items)
-			size = w.produce(count, count/10)
-			u = w.measure("", batched, count)
+			f := newFixture(t, 8, items)
+			size = f.produce(count, count/10)
+			u = f.measure("", batched, count)
 		}) {
 			t.Fatalf("a run failed")
 		}
@@ -52,16 +52,16 @@ func scale(t rig.T) {
 
 func connections(t rig.T) {
 	const count = 60_000
-	w := newWorld(t, 1, usualItems)
-	w.produce(count, count/10)
+	f := newFixture(t, 1, usualItems)
+	f.produce(count, count/10)
 	rate := func(connections, count int) float64 {
 		var first atomic.Pointer[time.Time]
-		w.answerAfter(20*time.Millisecond, func(request *rig.Request) { first.CompareAndSwap(nil, &request.At) })
-		worker := w.start("", single, rig.Env{"SINK_HTTP_MAX_CONNECTIONS": fmt.Sprint(connections)})
-		defer time.Sleep(100 * time.Millisecond) // for the last answers
+		f.answerAfter(20*time.Millisecond, func(request *rig.Request) { first.CompareAndSwap(nil, &request.At) })
+		worker := f.start("", single, rig.Env{"SINK_HTTP_MAX_CONNECTIONS": fmt.Sprint(connections)})
+		defer time.Sleep(100 * time.Millisecond) // lets the endpoint finish its last replies before the next run
 		defer worker.Kill()
-		w.await(count)
-		return float64(w.arrived.Load()) / time.Since(*first.Load()).Seconds()
+		f.await(count)
+		return float64(f.arrived.Load()) / time.Since(*first.Load()).Seconds()
 	}
 	few, many := rate(64, count/4), rate(512, count)
 	report(fmt.Sprintf("one partition, a 20 ms endpoint: %.0f records a second on 64 connections, %.0f on 512; %.1f times", few, many, many/few),
@@ -70,7 +70,7 @@ func connections(t rig.T) {
 
 func idle(t rig.T) {
 	const span = 30 * time.Second
-	worker := newWorld(t, 8, usualItems).start("", single, nil)
+	worker := newFixture(t, 8, usualItems).start("", single, nil)
 	worker.AwaitOutput("partition assigned")
 	time.Sleep(2 * time.Second)
 	before := worker.CPUSoFar()
@@ -82,23 +82,23 @@ func idle(t rig.T) {
 
 func latency(t rig.T) {
 	const count, pause = 2000, 5 * time.Millisecond
-	w := newWorld(t, 8, usualItems)
+	f := newFixture(t, 8, usualItems)
 	var mu sync.Mutex
 	arrivals := make([]time.Time, count)
-	w.answerAfter(0, func(request *rig.Request) {
+	f.answerAfter(0, func(request *rig.Request) {
 		mu.Lock()
 		defer mu.Unlock()
 		arrivals[request.IDs()[0]] = request.At
 	})
-	w.start("", single, nil).AwaitOutput("partition assigned")
+	f.start("", single, nil).AwaitOutput("partition assigned")
 	time.Sleep(time.Second)
 	var sent []time.Time
-	for _, order := range w.orders(0, count, 100) {
+	for _, order := range f.orders(0, count, 100) {
 		sent = append(sent, time.Now())
-		w.kafka.Produce(order)
+		f.kafka.Produce(order)
 		time.Sleep(pause)
 	}
-	w.await(count)
+	f.await(count)
 	mu.Lock()
 	defer mu.Unlock()
 	var delays []time.Duration

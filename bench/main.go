@@ -1,5 +1,5 @@
-// Command bench measures the built worker from outside, on Linux, beside a plain
-// one. It exits 1 if a figure misses its target.
+// Command bench measures the built worker from outside, and compares it with the simple
+// worker in bench/plain. It needs Linux. It exits with code 1 if a figure misses its target.
 //
 //	go run ./bench [cost|scale|connections|idle|latency|webhook]...
 package main

@@ -25,12 +25,12 @@ end
 function done(summary) print("counts", summary.duration / 1e6, only:get("ok"), only:get("refused")) end
 `
 
-type load struct {
+type wrkResult struct {
 	perSecond   float64
 	ok, refused int
 }
 
-func wrk(t rig.T, server *rig.Worker, connections, seconds int) (l load) {
+func wrk(t rig.T, server *rig.Worker, connections, seconds int) (l wrkResult) {
 	script := filepath.Join(rig.TempDir(t), "post.lua")
 	rig.Must(t, os.WriteFile(script, []byte(wrkScript), 0o600))
 	output, err := exec.Command("wrk", "-t1", fmt.Sprint("-c", connections), fmt.Sprint("-d", seconds), "-s", script,
@@ -44,8 +44,9 @@ func wrk(t rig.T, server *rig.Worker, connections, seconds int) (l load) {
 	return l
 }
 
-// newShortTopic keeps only its last megabytes. The embedded broker shares the
-// cores, and would spend much of them on growing by a gigabyte a minute.
+// newShortTopic makes a topic that keeps only its last few megabytes. Otherwise the topic
+// would grow by a gigabyte a minute, and the embedded broker would take much of the CPU
+// that it shares with the worker.
 func newShortTopic(t rig.T) *rig.Kafka {
 	kafka := rig.NewKafka(t, rig.Config{EmbeddedBrokers: 1})
 	kafka.Topic = "events"
@@ -75,15 +76,15 @@ func webhook(t rig.T) {
 		"SOURCE_TYPE": "http", "SOURCE_HTTP_ADDRESS": "127.0.0.1:0",
 		"SINK_TYPE": "kafka", "SINK_KAFKA_BROKERS": kafka.Brokers, "SINK_KAFKA_TOPIC": kafka.Topic,
 	}
-	bare, worker := rig.Start(t, rig.Command{Binary: buildPlain(t), Args: []string{"listen"}}), rig.Start(t, rig.Command{Env: env})
-	var ours, theirs []float64
-	// Many short turns, as a shared machine's speed drifts.
+	bareHandler, worker := rig.Start(t, rig.Command{Binary: buildPlain(t), Args: []string{"listen"}}), rig.Start(t, rig.Command{Env: env})
+	var firehose, baseline []float64
+	// Alternate many short runs, because the speed of a shared machine changes over time.
 	for range 15 {
-		theirs, ours = append(theirs, wrk(t, bare, 256, 2).perSecond), append(ours, wrk(t, worker, 256, 2).perSecond)
+		baseline, firehose = append(baseline, wrk(t, bareHandler, 256, 2).perSecond), append(firehose, wrk(t, worker, 256, 2).perSecond)
 	}
 	peak := mib(worker.PeakMemory())
 	report(fmt.Sprintf("webhook to Kafka on 256 connections: %.0f requests a second in %d MiB; a bare handler %.0f; %.0f%%",
-		median(ours), peak, median(theirs), 100*median(ours)/median(theirs)), "50%, in 128 MiB", 2*median(ours) >= median(theirs) && peak <= 128)
+		median(firehose), peak, median(baseline), 100*median(firehose)/median(baseline)), "50%, in 128 MiB", 2*median(firehose) >= median(baseline) && peak <= 128)
 
 	first := wrk(t, worker, 2560, 5)
 	early := mib(worker.PeakMemory())

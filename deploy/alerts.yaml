@@ -1,4 +1,4 @@
-# Prometheus rules. They need the labels namespace, app and container, which the chart's PodMonitor gives.
+# Prometheus alerting rules. They need the labels namespace, app and container, which the chart's PodMonitor adds.
 groups:
   - name: firehose
     rules:

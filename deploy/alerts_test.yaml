@@ -16,7 +16,7 @@ tests:
     input_series:
       - {series: 'up{app="crashing", container="firehose"}', values: 0x22 1 0x10}
       - {series: 'up{app="healthy", container="firehose"}', values: 1x25 0 1x10}
-      # A gap is found at start, before the first scrape.
+      # The worker finds a gap when it starts, so the counter is already above 0 at the first scrape.
       - {series: 'firehose_offsets_expired_total{app="late"}', values: _x20 500x15}
       - {series: 'firehose_offsets_expired_total{app="healthy"}', values: 500x35}
       - {series: 'firehose_partition_lag{app="behind"}', values: 200000+1000x35}

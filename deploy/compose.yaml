@@ -1,4 +1,4 @@
-# A whole pipeline on one machine: curl -> ingest -> Kafka -> worker -> api, which logs what it gets.
+# A whole pipeline on one machine: curl -> ingest -> Kafka -> worker -> api. The api service logs what it receives.
 #
 #   docker compose -f deploy/compose.yaml up --build
 #   curl localhost:8080 -d '{"number":1,"customer":"ann"}'
@@ -29,7 +29,7 @@ services:
       KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
 
-  # The tool waits for the broker.
+  # kafka-topics.sh retries until the broker is ready, so no health check is needed.
   topic:
     image: apache/kafka:4.1.0
     depends_on: [kafka]

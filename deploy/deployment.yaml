@@ -1,4 +1,4 @@
-# One worker, without Helm. Name your image, fill in the settings, and `kubectl apply -f` it.
+# This deploys one worker without Helm. Set your image and the settings, then run `kubectl apply -f` on this file.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -11,7 +11,7 @@ spec:
     metadata:
       labels: {app: orders-firehose}
     spec:
-      # Longer than APPLICATION_SHUTDOWN_TIMEOUT_MS.
+      # Keep this longer than APPLICATION_SHUTDOWN_TIMEOUT_MS.
       terminationGracePeriodSeconds: 35
       enableServiceLinks: false
       automountServiceAccountToken: false

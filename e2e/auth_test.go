@@ -16,14 +16,14 @@ import (
 	"github.com/firehose/firehose/internal/testing/testcert"
 )
 
-// newIssuer is a token endpoint whose nth answer is token-n.
+// newIssuer starts a token endpoint. It answers its first request with token-1, its second with token-2, and so on.
 func newIssuer(t *testing.T, lifeSeconds int) *rig.Endpoint {
 	issuer := rig.NewEndpoint(t)
-	issuer.Answer(issue(lifeSeconds))
+	issuer.Answer(issueTokens(lifeSeconds))
 	return issuer
 }
 
-func issue(lifeSeconds int) func(*rig.Request) rig.Reply {
+func issueTokens(lifeSeconds int) func(*rig.Request) rig.Reply {
 	return func(request *rig.Request) rig.Reply {
 		return rig.Reply{Status: http.StatusOK, Body: fmt.Appendf(nil, `{"access_token":"token-%d","expires_in":%d}`, request.Number, lifeSeconds)}
 	}
@@ -40,7 +40,8 @@ func basic(credentials string) string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(credentials))
 }
 
-// requireAuthorization answers 401 to any other credentials, and quotes them as careless servers do.
+// requireAuthorization answers 401 unless the Authorization header equals want. Like some real
+// servers, it repeats the wrong credentials in its response.
 func requireAuthorization(want string) func(*rig.Request) rig.Reply {
 	return func(request *rig.Request) rig.Reply {
 		if got := request.Header.Get("Authorization"); got != want {
@@ -50,7 +51,7 @@ func requireAuthorization(want string) func(*rig.Request) rig.Reply {
 	}
 }
 
-func TestSecretFilesRotateAndStayOutOfSight(t *testing.T) {
+func TestSecretFilesRotateAndAreNeverPrinted(t *testing.T) {
 	t.Parallel()
 	for kind, c := range map[string]struct{ setting, stale, fresh string }{
 		"basic":  {"SINK_HTTP_AUTH_PASSWORD_FILE", basic("ann:old-s3cret"), basic("ann:new:pass%%")},
@@ -79,14 +80,14 @@ func TestSecretFilesRotateAndStayOutOfSight(t *testing.T) {
 func TestOAuth2SharesOneRefreshAfterA401(t *testing.T) {
 	r, issuer := newRig(t), newIssuer(t, 3600)
 	r.Endpoint.Answer(requireAuthorization("Bearer token-2"))
-	// 401 is outside the retry ranges, so only the refresh saves these records.
+	// 401 is outside the retry ranges, so these records are delivered only if the token is refreshed.
 	got := deliver(r, orders(100), rig.PerRecord, oauth2Env(issuer.URL), retryOnly5xx, rig.Env{"SINK_HTTP_OAUTH2_AUTH_STYLE": "header"})
 	equal(t, "accepted, and tokens", []int{len(got), issuer.Received()}, []int{100, 2})
 	equal(t, "the client's credentials", issuer.Requests()[0].Header.Get("Authorization"), basic("worker:s3cret"))
 	lacks(t, string(issuer.Requests()[0].Body), "s3cret")
 }
 
-func TestNoRequestGoesWithoutAToken(t *testing.T) {
+func TestNoRequestIsSentWithoutAToken(t *testing.T) {
 	r, issuer := newRig(t), rig.NewEndpoint(t)
 	issuer.Answer(func(request *rig.Request) rig.Reply {
 		return rig.Reply{Status: http.StatusBadGateway, Body: request.Body}
@@ -95,12 +96,13 @@ func TestNoRequestGoesWithoutAToken(t *testing.T) {
 	worker := r.Start(rig.PerRecord, oauth2Env(issuer.URL))
 	contains(t, awaitCause(r, worker, "token").Summary, "the token endpoint answered 502")
 	equal(t, "requests", r.Endpoint.Received(), 0)
-	issuer.Answer(issue(3600))
+	issuer.Answer(issueTokens(3600))
 	r.Finish()
 	lacks(t, worker.Output(), "s3cret")
 }
 
-// serveTLS listens with HTTP/2, and asks for a client certificate of the authority.
+// serveTLS starts an HTTP/2 server with a certificate from ca. It checks client certificates
+// against ca, as clientAuth says.
 func serveTLS(t *testing.T, ca *testcert.CA, clientAuth tls.ClientAuthType, handler http.HandlerFunc) *httptest.Server {
 	_, _, pair := ca.Issue(t, "server")
 	server := httptest.NewUnstartedServer(handler)
@@ -123,7 +125,7 @@ func TestMutualTLSOverHTTP2FollowsARotatedCertificate(t *testing.T) {
 	})
 	cert, key, _ := ca.Issue(t, "first")
 	r.Kafka.Produce(orders(1)...)
-	worker := r.Start(rig.PerRecord, drain, rig.Env{
+	worker := r.Start(rig.PerRecord, exitAtEnd, rig.Env{
 		"SINK_HTTP_SERVICE_URL": server.URL, "RETRY_EXPONENTIAL_BACKOFF_MAX_MS": "100",
 		"SINK_HTTP_TLS_CA": readFile(t, ca.Path), "SINK_HTTP_TLS_CERT": cert, "SINK_HTTP_TLS_KEY": key,
 	})
@@ -151,6 +153,6 @@ func TestUntrustedServerGetsNothingUnlessVerificationIsOff(t *testing.T) {
 	contains(t, awaitCause(r, worker, "endpoint").Summary, "certificate")
 	worker.Stop()
 	equal(t, "requests", requests.Load(), 0)
-	r.Start(env, drain, rig.Env{"SINK_HTTP_TLS_SKIP_VERIFY": "true"}).WaitClean()
+	r.Start(env, exitAtEnd, rig.Env{"SINK_HTTP_TLS_SKIP_VERIFY": "true"}).WaitClean()
 	equal(t, "requests", requests.Load(), 1)
 }

@@ -19,8 +19,8 @@ type recordedRequest struct {
 	Headers              map[string]string
 }
 
-// requestDifferences compares requests as a receiver that parses them sees them.
-// Only the headers that some wanted request has are looked at.
+// requestDifferences compares requests by their parsed content, as a receiver would, and not
+// byte by byte. It compares only the headers that appear in at least one wanted request.
 func requestDifferences(want []recordedRequest, got []*rig.Request, batched bool) (differences []string) {
 	var expected []*rig.Request
 	names := http.Header{}
@@ -32,30 +32,30 @@ func requestDifferences(want []recordedRequest, got []*rig.Request, batched bool
 		maps.Copy(names, header)
 		expected = append(expected, &rig.Request{Method: w.Method, Target: w.Target, Header: header, Body: []byte(w.Body)})
 	}
-	tally := func(requests []*rig.Request) map[string]int {
+	countRequests := func(requests []*rig.Request) map[string]int {
 		counts := map[string]int{}
 		for _, request := range requests {
 			head := requestHead(request, slices.Sorted(maps.Keys(names)))
 			var elements []json.RawMessage
 			switch {
 			case batched && len(request.Body) == 0:
-				counts[head] = 1 // nothing shows how such a batch was split
+				counts[head] = 1 // without a body, the number of records in a request is unknown
 			case batched && json.Unmarshal(request.Body, &elements) == nil:
 				for _, element := range elements {
-					counts[head+" [] "+parsedText(string(element))]++
+					counts[head+" [] "+canonicalJSON(string(element))]++
 				}
 			default:
-				counts[head+" "+parsedText(string(request.Body))]++
+				counts[head+" "+canonicalJSON(string(request.Body))]++
 			}
 		}
 		return counts
 	}
-	surplus := tally(got)
-	for line, count := range tally(expected) {
-		surplus[line] -= count
+	countDifference := countRequests(got)
+	for line, count := range countRequests(expected) {
+		countDifference[line] -= count
 	}
-	for _, line := range slices.Sorted(maps.Keys(surplus)) {
-		if count := surplus[line]; count != 0 {
+	for _, line := range slices.Sorted(maps.Keys(countDifference)) {
+		if count := countDifference[line]; count != 0 {
 			differences = append(differences, fmt.Sprintf("%+d × %s", count, line))
 		}
 	}
@@ -75,27 +75,28 @@ func requestHead(request *rig.Request, headers []string) string {
 	head := fmt.Sprintf("%s %q", request.Method, segments)
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
 		for _, value := range parameters[name] {
-			head += fmt.Sprintf(" ?%q=%s", name, parsedDocument(value))
+			head += fmt.Sprintf(" ?%q=%s", name, canonicalDocument(value))
 		}
 	}
 	for _, name := range headers {
 		for _, value := range request.Header[name] {
-			head += fmt.Sprintf(" %s:%s", name, parsedDocument(value))
+			head += fmt.Sprintf(" %s:%s", name, canonicalDocument(value))
 		}
 	}
 	return head
 }
 
-// parsedDocument is parsedText for text that is JSON only if it is an object or an array.
-func parsedDocument(text string) string {
+// canonicalDocument is like canonicalJSON, but treats the text as JSON only if it is an object or an array.
+func canonicalDocument(text string) string {
 	if strings.IndexAny(text, "{[") == 0 {
-		return parsedText(text)
+		return canonicalJSON(text)
 	}
 	return "text" + strconv.Quote(text)
 }
 
-// parsedText spells equal JSON in one way. 100, 100.0 and "100" stay apart.
-func parsedText(text string) string {
+// canonicalJSON returns the same text for JSON values that are equal. It treats 100, 100.0
+// and "100" as three different values.
+func canonicalJSON(text string) string {
 	var (
 		members  map[string]json.RawMessage
 		elements []json.RawMessage
@@ -107,16 +108,16 @@ func parsedText(text string) string {
 		return "text" + strconv.Quote(text)
 	case raw[0] == '{' && json.Unmarshal(raw, &members) == nil:
 		for _, name := range slices.Sorted(maps.Keys(members)) {
-			value := parsedText(string(members[name]))
+			value := canonicalJSON(string(members[name]))
 			if (name == "logMessage" || name == "logKey") && value[0] == '"' && json.Unmarshal(members[name], &str) == nil {
-				value = "string of " + parsedDocument(str)
+				value = "string of " + canonicalDocument(str)
 			}
 			parts = append(parts, strconv.Quote(name)+":"+value)
 		}
 		return "{" + strings.Join(parts, ",") + "}"
 	case raw[0] == '[' && json.Unmarshal(raw, &elements) == nil:
 		for _, element := range elements {
-			parts = append(parts, parsedText(string(element)))
+			parts = append(parts, canonicalJSON(string(element)))
 		}
 		return "[" + strings.Join(parts, ",") + "]"
 	case raw[0] == '"' && json.Unmarshal(raw, &str) == nil:
@@ -129,7 +130,7 @@ func parsedText(text string) string {
 	}
 }
 
-func TestRecordedCasesTellRequestsApart(t *testing.T) {
+func TestRequestComparisonDetectsDifferences(t *testing.T) {
 	t.Parallel()
 	const target, body = "/a%20b?x=1&y=2", `{"n":100,"logMessage":"{\"a\":1.0,\"b\":\"=\"}"}`
 	want := []recordedRequest{{Method: "PUT", Target: target, Body: body, Headers: map[string]string{"x-id": "7"}}}

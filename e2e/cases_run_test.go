@@ -13,13 +13,14 @@ import (
 	"github.com/firehose/firehose/internal/testing/rig"
 )
 
-// recordedCase is a file of testdata/cases: what Java Firehose sent for some
-// records or, in a fix- case, what we send instead.
+// recordedCase is a file of testdata/cases. It holds some records and the requests that Java
+// Firehose sent for them. If its name starts with "fix-", it holds what this worker sends instead.
 type recordedCase struct {
 	About   string
 	Env     rig.Env
 	Records []struct{ Key, Value []byte }
-	// Responses are the first statuses that the endpoint gives; 0 hangs up. The rest are 200.
+	// Responses are the statuses of the endpoint's first replies. Status 0 resets the
+	// connection. All later requests get 200.
 	Responses []int
 	// Requests must each be accepted once, in any order.
 	Requests []recordedRequest
@@ -47,13 +48,13 @@ func TestRecordedCases(t *testing.T) {
 			var c recordedCase
 			rig.Must(t, json.Unmarshal(text, &c))
 			t.Log(c.About)
-			c.play(t)
+			c.run(t)
 		})
 	}
 }
 
-func (c recordedCase) play(t *testing.T) {
-	// The topic's name is in the recorded bodies.
+func (c recordedCase) run(t *testing.T) {
+	// The recorded bodies contain the topic's name, which is fixed only on the embedded broker.
 	r := rig.New(t, rig.Config{EmbeddedBrokers: 1})
 	var records []*kgo.Record
 	for _, record := range c.Records {
@@ -67,7 +68,7 @@ func (c recordedCase) play(t *testing.T) {
 		return rig.Reply{Status: c.Responses[request.Number-1], Header: http.Header{"Location": {"/moved"}}}
 	})
 
-	worker := r.Start(c.Env, rig.Env{"APPLICATION_DRAIN_ENABLE": "true"})
+	worker := r.Start(c.Env, exitAtEnd)
 	exit, committed, says := 0, int64(len(records)), []string(nil)
 	if c.Stops != nil {
 		exit, committed, says = c.Stops.Exit, c.Stops.Committed, c.Stops.Says
@@ -84,7 +85,7 @@ func (c recordedCase) play(t *testing.T) {
 		}
 	}
 	if exit != 2 && !worker.FinalBalance().AddsUp() {
-		t.Errorf("the books do not balance: %+v", worker.FinalBalance())
+		t.Errorf("the record counts do not add up: %+v", worker.FinalBalance())
 	}
 	for _, difference := range requestDifferences(c.Requests, r.Endpoint.Accepted(), c.Batched) {
 		t.Error(difference)

@@ -15,9 +15,9 @@ import (
 	"github.com/firehose/firehose/internal/testing/rig"
 )
 
-// FIREHOSE_TEST_SCREENSHOT names a file to keep the picture in.
+// Set FIREHOSE_TEST_SCREENSHOT to a file's path to keep the screenshot.
 func TestStatusPageInChromium(t *testing.T) {
-	r := newLoadedRig(t, rig.Config{}, 400)
+	r := newRigWithBacklog(t, rig.Config{}, 400)
 	const markup = `<img src=x onerror="document.title='owned'">`
 	r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
 		if slices.Contains(request.IDs(), 1801) {
@@ -26,7 +26,7 @@ func TestStatusPageInChromium(t *testing.T) {
 		return rig.OK
 	})
 	worker := r.Start(rig.PerRecord)
-	stream(t, r, 400)
+	keepProducing(t, r, 400)
 	awaitCause(r, worker, "endpoint")
 	r.AwaitArrived(5000)
 

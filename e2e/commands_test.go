@@ -13,7 +13,7 @@ func command(r *rig.Rig, env rig.Env, args ...string) *rig.Worker {
 
 func TestDemoRunsFromAnyFolder(t *testing.T) {
 	t.Parallel()
-	fails(t, rig.Start(t, rig.Command{Args: []string{"demo"}, Dir: t.TempDir()}), 0, "503", "delivered")
+	exitsWith(t, rig.Start(t, rig.Command{Args: []string{"demo"}, Dir: t.TempDir()}), 0, "503", "delivered")
 }
 
 func TestUsage(t *testing.T) {
@@ -32,14 +32,16 @@ func TestUsage(t *testing.T) {
 		"replay --since x":  {2, "2026-03-05"},
 		"--env-file absent": {2, "absent"},
 	} {
-		t.Run(args, func(t *testing.T) { fails(t, rig.Start(t, rig.Command{Args: strings.Fields(args)}), c.code, c.word) })
+		t.Run(args, func(t *testing.T) {
+			exitsWith(t, rig.Start(t, rig.Command{Args: strings.Fields(args)}), c.code, c.word)
+		})
 	}
 }
 
 func TestJavaArgumentsRunTheWorker(t *testing.T) {
 	r := newRig(t)
 	r.Kafka.Produce(orders(1)...)
-	worker := command(r, rig.Merge(rig.PerRecord, drain), "java", "-cp", "bin/*", "com.gotocompany.firehose.launch.Main")
+	worker := command(r, rig.Merge(rig.PerRecord, exitAtEnd), "java", "-cp", "bin/*", "com.gotocompany.firehose.launch.Main")
 	equal(t, "delivered", worker.WaitClean().Delivered, 1)
 	contains(t, worker.Output(), "Java Firehose's")
 }
@@ -52,7 +54,7 @@ func TestEveryBadSettingIsNamedAtOnce(t *testing.T) {
 		"SINK_HTTP_JSON_BODY_TEMPLATE": `{"id":"$.order_di"}`, "SINK_HTTP_AUTH_TOKEN": "s3cret", "SINK_HTTP_COMPRESS": "gzip",
 		"FILTER_ENGINE": "jexl", "FILTER_JEXL_EXPRESSION": "order.getTotal() > 1 && new('x')",
 	})
-	fails(t, worker, 2, "FETCH", "PATCH", "SINK_HTTP_MAX_CONNECTIONS", "BLOB_STORAGE", "order_di", "SINK_HTTP_AUTH_TOKEN", "SINK_HTTP_COMPRESSION", "FILTER_JEXL_EXPRESSION")
+	exitsWith(t, worker, 2, "FETCH", "PATCH", "SINK_HTTP_MAX_CONNECTIONS", "BLOB_STORAGE", "order_di", "SINK_HTTP_AUTH_TOKEN", "SINK_HTTP_COMPRESSION", "FILTER_JEXL_EXPRESSION")
 	lacks(t, worker.Output(), "s3cret")
 	equal(t, "the commit", r.Kafka.Committed(0), -1)
 }
@@ -62,17 +64,17 @@ func TestCheckTriesEverythingAndSendsNoRecord(t *testing.T) {
 	r.Kafka.Produce(orders(1)...)
 	topic, dlq := kafkaDLQ(r)
 	env := rig.Merge(rig.PerRecord, oauth2Env(issuer.URL), dlq)
-	fails(t, command(r, env, "check", "--offline"), 0, "skip  schema", "skip  broker")
+	exitsWith(t, command(r, env, "check", "--offline"), 0, "skip  schema", "skip  broker")
 	equal(t, "requests while offline", r.Stencil.Received()+issuer.Received()+r.Endpoint.Received(), 0)
 
-	fails(t, command(r, env, "check"), 1, "ok    schema", "ok    token", "ok    endpoint", "ok    broker", "FAIL  DLQ", topic)
+	exitsWith(t, command(r, env, "check"), 1, "ok    schema", "ok    token", "ok    endpoint", "ok    broker", "FAIL  DLQ", topic)
 	r.Kafka.CreateTopic(topic, 1, nil)
-	fails(t, command(r, env, "check"), 0, "differs from Java Firehose", "SINK_HTTP_ORDERING=partition")
-	equal(t, "the methods", each(r.Endpoint.Requests(), func(r *rig.Request) string { return r.Method }), []string{"HEAD", "HEAD"})
+	exitsWith(t, command(r, env, "check"), 0, "differs from Java Firehose", "SINK_HTTP_ORDERING=partition")
+	equal(t, "the methods", mapped(r.Endpoint.Requests(), func(r *rig.Request) string { return r.Method }), []string{"HEAD", "HEAD"})
 	equal(t, "the commit", r.Kafka.Committed(0), -1)
 
-	fails(t, command(r, rig.Merge(env, rig.Env{"SOURCE_KAFKA_TOPIC": "absent"}), "check"), 1, "FAIL  broker")
-	fails(t, command(r, rig.Merge(env, rig.Env{"INPUT_SCHEMA_PROTO_CLASS": "shop.v1.Ordre"}), "check"), 2, "FAIL  schema", "shop.v1.Order")
+	exitsWith(t, command(r, rig.Merge(env, rig.Env{"SOURCE_KAFKA_TOPIC": "absent"}), "check"), 1, "FAIL  broker")
+	exitsWith(t, command(r, rig.Merge(env, rig.Env{"INPUT_SCHEMA_PROTO_CLASS": "shop.v1.Ordre"}), "check"), 2, "FAIL  schema", "shop.v1.Order")
 }
 
 func TestPreviewPrintsRequestsAndSendsNone(t *testing.T) {
@@ -80,11 +82,11 @@ func TestPreviewPrintsRequestsAndSendsNone(t *testing.T) {
 	r.Kafka.Produce(orders(5)...)
 	env := rig.Merge(rig.PerRecord, rig.Env{"SINK_HTTP_SERVICE_URL": "{{SINK}}/orders/{$.order_id}", "SINK_HTTP_AUTH_TYPE": "bearer", "SINK_HTTP_AUTH_TOKEN": "s3cret"})
 	latest := command(r, env, "preview", "--count", "2")
-	fails(t, latest, 0, "PUT "+r.Endpoint.URL+"/orders/order-3", `{"id":"order-4"}`, "Authorization")
+	exitsWith(t, latest, 0, "PUT "+r.Endpoint.URL+"/orders/order-3", `{"id":"order-4"}`, "Authorization")
 	lacks(t, latest.Output(), "order-2", "s3cret")
 
-	fails(t, command(r, env, "preview", "--record", `{"orderId":"a b"}`), 0, "/orders/a%20b", `{"id":"a b"}`)
-	fails(t, command(r, env, "preview", "--record", `{"total":1}`), 1, "cannot be sent")
-	fails(t, command(r, env, "preview", "--record", `{"totl":1}`), 2, "totl")
+	exitsWith(t, command(r, env, "preview", "--record", `{"orderId":"a b"}`), 0, "/orders/a%20b", `{"id":"a b"}`)
+	exitsWith(t, command(r, env, "preview", "--record", `{"total":1}`), 1, "cannot be sent")
+	exitsWith(t, command(r, env, "preview", "--record", `{"totl":1}`), 2, "totl")
 	equal(t, "requests, and the commit", []int64{int64(r.Endpoint.Received()), r.Kafka.Committed(0)}, []int64{0, -1})
 }

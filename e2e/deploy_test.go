@@ -15,7 +15,7 @@ func TestDashboardAlertsAndManualNameOnlyMetricsThatExist(t *testing.T) {
 	r.Produce(orders(1)...)
 	consumer := r.Start(rig.PerRecord, newFileDLQ(t).env)
 	r.Finish()
-	webhook, url := listen(t, toEndpoint(r.Endpoint))
+	webhook, url := startWebhook(t, toEndpoint(r.Endpoint))
 	post(url, "1").is(t, 200)
 	_, page := consumer.Admin("/metrics")
 	_, more := webhook.Admin("/metrics")

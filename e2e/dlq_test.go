@@ -26,19 +26,19 @@ func newFileDLQ(t *testing.T) fileDLQ {
 	return fileDLQ{t, path, rig.Env{"DLQ_SINK_ENABLE": "true", "DLQ_WRITER_TYPE": "FILE", "DLQ_FILE_PATH": path}}
 }
 
-type letter struct {
+type deadLetter struct {
 	Offset int64
 	Type   string `json:"error_type"`
 	Error  string
 	Value  []byte
 }
 
-func (l letter) place() string { return fmt.Sprint(l.Offset, " ", l.Type) }
+func (l deadLetter) offsetAndType() string { return fmt.Sprint(l.Offset, " ", l.Type) }
 
-func (d fileDLQ) letters() (letters []letter) {
+func (d fileDLQ) letters() (letters []deadLetter) {
 	d.t.Helper()
 	for line := range strings.Lines(readFile(d.t, d.path)) {
-		var l letter
+		var l deadLetter
 		rig.Must(d.t, json.Unmarshal([]byte(line), &l))
 		letters = append(letters, l)
 	}
@@ -50,10 +50,11 @@ func kafkaDLQ(r *rig.Rig) (topic string, env rig.Env) {
 	return topic, rig.Env{"DLQ_SINK_ENABLE": "true", "DLQ_WRITER_TYPE": "KAFKA", "DLQ_KAFKA_BROKERS": r.Kafka.Brokers, "DLQ_KAFKA_TOPIC": topic}
 }
 
-// retryOnly5xx makes a 4xx final.
+// retryOnly5xx makes the worker treat a 4xx status as a permanent failure.
 var retryOnly5xx = rig.Env{"SINK_HTTP_RETRY_STATUS_CODE_RANGES": "500-599"}
 
-// refuse gives the status to any request that holds one of the orders.
+// refuse takes a map from order id to status. A request that contains one of those orders
+// gets its status, and all other requests are accepted.
 func refuse(statuses map[int]int) func(*rig.Request) rig.Reply {
 	return func(request *rig.Request) rig.Reply {
 		for _, id := range request.IDs() {
@@ -65,16 +66,16 @@ func refuse(statuses map[int]int) func(*rig.Request) rig.Reply {
 	}
 }
 
-func TestRefusedBatchLosesOnlyItsBadRecordToTheDLQ(t *testing.T) {
+func TestOnlyTheBadRecordOfARefusedBatchIsDeadLettered(t *testing.T) {
 	r := newRig(t)
 	topic, env := kafkaDLQ(r)
 	r.Kafka.CreateTopic(topic, 1, nil)
 	records := rig.Orders{Count: 100, Keys: 5}.Records()
 	records[37].Headers = []kgo.RecordHeader{{Key: "tenant", Value: []byte("a")}}
 	r.Produce(records...)
-	r.Ledger.Excuse(37)
+	r.Ledger.Exempt(37)
 	r.Endpoint.Answer(refuse(map[int]int{37: http.StatusUnprocessableEntity}))
-	equal(t, "the balance", r.Start(rig.Batched, retryOnly5xx, env, drain).WaitClean(), rig.Balance{Consumed: 100, Delivered: 99, DeadLettered: 1})
+	equal(t, "the balance", r.Start(rig.Batched, retryOnly5xx, env, exitAtEnd).WaitClean(), rig.Balance{Consumed: 100, Delivered: 99, DeadLettered: 1})
 	r.Finish()
 	letters := r.Kafka.Read(topic)
 	equal(t, "the values", valuesOf(letters), valuesOf(records[37:38]))
@@ -106,7 +107,7 @@ func TestRetriesThatRunOutGoToTheDLQ(t *testing.T) {
 	r.Endpoint.Answer(refuse(map[int]int{1: http.StatusBadGateway}))
 	deliver(r, orders(3), rig.PerRecord, dlq.env, rig.Env{"RETRY_MAX_ATTEMPTS": "2", "RETRY_BACKOFF": "Linear"})
 	equal(t, "attempts", r.Endpoint.Count(http.StatusBadGateway), 3)
-	equal(t, "the dead letters", each(dlq.letters(), letter.place), []string{"1 SINK_RETRYABLE_ERROR"})
+	equal(t, "the dead letters", mapped(dlq.letters(), deadLetter.offsetAndType), []string{"1 SINK_RETRYABLE_ERROR"})
 }
 
 func TestOutageOpensTheBreakerInsteadOfFillingTheDLQ(t *testing.T) {
@@ -149,32 +150,33 @@ func TestReplaySelectsAndResumes(t *testing.T) {
 			deliver(r, orders(3), rig.PerRecord, retryOnly5xx, env)
 			r.Endpoint.Answer(refuse(map[int]int{1: 409}))
 
-			fails(t, replay(r, env, "--dry-run", "--since", "1h"), 0, "offset 1 SINK_4XX_ERROR", "Would send 3 dead letters.")
-			fails(t, replay(r, env, "--until", "2020-01-01"), 0, "Delivered 0 ")
-			fails(t, replay(r, env, "--error-type", "deserialization_error"), 0, "Delivered 0 ")
+			exitsWith(t, replay(r, env, "--dry-run", "--since", "1h"), 0, "offset 1 SINK_4XX_ERROR", "Would send 3 dead letters.")
+			exitsWith(t, replay(r, env, "--until", "2020-01-01"), 0, "Delivered 0 ")
+			exitsWith(t, replay(r, env, "--error-type", "deserialization_error"), 0, "Delivered 0 ")
 			equal(t, "requests", r.Endpoint.Received(), 3)
 
-			fails(t, replay(r, env, "--status", "404"), 0, "Delivered 2 ")
-			fails(t, replay(r, env, "--status", "404"), 0, "Delivered 0 ", "--from-start")
-			fails(t, replay(r, env, "--status", "409"), 1, "1 are back in the DLQ")
+			exitsWith(t, replay(r, env, "--status", "404"), 0, "Delivered 2 ")
+			exitsWith(t, replay(r, env, "--status", "404"), 0, "Delivered 0 ", "--from-start")
+			exitsWith(t, replay(r, env, "--status", "409"), 1, "1 are back in the DLQ")
 			r.Endpoint.Answer(always(rig.OK))
-			fails(t, replay(r, env, "--status", "409"), 0, "Delivered 1 ")
+			exitsWith(t, replay(r, env, "--status", "409"), 0, "Delivered 1 ")
 			equal(t, "accepted", acceptedIDs(r), []int{0, 1, 2})
-			fails(t, replay(r, env, "--status", "404", "--from-start"), 0, "Delivered 2 ")
+			exitsWith(t, replay(r, env, "--status", "404", "--from-start"), 0, "Delivered 2 ")
 			equal(t, "the worker's own commit", r.Kafka.Committed(0), 3)
 		})
 	}
 }
 
-// The file in testdata is the stored format, which every release must read. It ends in half a line, as after a crash.
-func TestStoredDeadLettersReplayWhole(t *testing.T) {
+// The file in testdata is a sample of the stored format, which every release must be able to read.
+// Its last line is incomplete, as it can be after a crash.
+func TestStoredDeadLettersAreReplayedWithAllTheirFields(t *testing.T) {
 	r, dlq := newRig(t), newFileDLQ(t)
 	rig.Must(t, os.WriteFile(dlq.path, []byte(readFile(t, rig.Path(t, "testdata/dlq/v1.jsonl"))), 0o600))
 	worker := replay(r, rig.Merge(dlq.env, rig.Env{
 		"SOURCE_KAFKA_TOPIC": "orders", "SINK_HTTP_TOMBSTONE": "delete", "SINK_HTTP_SERVICE_URL": "{{SINK}}/{$._key_}",
 		"SINK_HTTP_JSON_BODY_TEMPLATE": `["$.order_id","$._partition_","$._offset_","$._timestamp_","$._headers_.tenant"]`,
 	}))
-	fails(t, worker, 0, "Delivered 2 ", "passing over a line")
+	exitsWith(t, worker, 0, "Delivered 2 ", "passing over a line")
 	equal(t, "the requests", requestLines(r.Endpoint.Accepted()),
 		[]string{`PUT /k ["order-1",3,41,"2026-03-05T14:07:09.250Z","a"]`, "DELETE /k "})
 }

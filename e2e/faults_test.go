@@ -21,39 +21,40 @@ import (
 	"github.com/firehose/firehose/internal/testing/rig"
 )
 
-// slowly accepts each request after a delay.
-func slowly(delay time.Duration) func(*rig.Request) rig.Reply {
+// acceptAfter accepts each request after a delay.
+func acceptAfter(delay time.Duration) func(*rig.Request) rig.Reply {
 	return func(*rig.Request) rig.Reply {
 		time.Sleep(delay)
 		return rig.OK
 	}
 }
 
-// shortSession has the group notice a killed member soon.
+// shortSession shortens the session time-out, so that the group soon notices a killed member.
 var shortSession = rig.Env{"SOURCE_KAFKA_CONSUMER_CONFIG_SESSION_TIMEOUT_MS": "4000"}
 
-// spread makes orders with 40 keys, for 4 partitions.
-func spread(first, count int) []*kgo.Record {
+// keyedOrders makes orders with 40 keys, spread over 4 partitions.
+func keyedOrders(first, count int) []*kgo.Record {
 	return rig.Orders{First: first, Count: count, Keys: 40, Partitions: 4}.Records()
 }
 
-// newLoadedRig holds a backlog of spread orders.
-func newLoadedRig(t *testing.T, config rig.Config, count int) *rig.Rig {
+// newRigWithBacklog marks the test as parallel, and starts a rig whose topic has 4 partitions
+// and count keyed orders.
+func newRigWithBacklog(t *testing.T, config rig.Config, count int) *rig.Rig {
 	t.Helper()
 	t.Parallel()
 	config.Partitions = 4
 	r := rig.New(t, config)
-	r.Produce(spread(0, count)...)
+	r.Produce(keyedOrders(0, count)...)
 	return r
 }
 
-// stream produces spread orders until the function that it returns is called.
-func stream(t *testing.T, r *rig.Rig, first int) (stop func()) {
-	ctx, cancel := context.WithTimeout(t.Context(), 3*rig.Patience)
+// keepProducing produces keyed orders in the background until stop is called.
+func keepProducing(t *testing.T, r *rig.Rig, first int) (stop func()) {
+	ctx, cancel := context.WithTimeout(t.Context(), 3*rig.WaitTimeout)
 	var producer sync.WaitGroup
 	producer.Go(func() {
 		for ; ctx.Err() == nil; first += 20 {
-			r.Produce(spread(first, 20)...)
+			r.Produce(keyedOrders(first, 20)...)
 			time.Sleep(40 * time.Millisecond)
 		}
 	})
@@ -68,20 +69,21 @@ func stream(t *testing.T, r *rig.Rig, first int) (stop func()) {
 // awaitMore waits until n more orders have arrived.
 func awaitMore(r *rig.Rig, n int) { r.AwaitArrived(r.Ledger.Arrived() + n) }
 
-// awaitSharing waits until the group has so many members, each with a partition.
-func awaitSharing(r *rig.Rig, members, partitions int) {
+// awaitMembers waits until the group has that many members, every partition is assigned,
+// and each member owns at least one.
+func awaitMembers(r *rig.Rig, members, partitions int) {
 	r.Await(fmt.Sprintf("%d members to share the partitions", members), func() bool {
-		held, sum := r.Kafka.Assignment(), 0
-		for _, count := range held {
+		partitionCounts, sum := r.Kafka.Assignment(), 0
+		for _, count := range partitionCounts {
 			if sum += count; count == 0 {
 				return false
 			}
 		}
-		return len(held) == members && sum == partitions
+		return len(partitionCounts) == members && sum == partitions
 	})
 }
 
-func named(name string) rig.Env { return rig.Env{"SOURCE_KAFKA_CONSUMER_CONFIG_CLIENT_ID": name} }
+func clientID(name string) rig.Env { return rig.Env{"SOURCE_KAFKA_CONSUMER_CONFIG_CLIENT_ID": name} }
 
 func TestEndpointFaultsLoseAndReorderNothing(t *testing.T) {
 	t.Parallel()
@@ -94,7 +96,7 @@ func TestEndpointFaultsLoseAndReorderNothing(t *testing.T) {
 	for name, fault := range faults {
 		for shape, env := range map[string]rig.Env{"single": rig.PerRecord, "batched": rig.Merge(rig.Batched, rig.Env{"SINK_HTTP_BATCH_SIZE": "5"})} {
 			t.Run(name+" "+shape, func(t *testing.T) {
-				r := newLoadedRig(t, rig.Config{}, 600)
+				r := newRigWithBacklog(t, rig.Config{}, 600)
 				var fired atomic.Int32
 				r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
 					if rand.New(rand.NewPCG(7, uint64(request.Number))).IntN(10) > 0 || fired.Add(1) > 20 {
@@ -123,7 +125,7 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 }
 
 func TestExpiringTokensLoseNothing(t *testing.T) {
-	r, issuer := newLoadedRig(t, rig.Config{}, 40), newIssuer(t, 1)
+	r, issuer := newRigWithBacklog(t, rig.Config{}, 40), newIssuer(t, 1)
 	r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
 		number, _ := strconv.Atoi(strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer token-"))
 		if time.Since(issuer.Requests()[number-1].At) > time.Second {
@@ -132,14 +134,14 @@ func TestExpiringTokensLoseNothing(t *testing.T) {
 		return rig.OK
 	})
 	worker := r.Start(rig.PerRecord, oauth2Env(issuer.URL))
-	stop := stream(t, r, 40)
+	stop := keepProducing(t, r, 40)
 	r.Await("three renewals", func() bool { return issuer.Received() > 3 })
 	stop()
 	r.Finish()
 	worker.Stop()
 }
 
-func TestFailingKeyHoldsUpOnlyItself(t *testing.T) {
+func TestFailingKeyBlocksOnlyItself(t *testing.T) {
 	r := newRig(t)
 	r.Produce(rig.Orders{Count: 200, Keys: 10}.Records()...)
 	r.Endpoint.Answer(refuse(map[int]int{13: http.StatusServiceUnavailable}))
@@ -152,7 +154,7 @@ func TestFailingKeyHoldsUpOnlyItself(t *testing.T) {
 }
 
 func TestRefusedCommitsAreCountedAndMadeLater(t *testing.T) {
-	r := newLoadedRig(t, rig.Config{EmbeddedBrokers: 1}, 40)
+	r := newRigWithBacklog(t, rig.Config{EmbeddedBrokers: 1}, 40)
 	worker := r.Start(rig.PerRecord)
 	r.Finish()
 	var refusals atomic.Int32
@@ -164,13 +166,13 @@ func TestRefusedCommitsAreCountedAndMadeLater(t *testing.T) {
 		response := commit.ResponseKind().(*kmsg.OffsetCommitResponse)
 		for _, topic := range commit.Topics {
 			response.Topics = append(response.Topics, kmsg.OffsetCommitResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID,
-				Partitions: each(topic.Partitions, func(p kmsg.OffsetCommitRequestTopicPartition) kmsg.OffsetCommitResponseTopicPartition {
+				Partitions: mapped(topic.Partitions, func(p kmsg.OffsetCommitRequestTopicPartition) kmsg.OffsetCommitResponseTopicPartition {
 					return kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: kerr.NotCoordinator.Code}
 				})})
 		}
 		return response, nil, true
 	})
-	r.Produce(spread(40, 200)...)
+	r.Produce(keyedOrders(40, 200)...)
 	r.Finish()
 	equal(t, "failed commits", metric(worker, `firehose_commits_total{result="failure"}`), 4)
 	worker.Stop()
@@ -178,9 +180,9 @@ func TestRefusedCommitsAreCountedAndMadeLater(t *testing.T) {
 }
 
 func TestLeaderMovesLoseNothing(t *testing.T) {
-	r := newLoadedRig(t, rig.Config{EmbeddedBrokers: 3}, 40)
+	r := newRigWithBacklog(t, rig.Config{EmbeddedBrokers: 3}, 40)
 	worker := r.Start(rig.PerRecord)
-	stop := stream(t, r, 40)
+	stop := keepProducing(t, r, 40)
 	for move := range int32(4) {
 		awaitMore(r, 100)
 		for partition := range int32(4) {
@@ -194,8 +196,8 @@ func TestLeaderMovesLoseNothing(t *testing.T) {
 }
 
 func TestSIGTERMMakesNoDuplicates(t *testing.T) {
-	r := newLoadedRig(t, rig.Config{}, 2000)
-	r.Endpoint.Answer(slowly(5 * time.Millisecond))
+	r := newRigWithBacklog(t, rig.Config{}, 2000)
+	r.Endpoint.Answer(acceptAfter(5 * time.Millisecond))
 	for range 3 {
 		worker := r.Start(rig.PerRecord)
 		awaitMore(r, 100)
@@ -210,8 +212,8 @@ func TestSIGTERMMakesNoDuplicates(t *testing.T) {
 }
 
 func TestSIGKILLLosesNothing(t *testing.T) {
-	r := newLoadedRig(t, rig.Config{}, 3000)
-	r.Endpoint.Answer(slowly(5 * time.Millisecond))
+	r := newRigWithBacklog(t, rig.Config{}, 3000)
+	r.Endpoint.Answer(acceptAfter(5 * time.Millisecond))
 	worker := r.Start(rig.PerRecord, shortSession)
 	r.Await("a commit", func() bool { return r.Kafka.Committed(0) > 0 })
 	worker.Kill()
@@ -226,19 +228,19 @@ func TestScalingMakesNoDuplicates(t *testing.T) {
 	t.Parallel()
 	for _, assignor := range []string{"CooperativeStickyAssignor", "RangeAssignor"} {
 		t.Run(assignor, func(t *testing.T) {
-			r := newLoadedRig(t, rig.Config{}, 1000)
+			r := newRigWithBacklog(t, rig.Config{}, 1000)
 			r.Env["SOURCE_KAFKA_CONSUMER_CONFIG_PARTITION_ASSIGNMENT_STRATEGY"] = "org.apache.kafka.clients.consumer." + assignor
-			r.Endpoint.Answer(slowly(10 * time.Millisecond))
-			stop := stream(t, r, 1000)
+			r.Endpoint.Answer(acceptAfter(10 * time.Millisecond))
+			stop := keepProducing(t, r, 1000)
 			var workers []*rig.Worker
 			for i := range 3 {
-				workers = append(workers, r.Start(rig.PerRecord, named(fmt.Sprint("worker-", i))))
-				awaitSharing(r, i+1, 4)
+				workers = append(workers, r.Start(rig.PerRecord, clientID(fmt.Sprint("worker-", i))))
+				awaitMembers(r, i+1, 4)
 				awaitMore(r, 100)
 			}
 			for i := range 2 {
 				workers[i].Stop()
-				awaitSharing(r, 2-i, 4)
+				awaitMembers(r, 2-i, 4)
 				awaitMore(r, 100)
 			}
 			stop()
@@ -266,7 +268,7 @@ func TestStopThatIsCutShortCommitsNothingUnsettled(t *testing.T) {
 			if worker.AwaitOutput(`"stopping"`); cause == "a second signal" {
 				worker.Signal(syscall.SIGINT)
 			}
-			fails(t, worker, 1, cause)
+			exitsWith(t, worker, 1, cause)
 			equal(t, "the commit", r.Kafka.Committed(0), 4)
 			equal(t, "the balance", worker.FinalBalance(), rig.Balance{Consumed: 10, Delivered: 9, Abandoned: 1})
 		})
@@ -299,8 +301,8 @@ func TestClosedIdleConnectionIsNoFailure(t *testing.T) {
 }
 
 func TestFaultsLeakNoGoroutines(t *testing.T) {
-	r := newLoadedRig(t, rig.Config{}, 400)
-	worker := r.Start(rig.PerRecord, named("stays"), rig.Env{"SINK_HTTP_REQUEST_TIMEOUT_MS": "200"})
+	r := newRigWithBacklog(t, rig.Config{}, 400)
+	worker := r.Start(rig.PerRecord, clientID("stays"), rig.Env{"SINK_HTTP_REQUEST_TIMEOUT_MS": "200"})
 	r.Finish()
 	before := metric(worker, "go_goroutines")
 	r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
@@ -313,11 +315,11 @@ func TestFaultsLeakNoGoroutines(t *testing.T) {
 		return rig.OK
 	})
 	for round := range 3 {
-		other := r.Start(rig.PerRecord, named("leaves"), rig.Env{"SINK_HTTP_REQUEST_TIMEOUT_MS": "200"})
-		r.Produce(spread(400*(round+1), 200)...)
-		awaitSharing(r, 2, 4)
+		other := r.Start(rig.PerRecord, clientID("leaves"), rig.Env{"SINK_HTTP_REQUEST_TIMEOUT_MS": "200"})
+		r.Produce(keyedOrders(400*(round+1), 200)...)
+		awaitMembers(r, 2, 4)
 		other.Stop()
-		awaitSharing(r, 1, 4)
+		awaitMembers(r, 1, 4)
 	}
 	r.Finish()
 	r.Await("the goroutines to end", func() bool { return metric(worker, "go_goroutines") <= before+1 })

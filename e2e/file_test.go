@@ -20,7 +20,7 @@ func TestStandardInputIsSentInOrder(t *testing.T) {
 	equal(t, "the bodies", bodies(endpoint.Accepted()), []string{"1", "2", "3"})
 }
 
-func TestFileIsFollowedWithoutDrain(t *testing.T) {
+func TestFileIsFollowedUnlessTheWorkerExitsAtItsEnd(t *testing.T) {
 	t.Parallel()
 	endpoint, path := rig.NewEndpoint(t), writeFile(t, t.TempDir(), "events.jsonl", "1\n2")
 	worker := rig.Start(t, rig.Command{Env: fromFile(endpoint, path)})
@@ -38,7 +38,7 @@ func TestFileIsFollowedWithoutDrain(t *testing.T) {
 func TestBadLineStopsAFileAfterTheLinesBeforeIt(t *testing.T) {
 	t.Parallel()
 	endpoint, path := rig.NewEndpoint(t), writeFile(t, t.TempDir(), "events.jsonl", "1\n{\n3\n")
-	fails(t, rig.Start(t, rig.Command{Env: fromFile(endpoint, path, drain)}), 1, "line 2", "SOURCE_HTTP_BAD_DATA")
+	exitsWith(t, rig.Start(t, rig.Command{Env: fromFile(endpoint, path, exitAtEnd)}), 1, "line 2", "SOURCE_HTTP_BAD_DATA")
 	equal(t, "the bodies", bodies(endpoint.Accepted()), []string{"1"})
 }
 

@@ -21,7 +21,7 @@ const chart = "deploy/helm/firehose"
 
 type reference struct{ Name string }
 
-// manifest is what these tests read of a ConfigMap, a Deployment or a ScaledObject.
+// manifest holds the fields that these tests read from a ConfigMap, a Deployment or a ScaledObject.
 type manifest struct {
 	Kind     string
 	Metadata reference
@@ -94,7 +94,8 @@ func render(t *testing.T, values string, flags ...string) release {
 	return parseRelease(t, runTool(t, helmTemplate(t, values, flags...)))
 }
 
-// mount lays files out as the kubelet does: links into a hidden folder, through another link.
+// mount writes files in the same layout as the kubelet: each file is a link into "..data",
+// which is itself a link to a hidden folder.
 func mount(t *testing.T, files map[string]string) string {
 	folder := t.TempDir()
 	rig.Must(t, os.Symlink("..2026_03_05", filepath.Join(folder, "..data")))
@@ -105,7 +106,8 @@ func mount(t *testing.T, files map[string]string) string {
 	return folder
 }
 
-// startPod runs a Deployment's container until its probes pass. Whatever it takes by reference is "referenced".
+// startPod starts a worker with the settings of a Deployment's container, and waits until its
+// probes pass. Every value that would come from a Secret is set to the text "referenced".
 func (rel release) startPod(t *testing.T, r *rig.Rig, name string) *rig.Worker {
 	t.Helper()
 	pod := rel["Deployment/"+name].Spec.Template.Spec
@@ -127,7 +129,7 @@ func (rel release) startPod(t *testing.T, r *rig.Rig, name string) *rig.Worker {
 			env[variable.Name] = "referenced"
 		}
 	}
-	worker := startLocalized(t, env, local...)
+	worker := startWithLocalHosts(t, env, local...)
 	r.Await("the probes to pass", func() bool {
 		alive, _ := worker.Admin(container.Liveness.Get.Path)
 		ready, _ := worker.Admin(container.Readiness.Get.Path)
@@ -136,15 +138,15 @@ func (rel release) startPod(t *testing.T, r *rig.Rig, name string) *rig.Worker {
 	return worker
 }
 
-func startLocalized(t *testing.T, env rig.Env, replacements ...string) *rig.Worker {
+func startWithLocalHosts(t *testing.T, env rig.Env, replacements ...string) *rig.Worker {
 	t.Helper()
 	for name, value := range env {
-		env[name] = localized(t, value, replacements...)
+		env[name] = withLocalHosts(t, value, replacements...)
 	}
 	return rig.Start(t, rig.Command{Env: rig.Merge(env, rig.Env{"SOURCE_HTTP_ADDRESS": "127.0.0.1:0"})})
 }
 
-// newOrdersRig has the topic that the files in deploy/ name.
+// newOrdersRig starts a rig whose topic is named "orders", as the files in deploy/ expect.
 func newOrdersRig(t *testing.T) *rig.Rig {
 	t.Parallel()
 	return rig.New(t, rig.Config{EmbeddedBrokers: 1})
@@ -183,7 +185,7 @@ func TestPlainManifestRuns(t *testing.T) {
 	r.AwaitArrived(1)
 }
 
-func TestChartScalesDrainsAndRestartsEachWorkerByItself(t *testing.T) {
+func TestChartScalesDrainsAndRestartsEachWorkerSeparately(t *testing.T) {
 	t.Parallel()
 	before, after := render(t, "fleet"), render(t, "fleet", "--set", "workers.orders.firehose.config.SINK_HTTP_MAX_CONNECTIONS=64")
 	restarts := func(name string) bool {
@@ -192,7 +194,7 @@ func TestChartScalesDrainsAndRestartsEachWorkerByItself(t *testing.T) {
 		}
 		return checksum(before) != checksum(after)
 	}
-	equal(t, "restarts", each([]string{"orders", "refunds"}, restarts), []bool{true, false})
+	equal(t, "restarts", mapped([]string{"orders", "refunds"}, restarts), []bool{true, false})
 	scaled := before["Deployment/shop-firehose-orders"].Spec
 	equal(t, "replicas under KEDA", scaled.Replicas, nil)
 	equal(t, "the grace for a drain of 60 s", scaled.Template.Spec.Grace, 70)
@@ -203,7 +205,7 @@ func TestChartScalesDrainsAndRestartsEachWorkerByItself(t *testing.T) {
 	equal(t, "a default that is unset", before["ConfigMap/shop-firehose-refunds"].Data["APPLICATION_BUFFER_MAX_BYTES"], "")
 }
 
-func TestChartRefusesWhatItWouldNeglect(t *testing.T) {
+func TestChartRefusesValuesThatItWouldIgnore(t *testing.T) {
 	t.Parallel()
 	for set, word := range map[string]string{
 		"replicas=2":                                                       "replicas",
@@ -234,7 +236,7 @@ func TestComposeWorkersMakeAPipeline(t *testing.T) {
 	rig.Must(t, json.Unmarshal([]byte(text), &project))
 	start := func(name, api string) *rig.Worker {
 		service := project.Services[name]
-		return startLocalized(t, service.Environment, "$$", "$", "kafka:9092", r.Kafka.Brokers, "api:8080", api, service.Volumes[0].Target, service.Volumes[0].Source)
+		return startWithLocalHosts(t, service.Environment, "$$", "$", "kafka:9092", r.Kafka.Brokers, "api:8080", api, service.Volumes[0].Target, service.Volumes[0].Source)
 	}
 	api := start("api", "")
 	start("worker", api.Address("webhook listening"))

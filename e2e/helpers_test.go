@@ -16,8 +16,8 @@ import (
 	"github.com/firehose/firehose/internal/testing/rig"
 )
 
-// drain makes a worker exit once it has settled what the source holds.
-var drain = rig.Env{"APPLICATION_DRAIN_ENABLE": "true"}
+// exitAtEnd makes a worker exit once it has settled every record that the source has.
+var exitAtEnd = rig.Env{"APPLICATION_DRAIN_ENABLE": "true"}
 
 // jsonInput sends each JSON value as it is.
 var jsonInput = rig.Env{"INPUT_SCHEMA_DATA_TYPE": "json", "SINK_HTTP_DATA_FORMAT": "raw", "SINK_HTTP_SERVICE_URL": "{{SINK}}/in"}
@@ -29,14 +29,15 @@ func newRig(t *testing.T) *rig.Rig {
 	return rig.New(t, rig.Config{})
 }
 
-// deliver produces the records, drains them, and returns the accepted requests.
+// deliver produces the records, runs a worker until it has settled them all, and returns
+// the accepted requests.
 func deliver(r *rig.Rig, records []*kgo.Record, envs ...rig.Env) []*rig.Request {
 	r.Kafka.Produce(records...)
-	r.Start(append(envs, drain)...).WaitClean()
+	r.Start(append(envs, exitAtEnd)...).WaitClean()
 	return r.Endpoint.Accepted()
 }
 
-// values makes records without keys, which therefore keep their order.
+// values makes records without keys. Such records are delivered in partition order.
 func values(texts ...string) (records []*kgo.Record) {
 	for _, text := range texts {
 		records = append(records, &kgo.Record{Value: []byte(text)})
@@ -46,7 +47,7 @@ func values(texts ...string) (records []*kgo.Record) {
 
 func orders(count int) []*kgo.Record { return rig.Orders{Count: count}.Records() }
 
-func each[T, U any](items []T, part func(T) U) (parts []U) {
+func mapped[T, U any](items []T, part func(T) U) (parts []U) {
 	for _, item := range items {
 		parts = append(parts, part(item))
 	}
@@ -54,15 +55,15 @@ func each[T, U any](items []T, part func(T) U) (parts []U) {
 }
 
 func bodies(requests []*rig.Request) []string {
-	return each(requests, func(r *rig.Request) string { return string(r.Body) })
+	return mapped(requests, func(r *rig.Request) string { return string(r.Body) })
 }
 
 func requestLines(requests []*rig.Request) []string {
-	return each(requests, func(r *rig.Request) string { return r.Method + " " + r.Target + " " + string(r.Body) })
+	return mapped(requests, func(r *rig.Request) string { return r.Method + " " + r.Target + " " + string(r.Body) })
 }
 
 func valuesOf(records []*kgo.Record) []string {
-	return each(records, func(r *kgo.Record) string { return string(r.Value) })
+	return mapped(records, func(r *kgo.Record) string { return string(r.Value) })
 }
 
 func headerOf(record *kgo.Record, name string) string {
@@ -82,7 +83,7 @@ func equal[T any](t *testing.T, what string, got, want T) {
 }
 
 func jsonOf[T any](value T) []byte {
-	text, _ := json.Marshal(value) // only for a message
+	text, _ := json.Marshal(value) // the text is used only in a failure message
 	return text
 }
 
@@ -99,19 +100,19 @@ func lacks(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if at := strings.Index(text, part); at >= 0 {
-			t.Fatalf("%q stands in: %.600s", part, text[max(0, at-300):])
+			t.Fatalf("%q should not appear in: %.600s", part, text[max(0, at-300):])
 		}
 	}
 }
 
-// fails expects an exit code, and words in the output.
-func fails(t *testing.T, worker *rig.Worker, code int, words ...string) {
+// exitsWith waits for the worker to exit, and checks its exit code and that its output contains the words.
+func exitsWith(t *testing.T, worker *rig.Worker, code int, words ...string) {
 	t.Helper()
 	equal(t, "the exit code", worker.Wait(), code)
 	contains(t, worker.Output(), words...)
 }
 
-// writeFile replaces a file in one step, as Kubernetes does, and returns its path.
+// writeFile writes or replaces a file atomically, as Kubernetes does, and returns its path.
 func writeFile(t *testing.T, folder, name, content string) string {
 	t.Helper()
 	path := filepath.Join(folder, name)
@@ -128,41 +129,42 @@ func readFile(t *testing.T, path string) string {
 	return string(content)
 }
 
-// answer is a response that has been read. Its status is 0 if none came, and then the body says why.
-type answer struct {
+// httpResult is a response whose body has been read. If no response came, status is 0
+// and body holds the error.
+type httpResult struct {
 	status int
 	header http.Header
 	body   string
 }
 
-var plainClient = &http.Client{Timeout: rig.Patience, Transport: &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}}
+var plainClient = &http.Client{Timeout: rig.WaitTimeout, Transport: &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}}
 
-// call sends a request. Headers come as name, value, name, value.
-func call(client *http.Client, method, url, body string, headers ...string) answer {
+// call sends a request. The headers are given as pairs: name, value, name, value.
+func call(client *http.Client, method, url, body string, headers ...string) httpResult {
 	request, err := http.NewRequest(method, url, strings.NewReader(body))
 	if err != nil {
-		return answer{body: err.Error()}
+		return httpResult{body: err.Error()}
 	}
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Add(headers[i], headers[i+1])
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return answer{body: err.Error()}
+		return httpResult{body: err.Error()}
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	if err != nil {
-		return answer{body: err.Error()}
+		return httpResult{body: err.Error()}
 	}
-	return answer{response.StatusCode, response.Header, string(text)}
+	return httpResult{response.StatusCode, response.Header, string(text)}
 }
 
-func post(url, body string, headers ...string) answer {
+func post(url, body string, headers ...string) httpResult {
 	return call(plainClient, http.MethodPost, url, body, headers...)
 }
 
-func (a answer) is(t *testing.T, status int, words ...string) answer {
+func (a httpResult) is(t *testing.T, status int, words ...string) httpResult {
 	t.Helper()
 	if a.status != status {
 		t.Fatalf("status %d, want %d: %.500s", a.status, status, a.body)
@@ -181,7 +183,7 @@ func compressed[W io.WriteCloser](t *testing.T, text string, newWriter func(io.W
 	return buffer.String()
 }
 
-func expanded[R io.Reader](t *testing.T, data []byte, newReader func(io.Reader) (R, error)) string {
+func decompressed[R io.Reader](t *testing.T, data []byte, newReader func(io.Reader) (R, error)) string {
 	t.Helper()
 	reader, err := newReader(bytes.NewReader(data))
 	rig.Must(t, err)
@@ -190,7 +192,7 @@ func expanded[R io.Reader](t *testing.T, data []byte, newReader func(io.Reader) 
 	return string(text)
 }
 
-// docBlocks returns the fenced blocks of a language under a heading of a page.
+// docBlocks returns the code blocks in the given language under a heading of a Markdown page.
 func docBlocks(t *testing.T, page, heading, language string) (blocks []string) {
 	t.Helper()
 	_, section, _ := strings.Cut(readFile(t, rig.Path(t, page)), "# "+heading+"\n")
@@ -205,8 +207,9 @@ func docBlocks(t *testing.T, page, heading, language string) (blocks []string) {
 	return blocks
 }
 
-// localized replaces a text's example hosts, given as old, new, old, new. None may be left.
-func localized(t *testing.T, text string, replacements ...string) string {
+// withLocalHosts replaces the example hosts in a text. The replacements are given as pairs:
+// old, new, old, new. It fails the test if an example host is left, so that no worker connects to one.
+func withLocalHosts(t *testing.T, text string, replacements ...string) string {
 	t.Helper()
 	text = strings.NewReplacer(replacements...).Replace(text)
 	lacks(t, text, "example.com", "kafka:9092", "localhost:")

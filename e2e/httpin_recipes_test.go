@@ -13,27 +13,28 @@ import (
 
 const httpInPage = "docs/http-in.md"
 
-// startInbound runs the settings of a section of the page, in a folder that holds users.jsonl.
+// startInbound starts a worker with the settings from a section of docs/http-in.md. Its working
+// folder contains users.jsonl.
 func startInbound(t *testing.T, r *rig.Rig, heading string) *rig.Worker {
 	t.Helper()
 	folder := t.TempDir()
 	writeFile(t, folder, "users.jsonl", "{\"id\":1}\r\n{\"id\":2}")
-	writeFile(t, folder, "worker.env", localized(t, docBlocks(t, httpInPage, heading, "ini")[0],
+	writeFile(t, folder, "worker.env", withLocalHosts(t, docBlocks(t, httpInPage, heading, "ini")[0],
 		"https://api.example.com", r.Endpoint.URL, "kafka:9092", r.Kafka.Brokers, "TOPIC=events", "TOPIC="+r.Kafka.Topic))
 	return rig.Start(t, rig.Command{Args: []string{"--env-file", "worker.env"}, Dir: folder, Env: rig.Env{"SOURCE_HTTP_ADDRESS": "127.0.0.1:0"}})
 }
 
-// curlInbound also runs the section's commands, and returns what they print.
+// curlInbound calls startInbound, runs the section's shell commands, and returns what they print.
 func curlInbound(t *testing.T, r *rig.Rig, heading string) string {
 	t.Helper()
 	worker := startInbound(t, r, heading)
 	defer worker.Stop()
-	script := localized(t, docBlocks(t, httpInPage, heading, "sh")[0], "localhost:8080", worker.Address("webhook listening"), "curl ", "curl -sS --noproxy '*' ")
+	script := withLocalHosts(t, docBlocks(t, httpInPage, heading, "sh")[0], "localhost:8080", worker.Address("webhook listening"), "curl ", "curl -sS --noproxy '*' ")
 	return runTool(t, exec.CommandContext(t.Context(), "sh", "-ec", script))
 }
 
 func keyedValues(records []*kgo.Record) []string {
-	return each(records, func(r *kgo.Record) string { return string(r.Key) + " " + string(r.Value) })
+	return mapped(records, func(r *kgo.Record) string { return string(r.Key) + " " + string(r.Value) })
 }
 
 func TestRecipeWebhookToKafka(t *testing.T) {

@@ -12,7 +12,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait, so more can run than there are cores. A -parallel flag still wins.
+	// These tests mostly wait, so more of them can run at once than there are cores.
+	// A -parallel flag overrides this number.
 	_ = flag.Set("test.parallel", strconv.Itoa(max(8, runtime.GOMAXPROCS(0))))
 	code := m.Run()
 	rig.RemoveBinary()

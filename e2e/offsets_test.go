@@ -12,7 +12,7 @@ import (
 
 var fromLatest = rig.Env{"SOURCE_KAFKA_CONSUMER_CONFIG_AUTO_OFFSET_RESET": "latest"}
 
-func TestStartIsStoredBeforeTheFirstRecord(t *testing.T) {
+func TestStartOffsetIsCommittedBeforeTheFirstRecord(t *testing.T) {
 	r := newRig(t)
 	r.Kafka.Produce(orders(5)...)
 	worker := r.Start(rig.PerRecord, fromLatest, shortSession)
@@ -52,12 +52,12 @@ func TestExpiredOffsetResumesAtTheOldestAndReportsTheGap(t *testing.T) {
 	before.AddOffset(r.Kafka.Topic, 0, 7, -1)
 	_, err := r.Kafka.Admin.DeleteRecords(t.Context(), before)
 	rig.Must(t, err)
-	worker := r.Start(rig.PerRecord, fromLatest, drain)
+	worker := r.Start(rig.PerRecord, fromLatest, exitAtEnd)
 	equal(t, "delivered", worker.WaitClean().Delivered, 3)
 	contains(t, worker.Output(), "offset out of range", `"gap":5`)
 }
 
-func TestAbortedTransactionsAreNotDeliveredAndHoldNoCommit(t *testing.T) {
+func TestAbortedTransactionsAreNotDeliveredAndDoNotBlockTheCommit(t *testing.T) {
 	r := newRig(t)
 	producer := r.Kafka.Client(kgo.TransactionalID(r.Kafka.Topic))
 	for id, outcome := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit, kgo.TryAbort} {
@@ -70,7 +70,7 @@ func TestAbortedTransactionsAreNotDeliveredAndHoldNoCommit(t *testing.T) {
 	equal(t, "the bodies", bodies(r.Endpoint.Accepted()), []string{`{"id":"order-1"}`})
 }
 
-func TestCompactedGapsHoldNoCommit(t *testing.T) {
+func TestCompactedGapsDoNotBlockTheCommit(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, rig.Config{EmbeddedBrokers: 1})
 	r.Kafka.Topic = "compacted"
@@ -81,7 +81,7 @@ func TestCompactedGapsHoldNoCommit(t *testing.T) {
 		r.Kafka.Produce(order)
 	}
 	r.Kafka.Fake.Compact()
-	balance := r.Start(rig.PerRecord, drain, rig.Env{"SOURCE_KAFKA_TOPIC": "compacted"}).WaitClean()
+	balance := r.Start(rig.PerRecord, exitAtEnd, rig.Env{"SOURCE_KAFKA_TOPIC": "compacted"}).WaitClean()
 	equal(t, "delivered, and the commit", []int64{int64(balance.Delivered), r.Kafka.Committed(0)}, []int64{4, 7})
 }
 
@@ -102,7 +102,7 @@ func TestBatchThatInflatesPastTheLimitStopsTheWorker(t *testing.T) {
 	r.Kafka.Produce(orders(3)...)
 	large := r.Kafka.Client(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(90<<20))
 	r.Kafka.ProduceWith(large, &kgo.Record{Value: make([]byte, 80<<20)})
-	fails(t, r.Start(rig.Batched), 1, "offset 3", "inflates")
+	exitsWith(t, r.Start(rig.Batched), 1, "offset 3", "inflates")
 	equal(t, "the commit", r.Kafka.Committed(0), 3)
 }
 

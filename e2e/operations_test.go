@@ -17,7 +17,7 @@ import (
 	"github.com/firehose/firehose/internal/testing/rig"
 )
 
-// status is what these tests rely on in /status, under the promised names.
+// status holds the members of /status that these tests read. Their names must not change between releases.
 type status struct {
 	State, Cause, Summary string
 	Ready                 bool
@@ -42,7 +42,7 @@ func statusOf(worker *rig.Worker) (s status) {
 }
 
 func awaitCause(r *rig.Rig, worker *rig.Worker, cause string) (s status) {
-	r.Await("/status to blame the "+cause, func() bool {
+	r.Await("/status to report the cause "+cause, func() bool {
 		s = statusOf(worker)
 		return s.Cause == cause
 	})
@@ -98,16 +98,16 @@ func TestStatusAndMetricsExplainAStuckRecord(t *testing.T) {
 
 	r.Endpoint.Answer(always(rig.OK))
 	r.Finish()
-	equal(t, "the state once mended", statusOf(worker).State, "healthy")
+	equal(t, "the state after the endpoint recovered", statusOf(worker).State, "healthy")
 }
 
-func TestStatusNamesTheWorkersOwnLimits(t *testing.T) {
+func TestStatusNamesTheLimitThatSlowsTheWorker(t *testing.T) {
 	t.Parallel()
 	for cause, env := range map[string]rig.Env{"rate_limit": {"SINK_HTTP_RATE_LIMIT": "2"}, "concurrency": {"SINK_HTTP_MAX_CONNECTIONS": "1"}} {
 		t.Run(cause, func(t *testing.T) {
 			r := newRig(t)
 			r.Kafka.Produce(orders(1000)...)
-			r.Endpoint.Answer(slowly(100 * time.Millisecond))
+			r.Endpoint.Answer(acceptAfter(100 * time.Millisecond))
 			equal(t, "the state", awaitCause(r, r.Start(rig.PerRecord, env), cause).State, "slow")
 		})
 	}
@@ -136,7 +136,7 @@ func TestStatsDKeepsJavaNamesAndAddsUp(t *testing.T) {
 	r := newRig(t)
 	r.Kafka.Produce(orders(2000)...)
 	r.Endpoint.Answer(failFirst(1, rig.Unavailable))
-	worker := r.Start(rig.PerRecord, drain, rig.Env{"METRIC_STATSD_TAGS": "team=shop,zone:a"})
+	worker := r.Start(rig.PerRecord, exitAtEnd, rig.Env{"METRIC_STATSD_TAGS": "team=shop,zone:a"})
 	worker.WaitClean()
 	tags := ",team=shop,zone=a,consumer_group_id=" + r.Kafka.Group
 	sum := func(series string) (total int) {
@@ -175,7 +175,7 @@ func TestTraceIsCarriedFromRecordToRequest(t *testing.T) {
 	var export traces.ExportTraceServiceRequest
 	rig.Must(t, proto.Unmarshal(collector.Requests()[0].Body, &export))
 	span := export.ResourceSpans[0].ScopeSpans[0].Spans[0]
-	equal(t, "the span's trace and parent", each([][]byte{span.TraceId, span.ParentSpanId}, hex.EncodeToString), []string{traceID, parentID})
+	equal(t, "the span's trace and parent", mapped([][]byte{span.TraceId, span.ParentSpanId}, hex.EncodeToString), []string{traceID, parentID})
 	equal(t, "the header", got[0].Header.Get("Traceparent"), "00-"+traceID+"-"+hex.EncodeToString(span.SpanId)+"-01")
 }
 
@@ -183,7 +183,7 @@ func TestLoggedRequestsMaskCredentials(t *testing.T) {
 	r := newRig(t)
 	r.Kafka.Produce(orders(1)...)
 	r.Endpoint.Answer(failFirst(1, rig.Reply{Status: http.StatusForbidden}))
-	worker := r.Start(rig.PerRecord, drain, rig.Env{
+	worker := r.Start(rig.PerRecord, exitAtEnd, rig.Env{
 		"SINK_HTTP_SERVICE_URL": strings.Replace(r.Endpoint.URL, "//", "//ann:s3cret-1@", 1) + "/in?api_key=s3cret-2",
 		"SINK_HTTP_HEADERS":     "X-Api-Key:s3cret-3,Cookie:s3cret-4",
 	})

@@ -56,9 +56,9 @@ func TestFilterReadsTheKeyAsItsOwnClass(t *testing.T) {
 		"FILTER_ENGINE": "jexl", "FILTER_DATA_SOURCE": "key", "FILTER_SCHEMA_PROTO_CLASS": "shop.v1.OrderKey",
 		"FILTER_JEXL_EXPRESSION": `orderKey.getOrderId() == "b"`,
 	}
-	fails(t, r.Start(rig.PerRecord, filter), 1, "offset 2", "DESERIALIZATION_ERROR")
+	exitsWith(t, r.Start(rig.PerRecord, filter), 1, "offset 2", "DESERIALIZATION_ERROR")
 	equal(t, "the bodies", bodies(r.Endpoint.Accepted()), []string{`{"id":"order-1"}`})
-	balance := r.Start(rig.PerRecord, filter, drain, rig.Env{"FILTER_DROP_DESERIALIZATION_ERROR": "true"}).WaitClean()
+	balance := r.Start(rig.PerRecord, filter, exitAtEnd, rig.Env{"FILTER_DROP_DESERIALIZATION_ERROR": "true"}).WaitClean()
 	equal(t, "the balance", balance, rig.Balance{Consumed: 1, Filtered: 1})
 }
 
@@ -88,7 +88,7 @@ func TestFailureSettingsChooseWhatStopsTheWorker(t *testing.T) {
 			r := newRig(t)
 			r.Kafka.Produce(values("\x0a\x01a\xf8\x7f\x01")...)
 			r.Endpoint.Answer(always(rig.Reply{Status: c.status}))
-			fails(t, r.Start(rig.PerRecord, c.env), 1, c.word)
+			exitsWith(t, r.Start(rig.PerRecord, c.env), 1, c.word)
 			equal(t, "requests, and the commit", []int64{int64(r.Endpoint.Received()), r.Kafka.Committed(0)}, []int64{int64(c.requests), 0})
 		})
 	}
@@ -98,15 +98,15 @@ func TestDLQRetriesThatRunOutStopTheWorker(t *testing.T) {
 	r := newRig(t)
 	_, absentTopic := kafkaDLQ(r)
 	r.Kafka.Produce(values("\xff")...)
-	fails(t, r.Start(rig.PerRecord, absentTopic, rig.Env{"DLQ_RETRY_MAX_ATTEMPTS": "1", "DLQ_RETRY_FAIL_AFTER_MAX_ATTEMPT_ENABLE": "true"}), 1, "DLQ_RETRY_")
+	exitsWith(t, r.Start(rig.PerRecord, absentTopic, rig.Env{"DLQ_RETRY_MAX_ATTEMPTS": "1", "DLQ_RETRY_FAIL_AFTER_MAX_ATTEMPT_ENABLE": "true"}), 1, "DLQ_RETRY_")
 	equal(t, "the commit", r.Kafka.Committed(0), 0)
 }
 
-func TestOwnStatusesHalveABatchAndAreLogged(t *testing.T) {
+func TestConfiguredStatusesSplitABatchAndAreLogged(t *testing.T) {
 	r := newRig(t)
 	r.Kafka.Produce(values("1", "2")...)
 	r.Endpoint.Answer(failFirst(1, rig.Reply{Status: http.StatusInsufficientStorage}))
-	worker := r.Start(jsonInput, drain, rig.Env{
+	worker := r.Start(jsonInput, exitAtEnd, rig.Env{
 		"SINK_HTTP_BATCH_DURATION": "1h", "SINK_HTTP_BATCH_SPLIT_STATUS_CODE_RANGES": "507", "SINK_HTTP_REQUEST_LOG_STATUS_CODE_RANGES": "507",
 	})
 	worker.WaitClean()
@@ -117,14 +117,15 @@ func TestOwnStatusesHalveABatchAndAreLogged(t *testing.T) {
 func TestHTTPSGoesThroughTheProxy(t *testing.T) {
 	r := newRig(t)
 	r.Kafka.Produce(orders(1)...)
-	// The proxy refuses, so the reserved name is never looked up.
+	// The proxy refuses the CONNECT request, so nothing looks up the reserved host name.
 	r.Endpoint.Answer(always(rig.Reply{Status: http.StatusForbidden}))
 	r.Start(rig.PerRecord, rig.Env{"SINK_HTTP_SERVICE_URL": "https://orders.invalid/in", "HTTPS_PROXY": "{{SINK}}"})
 	r.Await("a request", func() bool { return len(r.Endpoint.Requests()) > 0 })
 	equal(t, "the request", requestLines(r.Endpoint.Requests()[:1]), []string{"CONNECT orders.invalid:443 "})
 }
 
-// behindMutualTLS puts a server before another, and returns its URL and the settings that let a worker in.
+// behindMutualTLS starts a reverse proxy with mutual TLS in front of plainURL. It returns the
+// proxy's URL, and the TLS settings that a worker needs to connect to it.
 func behindMutualTLS(t *testing.T, plainURL, prefix string, skipVerify bool) (string, rig.Env) {
 	ca := testcert.New(t)
 	target, err := url.Parse(plainURL)
@@ -166,7 +167,7 @@ func TestEachServerHasItsOwnTLSSettings(t *testing.T) {
 			polled, endpoint, start := newPoll(t)
 			polled.Answer(always(rig.Reply{Status: 200, Body: []byte("1")}))
 			address, env := behindMutualTLS(t, polled.URL, "SOURCE_HTTP_POLL_", skipVerify)
-			start(drain, env, rig.Env{
+			start(exitAtEnd, env, rig.Env{
 				"SOURCE_HTTP_POLL_URL": address, "SOURCE_HTTP_POLL_AUTH_TYPE": "basic", "SOURCE_HTTP_POLL_AUTH_USERNAME": "ann", "SOURCE_HTTP_POLL_AUTH_PASSWORD": "s3cret",
 			}).WaitClean()
 			equal(t, "the bodies", bodies(endpoint.Accepted()), []string{"1"})
@@ -200,7 +201,7 @@ func TestInboundFormatSettingsReachTheDecoder(t *testing.T) {
 		"\x0a":       {"SOURCE_HTTP_FORMAT": "avro", "SOURCE_HTTP_AVRO_SCHEMA": `{"type":"record","name":"R","fields":[{"name":"n","type":"long"}]}`},
 	} {
 		endpoint := rig.NewEndpoint(t)
-		_, address := listen(t, env, toEndpoint(endpoint))
+		_, address := startWebhook(t, env, toEndpoint(endpoint))
 		post(address, body).is(t, 200)
 		equal(t, "the bodies", bodies(endpoint.Accepted()), []string{`{"n":5}`})
 	}

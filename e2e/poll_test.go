@@ -7,7 +7,8 @@ import (
 	"github.com/firehose/firehose/internal/testing/rig"
 )
 
-// newPoll marks the test as parallel, and returns a server to poll, an endpoint, and a way to start workers between them.
+// newPoll marks the test as parallel. It returns a server to poll, an endpoint, and a function
+// that starts a worker which polls that server and delivers to that endpoint.
 func newPoll(t *testing.T) (polled, endpoint *rig.Endpoint, start func(...rig.Env) *rig.Worker) {
 	t.Parallel()
 	polled, endpoint = rig.NewEndpoint(t), rig.NewEndpoint(t)
@@ -19,8 +20,8 @@ func newPoll(t *testing.T) (polled, endpoint *rig.Endpoint, start func(...rig.En
 	}
 }
 
-// inTurn gives the replies in order, and then 304.
-func inTurn(replies ...rig.Reply) func(*rig.Request) rig.Reply {
+// inSequence gives the replies in order, and then answers 304 to every request.
+func inSequence(replies ...rig.Reply) func(*rig.Request) rig.Reply {
 	return func(request *rig.Request) rig.Reply {
 		if request.Number > len(replies) {
 			return rig.Reply{Status: http.StatusNotModified}
@@ -32,7 +33,7 @@ func inTurn(replies ...rig.Reply) func(*rig.Request) rig.Reply {
 func TestPollIsConditionalAndSkipsEmptyAnswers(t *testing.T) {
 	polled, endpoint, start := newPoll(t)
 	const date = "Thu, 05 Mar 2026 14:07:09 GMT"
-	polled.Answer(inTurn(rig.Reply{Status: 204}, rig.OK, rig.Reply{Status: 200, Body: []byte("[1,2]"), Header: http.Header{"Etag": {`"v1"`}, "Last-Modified": {date}}}))
+	polled.Answer(inSequence(rig.Reply{Status: 204}, rig.OK, rig.Reply{Status: 200, Body: []byte("[1,2]"), Header: http.Header{"Etag": {`"v1"`}, "Last-Modified": {date}}}))
 	worker := start(rig.Env{"SOURCE_HTTP_FRAMING": "array"})
 	rig.Await(t, "polls", func() bool { return len(polled.Requests()) >= 5 })
 	worker.Stop()
@@ -41,7 +42,7 @@ func TestPollIsConditionalAndSkipsEmptyAnswers(t *testing.T) {
 	equal(t, "the conditions", []string{header.Get("If-None-Match"), header.Get("If-Modified-Since")}, []string{`"v1"`, date})
 }
 
-func TestPollPostsWithATokenAndStopsInsideItsInterval(t *testing.T) {
+func TestPollPostsWithATokenAndStopsWithoutWaitingForItsInterval(t *testing.T) {
 	polled, endpoint, start := newPoll(t)
 	polled.Answer(always(rig.Reply{Status: 200, Body: []byte("{}")}))
 	worker := start(rig.Env{
@@ -60,8 +61,8 @@ func TestPollErrorStrategies(t *testing.T) {
 		t.Run(strategy, func(t *testing.T) {
 			polled, endpoint, start := newPoll(t)
 			dlq := newFileDLQ(t)
-			polled.Answer(inTurn(rig.Reply{Status: 302, Header: http.Header{"Location": {endpoint.URL + "/moved"}}}, rig.Reply{Status: 200, Body: []byte("1")}))
-			fails(t, start(drain, dlq.env, rig.Env{"SOURCE_HTTP_POLL_ON_ERROR": strategy}), c.code, "/moved that is not followed")
+			polled.Answer(inSequence(rig.Reply{Status: 302, Header: http.Header{"Location": {endpoint.URL + "/moved"}}}, rig.Reply{Status: 200, Body: []byte("1")}))
+			exitsWith(t, start(exitAtEnd, dlq.env, rig.Env{"SOURCE_HTTP_POLL_ON_ERROR": strategy}), c.code, "/moved that is not followed")
 			equal(t, "requests and dead letters", []int{endpoint.Received(), len(dlq.letters())}, []int{c.delivered, c.letters})
 		})
 	}
@@ -70,5 +71,5 @@ func TestPollErrorStrategies(t *testing.T) {
 func TestPollProbeFailsAtStart(t *testing.T) {
 	polled, _, start := newPoll(t)
 	polled.Answer(always(rig.Reset))
-	fails(t, start(rig.Env{"SOURCE_HTTP_POLL_VALIDATION_METHOD": ""}), 1, "SOURCE_HTTP_POLL_URL", "does not answer")
+	exitsWith(t, start(rig.Env{"SOURCE_HTTP_POLL_VALIDATION_METHOD": ""}), 1, "SOURCE_HTTP_POLL_URL", "does not answer")
 }

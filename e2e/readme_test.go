@@ -17,25 +17,25 @@ func TestREADMEWalkThrough(t *testing.T) {
 	demo, endpoint, folder := rig.Start(t, rig.Command{Args: []string{"demo", "--keep"}}), rig.NewEndpoint(t), t.TempDir()
 	demo.AwaitOutput("status page at")
 	broker := regexp.MustCompile(`broker is at (\S+),`).FindStringSubmatch(demo.Stdout())[1]
-	writeFile(t, folder, "orders.env", localized(t, docBlocks(t, "README.md", "A real example", "ini")[0],
+	writeFile(t, folder, "orders.env", withLocalHosts(t, docBlocks(t, "README.md", "A real example", "ini")[0],
 		"localhost:9092", broker, "http://localhost:8080", endpoint.URL, "internal/app/demo", rig.Path(t, "internal/app/demo")))
 	run := func(args ...string) *rig.Worker {
 		return rig.Start(t, rig.Command{Args: append(args, "--env-file", "orders.env"), Dir: folder})
 	}
-	fails(t, run("check"), 0, "ok    broker")
-	fails(t, run("preview"), 0, "PUT "+endpoint.URL+"/orders/")
+	exitsWith(t, run("check"), 0, "ok    broker")
+	exitsWith(t, run("preview"), 0, "PUT "+endpoint.URL+"/orders/")
 	worker := run()
 	rig.Await(t, "orders", func() bool { return len(endpoint.Accepted()) > 300 })
 
 	endpoint.Answer(always(rig.Reset))
-	rig.Await(t, "/status to blame the endpoint", func() bool { return statusOf(worker).Cause == "endpoint" })
+	rig.Await(t, "/status to report the cause endpoint", func() bool { return statusOf(worker).Cause == "endpoint" })
 	endpoint.Answer(always(rig.Reply{Status: http.StatusMethodNotAllowed}))
 	rig.Await(t, "dead letters", func() bool { return worker.Balance().DeadLettered > 2 })
 	endpoint.Answer(always(rig.OK))
 	worker.Stop()
 
-	fails(t, run("replay"), 0, "0 failed again")
-	accepted := each(endpoint.Accepted(), func(r *rig.Request) string { return r.Target })
+	exitsWith(t, run("replay"), 0, "0 failed again")
+	accepted := mapped(endpoint.Accepted(), func(r *rig.Request) string { return r.Target })
 	for _, request := range endpoint.Requests() {
 		if request.Status == http.StatusMethodNotAllowed && !slices.Contains(accepted, request.Target) {
 			t.Errorf("%s was refused, and never replayed", request.Target)
@@ -58,12 +58,12 @@ func TestManualLinksAndSettingsExist(t *testing.T) {
 			}
 			content, err := os.ReadFile(target)
 			if err != nil || link[2] != "" && !strings.Contains(anchors.Replace(strings.ToLower(string(content))), "#-"+link[2][1:]+"\n") {
-				t.Errorf("%s: %s leads nowhere", page, link[0])
+				t.Errorf("%s: the target of %s does not exist", page, link[0])
 			}
 		}
 		for _, name := range regexp.MustCompile(`\b(?:SINK_HTTP|SOURCE_HTTP|INPUT_SCHEMA|SCHEMA_REGISTRY|FILTER|RETRY|APPLICATION)_[A-Z0-9_]*[A-Z]\b`).FindAllString(text, -1) {
 			if !strings.Contains(reference, strings.TrimSuffix(name, "_FILE")) {
-				t.Errorf("%s: %s is no setting", page, name)
+				t.Errorf("%s: %s is not a setting", page, name)
 			}
 		}
 	}

@@ -50,12 +50,12 @@ func TestConsoleProducerReachesTheEndpoint(t *testing.T) {
 		"--bootstrap-server", r.Kafka.Brokers, "--topic", r.Kafka.Topic, "--compression-codec", "lz4")
 	producer.Stdin = strings.NewReader("{\"n\":1}\n{\"n\":2}\n")
 	runTool(t, producer)
-	r.Start(jsonInput, drain).WaitClean()
+	r.Start(jsonInput, exitAtEnd).WaitClean()
 	equal(t, "the bodies", bodies(r.Endpoint.Accepted()), []string{`{"n":1}`, `{"n":2}`})
 }
 
-// Each way to log in is used by the consumer, the DLQ and the Kafka sink.
-func TestKcatReachesTheEndpointUnderEverySecurity(t *testing.T) {
+// Each authentication method is tested with the consumer, the DLQ and the Kafka sink.
+func TestKcatReachesTheEndpointWithEverySecuritySetting(t *testing.T) {
 	t.Parallel()
 	cluster := sharedCluster(t)
 	file := func(name string) string { return filepath.Join(cluster.Dir, "tls", name) }
@@ -94,11 +94,11 @@ func TestKcatReachesTheEndpointUnderEverySecurity(t *testing.T) {
 				"-X", "ssl.ca.location="+file("ca.pem"), writeFile(t, folder, "order", string(orders(1)[0].Value)), writeFile(t, folder, "broken", "\xff")))
 			topic, dlq := kafkaDLQ(r)
 			r.Kafka.CreateTopic(topic, 1, nil)
-			r.Start(rig.PerRecord, drain, dlq, rig.Env{"SOURCE_KAFKA_BROKERS": brokers, "DLQ_KAFKA_BROKERS": brokers},
+			r.Start(rig.PerRecord, exitAtEnd, dlq, rig.Env{"SOURCE_KAFKA_BROKERS": brokers, "DLQ_KAFKA_BROKERS": brokers},
 				prefixed("SOURCE_KAFKA_CONSUMER_CONFIG_", c.properties), prefixed("DLQ_KAFKA_", c.properties)).WaitClean()
 			equal(t, "the bodies", bodies(r.Endpoint.Accepted()), []string{`{"id":"order-0"}`})
 
-			_, url := listen(t, rig.Env{"SINK_TYPE": "kafka", "SINK_KAFKA_BROKERS": brokers, "SINK_KAFKA_TOPIC": topic}, prefixed("SINK_KAFKA_PRODUCER_CONFIG_", c.properties))
+			_, url := startWebhook(t, rig.Env{"SINK_TYPE": "kafka", "SINK_KAFKA_BROKERS": brokers, "SINK_KAFKA_TOPIC": topic}, prefixed("SINK_KAFKA_PRODUCER_CONFIG_", c.properties))
 			post(url, "1").is(t, 200)
 			equal(t, "what the DLQ and the sink wrote", valuesOf(r.Kafka.Read(topic)), []string{"\xff", "1"})
 		})
@@ -111,20 +111,21 @@ func TestWrongPasswordStopsTheWorkerAndStaysSecret(t *testing.T) {
 		"SECURITY_PROTOCOL": "SASL_SSL", "SASL_MECHANISM": "PLAIN", "SSL_TRUSTSTORE_LOCATION": filepath.Join(cluster.Dir, "tls/ca.pem"),
 		"SASL_JAAS_CONFIG": strings.Replace(login("plain.Plain"), "firehose-secret", "wr0ng", 1),
 	}))
-	fails(t, worker, 1, "SASL")
+	exitsWith(t, worker, 1, "SASL")
 	lacks(t, worker.Output(), "wr0ng")
 }
 
-// One broker of its own serves a consumer and a webhook, as starting it takes most of the time.
+// This test restarts its broker, so it cannot use the shared cluster. It covers both a consumer
+// and a webhook, because starting a broker takes most of its time.
 func TestBrokerRestartUnderLoadLosesNothing(t *testing.T) {
 	cluster := rig.StartCluster(t, 1)
 	r := rig.New(t, rig.Config{Cluster: cluster, Partitions: 4})
-	r.Produce(spread(0, 20_000)...)
-	r.Endpoint.Answer(slowly(10 * time.Millisecond))
+	r.Produce(keyedOrders(0, 20_000)...)
+	r.Endpoint.Answer(acceptAfter(10 * time.Millisecond))
 	consumer := r.Start(rig.PerRecord, rig.Env{"APPLICATION_BUFFER_MAX_BYTES": "500000"})
 	inbox := rig.NewKafka(t, rig.Config{Cluster: cluster, Partitions: 3})
-	webhook, url := listen(t, toKafka(inbox), rig.Env{"SOURCE_HTTP_ACK_TIMEOUT_MS": "1000"})
-	l := startLoad(t, url)
+	webhook, url := startWebhook(t, toKafka(inbox), rig.Env{"SOURCE_HTTP_ACK_TIMEOUT_MS": "1000"})
+	l := startWebhookLoad(t, url)
 	l.await(t, 1000, 0)
 	r.AwaitArrived(500)
 
@@ -145,32 +146,34 @@ func TestBrokerRestartUnderLoadLosesNothing(t *testing.T) {
 }
 
 func TestRollingSwapWithAJavaConsumer(t *testing.T) {
-	r := newLoadedRig(t, rig.Config{Cluster: sharedCluster(t)}, 400)
+	r := newRigWithBacklog(t, rig.Config{Cluster: sharedCluster(t)}, 400)
 	java := rig.Start(t, rig.Command{
 		Binary: rig.Path(t, "scripts/kafka/kafka.sh"), Env: rig.Env{"PATH": os.Getenv("PATH")},
 		Args: []string{"java", rig.Path(t, "e2e/testdata/JavaWorker.java"), r.Kafka.Brokers, r.Kafka.Topic, r.Kafka.Group, r.Endpoint.URL},
 	})
-	stop := stream(t, r, 400)
-	awaitSharing(r, 1, 4)
+	stop := keepProducing(t, r, 400)
+	awaitMembers(r, 1, 4)
 	r.AwaitArrived(600)
-	// Our worker leaves once, so that partitions pass both ways and each side assigns them.
+	// Our worker joins, leaves and joins again, so that partitions move in both directions
+	// and each of the two clients computes an assignment.
 	for round := range 2 {
 		ours := r.Start(rig.Batched)
-		awaitSharing(r, 2, 4)
+		awaitMembers(r, 2, 4)
 		r.Await("both to deliver", func() bool { return ours.Balance().Delivered > 100 })
 		if round == 0 {
 			ours.Stop()
-			awaitSharing(r, 1, 4)
+			awaitMembers(r, 1, 4)
 		}
 	}
 	java.Signal(syscall.SIGTERM)
 	java.Wait()
-	r.Start(rig.Batched, named("second"))
-	awaitSharing(r, 2, 4)
+	r.Start(rig.Batched, clientID("second"))
+	awaitMembers(r, 2, 4)
 	awaitMore(r, 200)
 	stop()
 	r.Finish()
-	// Java's consumer lets go without a commit if that meets a rebalance. Ours must not.
+	// Java's consumer gives up a partition without a commit if the commit meets a rebalance, so what
+	// Java sent may be sent again. What our worker sent must not be.
 	sentByUs, sentByJava := map[int]bool{}, 0
 	for _, request := range r.Endpoint.Accepted() {
 		for _, id := range request.IDs() {

@@ -18,17 +18,18 @@ import (
 
 const signingSecret = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 
-// runRecipe drains the rig's topic with the settings of a section of docs/recipes.md.
+// runRecipe runs a worker with the settings from a section of docs/recipes.md, until it has
+// settled every record in the rig's topic.
 func runRecipe(t *testing.T, r *rig.Rig, heading string, replacements ...string) {
 	t.Helper()
 	const page = "docs/recipes.md"
 	settings := docBlocks(t, page, "Recipes: Kafka to an HTTP API", "ini")[0] + docBlocks(t, page, heading, "ini")[0]
 	folder := t.TempDir()
-	writeFile(t, folder, "worker.env", localized(t, settings, append(replacements, "https://api.example.com", r.Endpoint.URL, "kafka:9092", r.Kafka.Brokers)...))
+	writeFile(t, folder, "worker.env", withLocalHosts(t, settings, append(replacements, "https://api.example.com", r.Endpoint.URL, "kafka:9092", r.Kafka.Brokers)...))
 	writeFile(t, folder, "secrets/signing", signingSecret+"\n")
 	writeFile(t, folder, "secrets/oauth", "s3cret\n")
 	rig.Must(t, os.CopyFS(filepath.Join(folder, "protos"), os.DirFS(rig.Path(t, "testdata/schema/shop"))))
-	rig.Start(t, rig.Command{Args: []string{"--env-file", "worker.env"}, Dir: folder, Env: rig.Merge(drain, rig.Env{
+	rig.Start(t, rig.Command{Args: []string{"--env-file", "worker.env"}, Dir: folder, Env: rig.Merge(exitAtEnd, rig.Env{
 		"SOURCE_KAFKA_TOPIC": r.Kafka.Topic, "SOURCE_KAFKA_CONSUMER_GROUP_ID": r.Kafka.Group, "SOURCE_KAFKA_CONSUMER_CONFIG_AUTO_OFFSET_RESET": "earliest",
 	})}).WaitClean()
 }
@@ -57,9 +58,9 @@ func TestRecipeBulkNDJSON(t *testing.T) {
 		equal(t, "the content type", request.Header.Get("Content-Type"), "application/x-ndjson")
 		body := string(request.Body)
 		if request.Header.Get("Content-Encoding") == "gzip" {
-			body = expanded(t, request.Body, gzip.NewReader)
+			body = decompressed(t, request.Body, gzip.NewReader)
 		} else if len(body) >= 1024 {
-			t.Errorf("%d bytes went plain", len(body))
+			t.Errorf("a body of %d bytes was not compressed", len(body))
 		}
 		if n := strings.Count(body, "\n"); n > 1000 {
 			t.Errorf("a batch has %d records", n)
@@ -91,7 +92,7 @@ func TestRecipeSignedWebhookPassesTheStandardVerifier(t *testing.T) {
 			t.Error("the signature does not cover the body")
 		}
 	}
-	ids := each(requests, func(r *rig.Request) string { return r.Header.Get("Webhook-Id") })
+	ids := mapped(requests, func(r *rig.Request) string { return r.Header.Get("Webhook-Id") })
 	if ids[0] != ids[1] || ids[1] == ids[2] {
 		t.Errorf("the ids of a record, its retry and the next record are %q", ids)
 	}

@@ -12,7 +12,7 @@ import (
 
 var (
 	messageFormat = rig.Env{"SINK_HTTP_SERVICE_URL": "{{SINK}}/in", "SINK_HTTP_DATA_FORMAT": "message"}
-	refreshing    = rig.Merge(messageFormat, rig.Env{"INPUT_SCHEMA_PROTO_CLASS": "t.M", "SCHEMA_REGISTRY_STENCIL_CACHE_AUTO_REFRESH": "true"})
+	autoRefresh   = rig.Merge(messageFormat, rig.Env{"INPUT_SCHEMA_PROTO_CLASS": "t.M", "SCHEMA_REGISTRY_STENCIL_CACHE_AUTO_REFRESH": "true"})
 	firstSchema   = testschema.Proto3(`enum E { A = 0; } message In { E e = 1; } message M { string id = 1; repeated In in = 2; }`)
 	secondSchema  = testschema.Proto3(`enum E { A = 0; B = 1; } message In { E e = 1; int32 n = 2; } message M { string id = 1; repeated In in = 2; }`)
 )
@@ -23,13 +23,13 @@ func awaitBodies(t *testing.T, r *rig.Rig, want ...string) {
 	equal(t, "the bodies", bodies(r.Endpoint.Accepted()), want)
 }
 
-func TestNewerRecordsPromptOneRefresh(t *testing.T) {
+func TestRecordsWithANewerSchemaCauseOneRefresh(t *testing.T) {
 	t.Parallel()
 	for name, newer := range map[string]string{"field": `{"in":[{"n":1}]}`, "enum value": `{"in":[{"e":"B"}]}`} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.Stencil.Publish(firstSchema.Set(t))
-			worker := r.Start(refreshing)
+			worker := r.Start(autoRefresh)
 			worker.AwaitOutput("partition assigned")
 			r.Stencil.Publish(secondSchema.Set(t))
 			value := string(secondSchema.Encode(t, "t.M", newer))
@@ -44,7 +44,7 @@ func TestRegistryOutageWaitsAndSettlesNothing(t *testing.T) {
 	r := newRig(t)
 	r.Stencil.Publish(firstSchema.Set(t))
 	r.Stencil.Answer(always(rig.Unavailable))
-	worker := r.Start(refreshing, rig.Env{"SCHEMA_REGISTRY_STENCIL_FETCH_RETRIES": "0"})
+	worker := r.Start(autoRefresh, rig.Env{"SCHEMA_REGISTRY_STENCIL_FETCH_RETRIES": "0"})
 	equal(t, "ready at start", awaitCause(r, worker, "registry").Ready, false)
 	r.Stencil.Answer(r.Stencil.Serve)
 	worker.AwaitOutput("partition assigned")
@@ -61,7 +61,7 @@ func TestRegistryOutageWaitsAndSettlesNothing(t *testing.T) {
 func TestRefreshThatDoesNotCompileKeepsThePlan(t *testing.T) {
 	r := newRig(t)
 	r.Stencil.Publish(firstSchema.Set(t))
-	worker := r.Start(refreshing, rig.Env{"SINK_HTTP_SERVICE_URL": "{{SINK}}/{$.id}", "SCHEMA_REGISTRY_STENCIL_CACHE_TTL_MS": "50"})
+	worker := r.Start(autoRefresh, rig.Env{"SINK_HTTP_SERVICE_URL": "{{SINK}}/{$.id}", "SCHEMA_REGISTRY_STENCIL_CACHE_TTL_MS": "50"})
 	worker.AwaitOutput("partition assigned")
 	r.Stencil.Publish(testschema.Proto3(`message M { string renamed = 1; }`).Set(t))
 	worker.AwaitOutput("keeping the old one")
@@ -94,17 +94,17 @@ func TestConfluentTopicWithVersionsReferencesAndBadPrefixes(t *testing.T) {
 		r.Kafka.Produce(&kgo.Record{Value: value})
 	}
 	dlq := newFileDLQ(t)
-	r.Start(messageFormat, drain, dlq.env, rig.Env{
+	r.Start(messageFormat, exitAtEnd, dlq.env, rig.Env{
 		"SCHEMA_REGISTRY_STENCIL_ENABLE": "false", "SCHEMA_REGISTRY_CONFLUENT_URL": registry.URL,
 		"SCHEMA_REGISTRY_CONFLUENT_USERNAME": "key", "SCHEMA_REGISTRY_CONFLUENT_PASSWORD": "s3cret",
 	}).WaitClean()
 	awaitBodies(t, r, `{"id":"a"}`, `{"id":"b","price":{"cents":5}}`, `{"on":true}`, `{"id":"d"}`)
-	equal(t, "the dead letters", each(dlq.letters(), letter.place), []string{"1 DESERIALIZATION_ERROR", "3 DESERIALIZATION_ERROR", "5 DESERIALIZATION_ERROR"})
+	equal(t, "the dead letters", mapped(dlq.letters(), deadLetter.offsetAndType), []string{"1 DESERIALIZATION_ERROR", "3 DESERIALIZATION_ERROR", "5 DESERIALIZATION_ERROR"})
 	equal(t, "requests to the registry", len(registry.Requests()), 3)
 }
 
-func TestPrefixedRecordWithoutARegistrySaysSo(t *testing.T) {
+func TestPrefixedRecordWithoutARegistryNamesTheMissingSetting(t *testing.T) {
 	r := newRig(t)
 	r.Kafka.Produce(&kgo.Record{Value: testschema.Prefixed(1, orders(1)[0].Value)})
-	fails(t, r.Start(rig.PerRecord), 1, "DESERIALIZATION_ERROR", "SCHEMA_REGISTRY_CONFLUENT_URL")
+	exitsWith(t, r.Start(rig.PerRecord), 1, "DESERIALIZATION_ERROR", "SCHEMA_REGISTRY_CONFLUENT_URL")
 }

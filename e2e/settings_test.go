@@ -13,7 +13,7 @@ func checkOffline(t *testing.T, env rig.Env) *rig.Worker {
 	}, env)})
 }
 
-func TestSettingsAsPeopleTypeThemPassQuietly(t *testing.T) {
+func TestSettingsAsPeopleTypeThemPassWithoutWarnings(t *testing.T) {
 	t.Parallel()
 	worker := checkOffline(t, rig.Env{
 		"SINK_TYPE": " HTTP\r", "SINK_HTTP_MAX_CONNECTIONS": "", "SINK_HTTP_CIRCUIT_BREAKER_ENABLE": "False ", "SINK_HTTP_PARAMETER_SOURCE": "None",
@@ -22,7 +22,7 @@ func TestSettingsAsPeopleTypeThemPassQuietly(t *testing.T) {
 		"APPLICATION_THREAD_COUNT": "4", "JAVA_TOOL_OPTIONS": "-Xmx1g",
 		"SCHEMA_REGISTRY_SERVICE_HOST": "10.0.0.1", "SCHEMA_REGISTRY_PORT": "tcp://10.0.0.1:8081",
 	})
-	fails(t, worker, 0)
+	exitsWith(t, worker, 0)
 	lacks(t, worker.Output(), "warn")
 }
 
@@ -43,6 +43,6 @@ func TestSettingsThatWouldMisleadAreRefusedOrWarnedOf(t *testing.T) {
 		"is RETRY_MAX_ATTEMPTS":    {0, rig.Env{"RETRY_MAX_ATEMPTS": "3"}},
 		"is ignored without":       {0, rig.Env{"SINK_HTTP_JSON_BODY_TEMPLATE": "{}"}},
 	} {
-		t.Run(words, func(t *testing.T) { fails(t, checkOffline(t, c.env), c.code, words) })
+		t.Run(words, func(t *testing.T) { exitsWith(t, checkOffline(t, c.env), c.code, words) })
 	}
 }

@@ -97,7 +97,7 @@ func TestBatchesCloseAtTheirLimits(t *testing.T) {
 	}
 }
 
-func TestBatchThatDoesNotFillGoesAfterItsDuration(t *testing.T) {
+func TestBatchThatDoesNotFillIsSentAfterItsDuration(t *testing.T) {
 	r := newRig(t)
 	r.Start(rig.Batched, rig.Env{"SINK_HTTP_BATCH_DURATION": "400ms"}).AwaitOutput("partition assigned")
 	produced := time.Now()
@@ -113,7 +113,7 @@ func TestBatchesMixOnlyRecordsWithOneTarget(t *testing.T) {
 	got := deliver(newRig(t), values(`{"to":"a"}`, `{"to":"b"}`, `{"to":"a"}`), jsonInput, rig.Env{
 		"SINK_HTTP_SERVICE_URL": "{{SINK}}/{$.to}", "SINK_HTTP_BATCH_DURATION": "1h", "SINK_HTTP_ORDERING": "none",
 	})
-	requests := each(got, func(r *rig.Request) string { return r.Target + " " + string(r.Body) })
+	requests := mapped(got, func(r *rig.Request) string { return r.Target + " " + string(r.Body) })
 	slices.Sort(requests)
 	equal(t, "the requests", requests, []string{`/a [{"to":"a"},{"to":"a"}]`, `/b [{"to":"b"}]`})
 }
@@ -122,7 +122,7 @@ func newZstdReader(r io.Reader) (io.Reader, error) {
 	return zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
 }
 
-func TestBodiesAreCompressedFromTheThreshold(t *testing.T) {
+func TestBodiesAreCompressedAtOrAboveTheThreshold(t *testing.T) {
 	t.Parallel()
 	for encoding, newReader := range map[string]func(io.Reader) (io.Reader, error){
 		"gzip": func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
@@ -131,8 +131,8 @@ func TestBodiesAreCompressedFromTheThreshold(t *testing.T) {
 		t.Run(encoding, func(t *testing.T) {
 			got := deliver(newRig(t), values("123456789", "1234567890"), jsonInput,
 				rig.Env{"SINK_HTTP_COMPRESSION": encoding, "SINK_HTTP_COMPRESSION_THRESHOLD_BYTES": "10"})
-			equal(t, "the encodings", each(got, func(r *rig.Request) string { return r.Header.Get("Content-Encoding") }), []string{"", encoding})
-			equal(t, "the bodies", []string{string(got[0].Body), expanded(t, got[1].Body, newReader)}, []string{"123456789", "1234567890"})
+			equal(t, "the encodings", mapped(got, func(r *rig.Request) string { return r.Header.Get("Content-Encoding") }), []string{"", encoding})
+			equal(t, "the bodies", []string{string(got[0].Body), decompressed(t, got[1].Body, newReader)}, []string{"123456789", "1234567890"})
 		})
 	}
 }
@@ -155,13 +155,13 @@ func TestFailureNamesStatusAndStartOfResponse(t *testing.T) {
 			r.Kafka.Produce(orders(1)...)
 			r.Endpoint.Answer(always(rig.Reply{Status: http.StatusConflict, Header: http.Header{"Content-Encoding": {encoding}}, Body: []byte(body)}))
 			worker := r.Start(rig.PerRecord, retryOnly5xx, rig.Env{"ERROR_TYPES_FOR_FAILING": "SINK_4XX_ERROR"})
-			fails(t, worker, 1, "status 409: no such tenant zzz")
+			exitsWith(t, worker, 1, "status 409: no such tenant zzz")
 			lacks(t, worker.Output(), strings.Repeat("z", 2000))
 		})
 	}
 }
 
-func TestForwardedHeadersCannotReplaceOrFrame(t *testing.T) {
+func TestForwardedHeadersCannotReplaceConfiguredOrFramingHeaders(t *testing.T) {
 	t.Parallel()
 	for forward, want := range map[string][]string{"*": {"t1", "u1"}, " x-TRACE ": {"t1", ""}} {
 		t.Run(forward, func(t *testing.T) {
@@ -180,9 +180,9 @@ func TestForwardedHeadersCannotReplaceOrFrame(t *testing.T) {
 	}
 }
 
-func TestFieldsStayValues(t *testing.T) {
-	const hostile = `a/../b?c=d&e#f "g",{$.v} %s`
-	got := deliver(newRig(t), values(string(jsonOf(map[string]string{"v": hostile}))), jsonInput, rig.Env{
+func TestFieldsAreEscapedInURLHeaderAndBody(t *testing.T) {
+	const special = `a/../b?c=d&e#f "g",{$.v} %s`
+	got := deliver(newRig(t), values(string(jsonOf(map[string]string{"v": special}))), jsonInput, rig.Env{
 		"SINK_HTTP_SERVICE_URL": "{{SINK}}/p/{$.v}?q={$.v}", "SINK_HTTP_HEADERS": "X-V:{$.v}",
 		"SINK_HTTP_DATA_FORMAT": "json", "SINK_HTTP_JSON_BODY_TEMPLATE": `{"v":"<{$.v}>"}`,
 	})[0]
@@ -191,37 +191,37 @@ func TestFieldsStayValues(t *testing.T) {
 	var body map[string]string
 	rig.Must(t, json.Unmarshal(got.Body, &body))
 	equal(t, "slashes", strings.Count(request.URL.EscapedPath(), "/"), 2)
-	equal(t, "path, query and header", []string{request.URL.Path, request.URL.Query().Get("q"), got.Header.Get("X-V")}, []string{"/p/" + hostile, hostile, hostile})
-	equal(t, "the body", body, map[string]string{"v": "<" + hostile + ">"})
+	equal(t, "path, query and header", []string{request.URL.Path, request.URL.Query().Get("q"), got.Header.Get("X-V")}, []string{"/p/" + special, special, special})
+	equal(t, "the body", body, map[string]string{"v": "<" + special + ">"})
 }
 
 func TestFieldChoosesOnlyAllowedHosts(t *testing.T) {
 	r := newRig(t)
 	other := rig.NewEndpoint(t)
 	env := rig.Env{"SINK_HTTP_SERVICE_URL": "{$.url}", "SINK_HTTP_URL_ESCAPE_ENABLE": "false"}
-	fails(t, r.Start(jsonInput, env), 2, "SINK_HTTP_ALLOWED_HOSTS")
+	exitsWith(t, r.Start(jsonInput, env), 2, "SINK_HTTP_ALLOWED_HOSTS")
 
 	r.Kafka.Produce(values(`{"url":"`+r.Endpoint.URL+`/a/b?c=d"}`, `{"url":"`+other.URL+`/x"}`)...)
 	env["SINK_HTTP_ALLOWED_HOSTS"] = strings.TrimPrefix(r.Endpoint.URL, "http://")
-	fails(t, r.Start(jsonInput, env), 1, "INVALID_MESSAGE_ERROR", "SINK_HTTP_ALLOWED_HOSTS")
+	exitsWith(t, r.Start(jsonInput, env), 1, "INVALID_MESSAGE_ERROR", "SINK_HTTP_ALLOWED_HOSTS")
 	equal(t, "the allowed target", r.Endpoint.Accepted()[0].Target, "/a/b?c=d")
 	equal(t, "requests to the other host", other.Received(), 0)
 }
 
-func TestTombstonesAreSkippedOrStop(t *testing.T) {
+func TestTombstonesAreSkippedOrStopTheWorker(t *testing.T) {
 	r := newRig(t)
 	r.Kafka.Produce(&kgo.Record{Key: []byte("k")})
-	fails(t, r.Start(rig.PerRecord, rig.Env{"SINK_HTTP_TOMBSTONE": "fail"}), 1, "SINK_HTTP_TOMBSTONE")
-	equal(t, "the balance", r.Start(rig.PerRecord, drain).WaitClean(), rig.Balance{Consumed: 1, Skipped: 1})
+	exitsWith(t, r.Start(rig.PerRecord, rig.Env{"SINK_HTTP_TOMBSTONE": "fail"}), 1, "SINK_HTTP_TOMBSTONE")
+	equal(t, "the balance", r.Start(rig.PerRecord, exitAtEnd).WaitClean(), rig.Balance{Consumed: 1, Skipped: 1})
 }
 
-func TestIdempotencyKeyOutlastsRetriesAndRestarts(t *testing.T) {
+func TestIdempotencyKeyIsTheSameAfterRetriesAndRestarts(t *testing.T) {
 	r := newRig(t)
 	r.Endpoint.Answer(failFirst(1, rig.Unavailable))
 	env := rig.Env{"SINK_HTTP_IDEMPOTENCY_HEADER": "Idempotency-Key"}
 	deliver(r, values("1", "1"), jsonInput, env)
-	r.Start(jsonInput, env, drain, rig.Env{"SOURCE_KAFKA_CONSUMER_GROUP_ID": r.Kafka.Group + "-again"}).WaitClean()
-	keys := each(r.Endpoint.Requests(), func(r *rig.Request) string { return r.Header.Get("Idempotency-Key") })
+	r.Start(jsonInput, env, exitAtEnd, rig.Env{"SOURCE_KAFKA_CONSUMER_GROUP_ID": r.Kafka.Group + "-again"}).WaitClean()
+	keys := mapped(r.Endpoint.Requests(), func(r *rig.Request) string { return r.Header.Get("Idempotency-Key") })
 	first, second := keys[0], keys[2]
 	equal(t, "the keys", keys, []string{first, first, second, first, second})
 	if first == second {
@@ -240,23 +240,23 @@ func TestProbeAtStartPassesOnAnyStatus(t *testing.T) {
 	r := newRig(t)
 	probe := rig.Env{"SINK_HTTP_VALIDATION_METHOD": "options"}
 	r.Endpoint.Answer(always(rig.Reset))
-	fails(t, r.Start(rig.PerRecord, probe), 1, "SINK_HTTP_VALIDATION_METHOD")
+	exitsWith(t, r.Start(rig.PerRecord, probe), 1, "SINK_HTTP_VALIDATION_METHOD")
 
 	before := r.Endpoint.Received()
 	r.Endpoint.Answer(failFirst(before+1, rig.Unavailable))
 	deliver(r, orders(1), rig.PerRecord, probe)
-	equal(t, "the methods", each(r.Endpoint.Requests()[before:], func(r *rig.Request) string { return r.Method }), []string{"OPTIONS", "PUT"})
+	equal(t, "the methods", mapped(r.Endpoint.Requests()[before:], func(r *rig.Request) string { return r.Method }), []string{"OPTIONS", "PUT"})
 }
 
 func TestRequestsGoThroughTheProxy(t *testing.T) {
-	// The name is reserved and never looked up: the rig's endpoint, as the proxy, answers for it.
+	// The host name is reserved, and is never looked up. The rig's endpoint acts as the proxy and answers the request itself.
 	got := deliver(newRig(t), orders(1), rig.PerRecord, rig.Env{"SINK_HTTP_SERVICE_URL": "http://orders.invalid/in", "HTTP_PROXY": "{{SINK}}"})
 	equal(t, "the target", got[0].Target, "http://orders.invalid/in")
 }
 
 func TestOldConnectionsAreReplaced(t *testing.T) {
 	r := newRig(t)
-	r.Endpoint.Answer(slowly(10 * time.Millisecond))
+	r.Endpoint.Answer(acceptAfter(10 * time.Millisecond))
 	got := deliver(r, orders(60), rig.PerRecord, rig.Env{"SINK_HTTP_MAX_CONNECTIONS": "1", "SINK_HTTP_CONNECTION_MAX_AGE_MS": "100"})
 	equal(t, "the requests", r.Endpoint.Received(), 60)
 	if got[0].Connection == got[59].Connection {
@@ -276,14 +276,14 @@ func TestFiltersKeepOnlyWhatMatches(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.Kafka.Produce(rig.Order(1, 1, 0, ""), rig.Order(100_000, 20, 0, ""), rig.Order(2, 2, 0, ""))
-			balance := r.Start(rig.PerRecord, drain, env, rig.Env{"FILTER_ENGINE": name}).WaitClean()
+			balance := r.Start(rig.PerRecord, exitAtEnd, env, rig.Env{"FILTER_ENGINE": name}).WaitClean()
 			equal(t, "the balance", balance, rig.Balance{Consumed: 3, Delivered: 1, Filtered: 2})
 			equal(t, "the bodies", bodies(r.Endpoint.Accepted()), []string{`{"id":"order-100000"}`})
 		})
 	}
 }
 
-func TestFilteredRecordsDoNotCarryTheCommit(t *testing.T) {
+func TestFilteredRecordsDoNotMoveTheCommitPastAnUnsettledRecord(t *testing.T) {
 	r := newRig(t)
 	r.Kafka.Produce(orders(20)...)
 	r.Endpoint.Answer(always(rig.Unavailable))
@@ -296,7 +296,7 @@ func TestFilteredRecordsDoNotCarryTheCommit(t *testing.T) {
 func TestLogSinkPrintsMessages(t *testing.T) {
 	r := newRig(t)
 	r.Kafka.Produce(orders(2)...)
-	worker := r.Start(drain, rig.Env{"SINK_TYPE": "log", "INPUT_SCHEMA_PROTO_CLASS": rig.OrderClass})
+	worker := r.Start(exitAtEnd, rig.Env{"SINK_TYPE": "log", "INPUT_SCHEMA_PROTO_CLASS": rig.OrderClass})
 	equal(t, "delivered", worker.WaitClean().Delivered, 2)
 	contains(t, worker.Output(), "order-0", "order-1")
 }

@@ -25,23 +25,24 @@ type soak struct {
 	t       *testing.T
 	cluster *rig.Cluster
 	workers [3]*rig.Worker
-	// load produces a round's records. A fault calls it while it is in force.
-	load func()
+	// produceRound produces the records of the current round. Each fault calls it, so that
+	// the fault happens under load.
+	produceRound func()
 }
 
 func (s *soak) start(n int) {
-	s.workers[n] = s.Start(rig.Batched, named(fmt.Sprint("worker-", n)), rig.Env{
+	s.workers[n] = s.Start(rig.Batched, clientID(fmt.Sprint("worker-", n)), rig.Env{
 		"SINK_HTTP_BATCH_SIZE": "20", "SINK_HTTP_REQUEST_TIMEOUT_MS": "2000", "SOURCE_KAFKA_CONSUMER_CONFIG_SESSION_TIMEOUT_MS": "6000",
 	})
 }
 
-// signalWorker strikes while the worker is in the middle of a round's records.
+// signalWorker sends the signal while the worker is delivering the round's records.
 func (s *soak) signalWorker(n int, signal syscall.Signal) {
-	s.load()
+	s.produceRound()
 	awaitMore(s.Rig, 500)
 	s.workers[n].Signal(signal)
 	if signal == syscall.SIGSTOP {
-		time.Sleep(8 * time.Second) // past its session
+		time.Sleep(8 * time.Second) // longer than the session time-out
 		s.workers[n].Signal(syscall.SIGCONT)
 		return
 	}
@@ -52,7 +53,7 @@ func (s *soak) signalWorker(n int, signal syscall.Signal) {
 }
 
 func (s *soak) signalBroker(n int, signal string) {
-	s.load()
+	s.produceRound()
 	s.cluster.StopBroker(n+1, signal)
 	s.cluster.StartBroker(n + 1)
 	s.Await("the replicas to catch up", func() bool {
@@ -68,32 +69,32 @@ func (s *soak) signalBroker(n int, signal string) {
 	})
 }
 
-// failEndpoint gives one request in so many the fault, until it has fired 30 times.
+// failEndpoint answers every oneIn-th request with the fault, until it has done so 30 times.
 func (s *soak) failEndpoint(oneIn int, fault func(*rig.Request) rig.Reply) {
 	var fired atomic.Int32
 	s.Endpoint.Answer(func(request *rig.Request) rig.Reply {
 		if request.Number%oneIn == 0 && fired.Add(1) <= 30 {
 			return fault(request)
 		}
-		return healthy(request)
+		return healthyReply(request)
 	})
-	s.load()
+	s.produceRound()
 	s.Await("the fault to fire", func() bool { return fired.Load() >= 30 })
 }
 
-var healthy = slowly(60 * time.Millisecond)
+var healthyReply = acceptAfter(60 * time.Millisecond)
 
 func TestSoak(t *testing.T) {
 	cluster := rig.StartCluster(t, 3)
 	s := &soak{Rig: rig.New(t, rig.Config{Cluster: cluster, Partitions: soakPartitions}), t: t, cluster: cluster}
-	s.Endpoint.Forget()
-	s.Endpoint.Answer(healthy)
+	s.Endpoint.DiscardRequests()
+	s.Endpoint.Answer(healthyReply)
 	for n := range s.workers {
 		s.start(n)
 	}
 	faults := []struct {
 		name   string
-		strike func(n int)
+		inject func(n int)
 	}{
 		{"worker SIGTERM", func(n int) { s.signalWorker(n, syscall.SIGTERM) }},
 		{"worker SIGKILL", func(n int) { s.signalWorker(n, syscall.SIGKILL) }},
@@ -107,23 +108,23 @@ func TestSoak(t *testing.T) {
 		{"resets", func(int) { s.failEndpoint(5, always(rig.Reset)) }},
 		{"hangs", func(int) { s.failEndpoint(5, func(request *rig.Request) rig.Reply { return request.Hold(nil) }) }},
 	}
-	random, struck, duplicates, started := rand.New(rand.NewPCG(1, 2)), map[string]int{}, map[string]int{}, time.Now()
+	random, injected, duplicates, started := rand.New(rand.NewPCG(1, 2)), map[string]int{}, map[string]int{}, time.Now()
 	for round := range soakRounds {
 		first, end := round*soakRecords/soakRounds, (round+1)*soakRecords/soakRounds
-		s.load = func() {
+		s.produceRound = func() {
 			s.Produce(rig.Orders{First: first, Count: end - first, Keys: 5000, Partitions: soakPartitions}.Records()...)
 		}
 		fault, before := faults[random.IntN(len(faults))], s.Ledger.Duplicates()
-		fault.strike(random.IntN(3))
-		// The next fault comes before this one's records are all through.
+		fault.inject(random.IntN(3))
+		// Start the next fault before all of this round's records have arrived.
 		s.AwaitArrived(end - 2000)
-		struck[fault.name]++
+		injected[fault.name]++
 		duplicates[fault.name] += s.Ledger.Duplicates() - before
 		t.Logf("round %d: %s, %d duplicates", round+1, fault.name, s.Ledger.Duplicates()-before)
 	}
 	s.Finish()
-	findings := s.Ledger.Audit()
+	violations := s.Ledger.Audit()
 	t.Logf("%d records and %d faults in %v: %d lost, %d out of order, %d committed early, %d duplicates\nfaults: %v\nduplicates by the round's fault: %v",
-		s.Ledger.Arrived(), soakRounds, time.Since(started).Round(time.Second), len(findings.Lost), len(findings.OutOfOrder), len(findings.CommittedEarly),
-		s.Ledger.Duplicates(), struck, duplicates)
+		s.Ledger.Arrived(), soakRounds, time.Since(started).Round(time.Second), len(violations.Lost), len(violations.OutOfOrder), len(violations.CommittedEarly),
+		s.Ledger.Duplicates(), injected, duplicates)
 }

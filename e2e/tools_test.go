@@ -11,11 +11,11 @@ import (
 // runTool returns a program's standard output, and ends the test if it fails.
 func runTool(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
-	var complaints bytes.Buffer
-	cmd.Stderr = &complaints
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
 	output, err := cmd.Output()
 	if err != nil {
-		t.Fatalf("%s: %v\n%s%s", cmd.Args[0], err, output, &complaints)
+		t.Fatalf("%s: %v\n%s%s", cmd.Args[0], err, output, &stderr)
 	}
 	return string(output)
 }

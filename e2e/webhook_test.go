@@ -18,12 +18,12 @@ import (
 	"github.com/firehose/firehose/internal/testing/testcert"
 )
 
-var listener = rig.Env{"SOURCE_TYPE": "http", "SOURCE_HTTP_ADDRESS": "127.0.0.1:0"}
+var webhookSource = rig.Env{"SOURCE_TYPE": "http", "SOURCE_HTTP_ADDRESS": "127.0.0.1:0"}
 
-// listen starts a worker with a webhook, and returns its URL.
-func listen(t *testing.T, envs ...rig.Env) (*rig.Worker, string) {
+// startWebhook starts a worker whose source is a webhook, and returns the worker and the webhook's URL.
+func startWebhook(t *testing.T, envs ...rig.Env) (*rig.Worker, string) {
 	t.Helper()
-	worker := rig.Start(t, rig.Command{Env: rig.Merge(append([]rig.Env{listener}, envs...)...)})
+	worker := rig.Start(t, rig.Command{Env: rig.Merge(append([]rig.Env{webhookSource}, envs...)...)})
 	return worker, "http://" + worker.Address("webhook listening")
 }
 
@@ -35,24 +35,24 @@ func toKafka(kafka *rig.Kafka) rig.Env {
 	return rig.Env{"SINK_TYPE": "kafka", "SINK_KAFKA_BROKERS": kafka.Brokers, "SINK_KAFKA_TOPIC": kafka.Topic}
 }
 
-// relay marks the test as parallel, and starts a webhook before an endpoint.
-func relay(t *testing.T, envs ...rig.Env) (*rig.Worker, string, *rig.Endpoint) {
+// newWebhookToEndpoint marks the test as parallel, and starts a webhook that delivers to a new endpoint.
+func newWebhookToEndpoint(t *testing.T, envs ...rig.Env) (*rig.Worker, string, *rig.Endpoint) {
 	t.Helper()
 	t.Parallel()
 	endpoint := rig.NewEndpoint(t)
-	worker, url := listen(t, append([]rig.Env{toEndpoint(endpoint)}, envs...)...)
+	worker, url := startWebhook(t, append([]rig.Env{toEndpoint(endpoint)}, envs...)...)
 	return worker, url, endpoint
 }
 
 // postLater sends a request in the background.
-func postLater(url, body string) <-chan answer {
-	answered := make(chan answer, 1)
+func postLater(url, body string) <-chan httpResult {
+	answered := make(chan httpResult, 1)
 	go func() { answered <- post(url, body) }()
 	return answered
 }
 
 func TestWebhookRefusesWithTheCause(t *testing.T) {
-	_, url, endpoint := relay(t, rig.Env{
+	_, url, endpoint := newWebhookToEndpoint(t, rig.Env{
 		"SOURCE_HTTP_PATH": "/a, /b/*", "SOURCE_HTTP_METHODS": "post,put", "SOURCE_HTTP_MAX_BODY_BYTES": "10000",
 		"SOURCE_HTTP_FRAMING": "newline", "SOURCE_HTTP_MAX_RECORDS": "3", "SOURCE_HTTP_EMPTY_BODY": "reject",
 	})
@@ -84,7 +84,7 @@ func TestWebhookCredentialsAreCheckedAndNotPassedOn(t *testing.T) {
 		"basic":  {rig.Env{"SOURCE_HTTP_AUTH_USERNAME": "ann", "SOURCE_HTTP_AUTH_PASSWORD": "s3cret"}, "Authorization", basic("bob:s3cret"), basic("ann:s3cret")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, url, endpoint := relay(t, c.env, rig.Env{"SINK_HTTP_FORWARD_HEADERS": "*"})
+			_, url, endpoint := newWebhookToEndpoint(t, c.env, rig.Env{"SINK_HTTP_FORWARD_HEADERS": "*"})
 			post(url, "1").is(t, 401)
 			post(url, "2", c.header, c.wrong).is(t, 401)
 			post(url, "3", c.header, c.right, "X-Event", "push").is(t, 200)
@@ -99,11 +99,11 @@ func TestWebhookRequiresAClientCertificate(t *testing.T) {
 	ca := testcert.New(t)
 	cert, key, _ := ca.Issue(t, "worker")
 	_, _, caller := ca.Issue(t, "caller")
-	_, url, endpoint := relay(t, rig.Env{"SOURCE_HTTP_TLS_CERT": cert, "SOURCE_HTTP_TLS_KEY": key, "SOURCE_HTTP_TLS_CLIENT_CA": ca.Path})
-	with := func(certificates ...tls.Certificate) answer {
+	_, url, endpoint := newWebhookToEndpoint(t, rig.Env{"SOURCE_HTTP_TLS_CERT": cert, "SOURCE_HTTP_TLS_KEY": key, "SOURCE_HTTP_TLS_CLIENT_CA": ca.Path})
+	with := func(certificates ...tls.Certificate) httpResult {
 		transport := &http.Transport{ForceAttemptHTTP2: true, TLSClientConfig: &tls.Config{RootCAs: ca.Pool, Certificates: certificates}}
 		defer transport.CloseIdleConnections()
-		return call(&http.Client{Transport: transport, Timeout: rig.Patience}, "POST", strings.Replace(url, "http", "https", 1), "1")
+		return call(&http.Client{Transport: transport, Timeout: rig.WaitTimeout}, "POST", strings.Replace(url, "http", "https", 1), "1")
 	}
 	with().is(t, 0)
 	with(caller).is(t, 200)
@@ -112,7 +112,7 @@ func TestWebhookRequiresAClientCertificate(t *testing.T) {
 
 func TestWebhookRoutesShareAPort(t *testing.T) {
 	r := newRig(t)
-	_, url := listen(t, toKafka(r.Kafka), rig.Env{
+	_, url := startWebhook(t, toKafka(r.Kafka), rig.Env{
 		"SOURCE_HTTP_ROUTES":      "orders, github",
 		"ORDERS_SOURCE_HTTP_PATH": "/orders", "ORDERS_SINK_KAFKA_KEY": "{$.order_id}", "ORDERS_SINK_KAFKA_DATA_FORMAT": "proto",
 		"ORDERS_INPUT_SCHEMA_PROTO_CLASS": "shop.v1.Order", "ORDERS_INPUT_SCHEMA_PROTO_PATH": rig.Path(t, "testdata/schema/shop"),
@@ -131,13 +131,13 @@ func TestWebhookRoutesShareAPort(t *testing.T) {
 }
 
 func TestTakenPortFailsAtStart(t *testing.T) {
-	_, url, endpoint := relay(t)
-	second := rig.Start(t, rig.Command{Env: rig.Merge(listener, toEndpoint(endpoint), rig.Env{"SOURCE_HTTP_ADDRESS": strings.TrimPrefix(url, "http://")})})
-	fails(t, second, 1, "SOURCE_HTTP_ADDRESS", "in use")
+	_, url, endpoint := newWebhookToEndpoint(t)
+	second := rig.Start(t, rig.Command{Env: rig.Merge(webhookSource, toEndpoint(endpoint), rig.Env{"SOURCE_HTTP_ADDRESS": strings.TrimPrefix(url, "http://")})})
+	exitsWith(t, second, 1, "SOURCE_HTTP_ADDRESS", "in use")
 }
 
 func TestAckIsOnlyForWhatIsSettled(t *testing.T) {
-	worker, url, endpoint := relay(t, retryOnly5xx, rig.Env{"SOURCE_HTTP_ACK_TIMEOUT_MS": "1000", "SOURCE_HTTP_SUCCESS_STATUS": "204"})
+	worker, url, endpoint := newWebhookToEndpoint(t, retryOnly5xx, rig.Env{"SOURCE_HTTP_ACK_TIMEOUT_MS": "1000", "SOURCE_HTTP_SUCCESS_STATUS": "204"})
 	endpoint.Answer(always(rig.Reply{Status: http.StatusNotFound, Body: []byte("internal detail")}))
 	lacks(t, post(url, "1").is(t, 502, "status 404").body, "internal detail")
 	endpoint.Answer(always(rig.Unavailable))
@@ -150,7 +150,7 @@ func TestAckIsOnlyForWhatIsSettled(t *testing.T) {
 }
 
 func TestAcceptAnswersBeforeDeliveryAndDeliversAtAStop(t *testing.T) {
-	worker, url, endpoint := relay(t, rig.Env{"SOURCE_HTTP_REPLY": "accept"})
+	worker, url, endpoint := newWebhookToEndpoint(t, rig.Env{"SOURCE_HTTP_REPLY": "accept"})
 	release := make(chan struct{})
 	endpoint.Answer(func(request *rig.Request) rig.Reply { return request.Hold(release) })
 	post(url, "1").is(t, 202)
@@ -160,14 +160,14 @@ func TestAcceptAnswersBeforeDeliveryAndDeliversAtAStop(t *testing.T) {
 	equal(t, "delivered", worker.WaitClean().Delivered, 1)
 }
 
-func TestOverloadGets429AndAStopFinishesRequestsUnderWay(t *testing.T) {
-	worker, url, endpoint := relay(t, rig.Env{"SOURCE_HTTP_MAX_CONCURRENT_REQUESTS": "1", "SOURCE_HTTP_BUFFER_SIZE": "1"})
+func TestOverloadGets429AndAStopFinishesRequestsInFlight(t *testing.T) {
+	worker, url, endpoint := newWebhookToEndpoint(t, rig.Env{"SOURCE_HTTP_MAX_CONCURRENT_REQUESTS": "1", "SOURCE_HTTP_BUFFER_SIZE": "1"})
 	release := make(chan struct{})
 	endpoint.Answer(func(request *rig.Request) rig.Reply { return request.Hold(release) })
-	underWay := postLater(url, "1")
+	inFlight := postLater(url, "1")
 	rig.Await(t, "the first request", func() bool { return endpoint.Received() == 1 })
 	refused, waiting := postLater(url, "2"), postLater(url, "3")
-	var first answer
+	var first httpResult
 	select {
 	case first = <-refused:
 	case first = <-waiting:
@@ -177,12 +177,12 @@ func TestOverloadGets429AndAStopFinishesRequestsUnderWay(t *testing.T) {
 	worker.Signal(syscall.SIGTERM)
 	(<-waiting).is(t, 503, "stopping")
 	close(release)
-	(<-underWay).is(t, 200)
+	(<-inFlight).is(t, 200)
 	equal(t, "the balance", worker.WaitClean(), rig.Balance{Consumed: 1, Delivered: 1})
 }
 
 func TestSlowClientIsTimedOut(t *testing.T) {
-	_, url, _ := relay(t, rig.Env{"SOURCE_HTTP_READ_TIMEOUT_MS": "500"})
+	_, url, _ := newWebhookToEndpoint(t, rig.Env{"SOURCE_HTTP_READ_TIMEOUT_MS": "500"})
 	conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
 	rig.Must(t, err)
 	defer conn.Close()
@@ -194,9 +194,9 @@ func TestSlowClientIsTimedOut(t *testing.T) {
 }
 
 func TestSlowSinkAndWaitingDoNotCountAgainstTheClient(t *testing.T) {
-	_, url, endpoint := relay(t, rig.Env{"SOURCE_HTTP_READ_TIMEOUT_MS": "1000", "SOURCE_HTTP_MAX_CONCURRENT_REQUESTS": "1", "SOURCE_HTTP_REPLY": "sink"})
-	endpoint.Answer(slowly(1200 * time.Millisecond))
-	for _, answered := range []<-chan answer{postLater(url, ""), postLater(url, "1"), postLater(url, ""), postLater(url, strings.Repeat("1", 1<<20))} {
+	_, url, endpoint := newWebhookToEndpoint(t, rig.Env{"SOURCE_HTTP_READ_TIMEOUT_MS": "1000", "SOURCE_HTTP_MAX_CONCURRENT_REQUESTS": "1", "SOURCE_HTTP_REPLY": "sink"})
+	endpoint.Answer(acceptAfter(1200 * time.Millisecond))
+	for _, answered := range []<-chan httpResult{postLater(url, ""), postLater(url, "1"), postLater(url, ""), postLater(url, strings.Repeat("1", 1<<20))} {
 		(<-answered).is(t, 200)
 	}
 }
@@ -214,14 +214,14 @@ func TestBadDataPolicies(t *testing.T) {
 	} {
 		t.Run(policy, func(t *testing.T) {
 			dlq := newFileDLQ(t)
-			worker, url, endpoint := relay(t, dlq.env, rig.Env{
+			worker, url, endpoint := newWebhookToEndpoint(t, dlq.env, rig.Env{
 				"SOURCE_HTTP_BAD_DATA": policy, "SOURCE_HTTP_FRAMING": "array", "SOURCE_HTTP_FIELDS": `[{"name":"n","type":"int32"}]`,
 			})
 			post(url, `[{"n":1},{"n":"two"},{"n":3}]`).is(t, c.status)
 			equal(t, "the bodies", bodies(endpoint.Requests()), c.delivered)
 			equal(t, "dead letters", len(dlq.letters()), c.letters)
 			if policy == "fail" {
-				fails(t, worker, 1, "record 2")
+				exitsWith(t, worker, 1, "record 2")
 			}
 		})
 	}
@@ -229,13 +229,13 @@ func TestBadDataPolicies(t *testing.T) {
 
 func TestEchoAnswersWithTheMessage(t *testing.T) {
 	t.Parallel()
-	_, url := listen(t, rig.Env{"SOURCE_HTTP_REPLY": "echo"})
+	_, url := startWebhook(t, rig.Env{"SOURCE_HTTP_REPLY": "echo"})
 	got := post(url, `{"a": 1}`, "X-Event", "push", "Cookie", "s3cret").is(t, 200)
 	equal(t, "the answer", []string{got.body, got.header.Get("X-Event"), got.header.Get("Cookie")}, []string{`{"a": 1}`, "push", ""})
 }
 
-func TestProxyPassesBothWaysAndKeepsItsHost(t *testing.T) {
-	_, url, endpoint := relay(t, rig.Env{
+func TestProxyForwardsRequestAndResponseAndUsesOnlyItsOwnHost(t *testing.T) {
+	_, url, endpoint := newWebhookToEndpoint(t, rig.Env{
 		"SOURCE_HTTP_REPLY": "sink", "SOURCE_HTTP_METHODS": "*", "SINK_HTTP_FORWARD_TARGET_ENABLE": "true", "SINK_HTTP_FORWARD_HEADERS": "*",
 	})
 	endpoint.Answer(always(rig.Reply{
@@ -257,16 +257,16 @@ func TestProxyPassesBothWaysAndKeepsItsHost(t *testing.T) {
 	equal(t, "requests here and elsewhere", []int{endpoint.Received(), other.Received()}, []int{3, 0})
 }
 
-// load posts numbers from 16 callers, and notes those that get a 2xx.
-type load struct {
+// webhookLoad posts unique bodies from 16 concurrent callers, and records the bodies that get a 2xx.
+type webhookLoad struct {
 	mu       sync.Mutex
 	acked    []string
 	failures int
 	stop     func()
 }
 
-func startLoad(t *testing.T, url string) *load {
-	l, stopped := &load{}, make(chan struct{})
+func startWebhookLoad(t *testing.T, url string) *webhookLoad {
+	l, stopped := &webhookLoad{}, make(chan struct{})
 	var callers sync.WaitGroup
 	for caller := range 16 {
 		callers.Go(func() {
@@ -296,8 +296,8 @@ func startLoad(t *testing.T, url string) *load {
 	return l
 }
 
-// await waits for so many more 2xx, and so many more other outcomes.
-func (l *load) await(t *testing.T, acks, failures int) {
+// await waits until acks more requests have got a 2xx, and failures more requests have not.
+func (l *webhookLoad) await(t *testing.T, acks, failures int) {
 	t.Helper()
 	l.mu.Lock()
 	acks, failures = acks+len(l.acked), failures+l.failures
@@ -309,7 +309,7 @@ func (l *load) await(t *testing.T, acks, failures int) {
 	})
 }
 
-func (l *load) check(t *testing.T, kafka *rig.Kafka) {
+func (l *webhookLoad) check(t *testing.T, kafka *rig.Kafka) {
 	t.Helper()
 	l.stop()
 	stored := slices.Sorted(slices.Values(valuesOf(kafka.Read(kafka.Topic))))
@@ -324,8 +324,8 @@ func (l *load) check(t *testing.T, kafka *rig.Kafka) {
 func TestKilledWebhookLosesNothingThatItAcked(t *testing.T) {
 	t.Parallel()
 	kafka := rig.NewKafka(t, rig.Config{Partitions: 3})
-	worker, url := listen(t, toKafka(kafka))
-	l := startLoad(t, url)
+	worker, url := startWebhook(t, toKafka(kafka))
+	l := startWebhookLoad(t, url)
 	l.await(t, 2000, 0)
 	worker.Kill()
 	l.await(t, 0, 1)

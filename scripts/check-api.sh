@@ -28,7 +28,7 @@ fi
 status=0
 for release in testdata/api/*; do
   for package in "${packages[@]}"; do
-    # apidiff exits with 0 whatever it finds, so its output decides.
+    # apidiff exits with 0 even when it finds changes, so check its output instead.
     changes=$("$apidiff" -incompatible "$release/${package//\//-}" "$module/$package")
     if [[ -n $changes ]]; then
       printf '%s is not compatible with %s:\n%s\n' "$package" "${release##*/}" "$changes" >&2

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Checks deploy/ with the tools that will read it. The manifests go as a dry run to a
-# kube-apiserver on loopback, which has the real CRDs and the restricted pod security level.
+# Checks the files in deploy/ with the tools that will read them. The manifests are applied as a dry
+# run to a kube-apiserver on loopback, which has the real CRDs and the "restricted" pod security level.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -35,7 +35,7 @@ kube() {
     --certificate-authority "$work/apiserver.crt" --token "$token" "$@"
 }
 
-# The projects' own CRDs, from their Go modules.
+# The CRDs of KEDA and the Prometheus Operator come from those projects' Go modules.
 module_folder() {
   (cd "$work" && go mod download "$1" && go list -m -f '{{.Dir}}' "$1")
 }

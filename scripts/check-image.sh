@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the Dockerfile with buildah and runs the image, with no engine and no registry.
-# The build image is made from this machine's Go and busybox. Run it as root.
+# Builds the Dockerfile with buildah and runs the image. It needs no container engine and no registry,
+# because it makes the build image from the local Go and busybox. Run it as root.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -32,7 +32,8 @@ make_build_image() {
   buildah commit --quiet --rm "$container" localhost/go-toolchain >/dev/null
 }
 
-# As `docker run IMAGE ARGS` would: `buildah run` applies the image's user, but not its entry point.
+# Runs the image like `docker run IMAGE ARGS`. `buildah run` applies the image's user but not its
+# entry point, so the entry point is passed here.
 run() {
   buildah run "$container" -- "$entrypoint" "$@"
 }
@@ -50,7 +51,7 @@ user=$(buildah inspect --format '{{.OCIv1.Config.User}}' "$container")
 
 [[ $user =~ ^[1-9][0-9]*:[1-9][0-9]*$ ]] || fail "the user is '$user', which is root or not a number"
 grep -q 'BEGIN CERTIFICATE' "$root/etc/ssl/certs/ca-certificates.crt" || fail "there are no CA certificates"
-# The image has no C library, so a binary that starts is static.
+# The image has no C library, so this also checks that the binary is statically linked.
 [[ $(run version) == *"$version"* ]] || fail "the binary does not print the version that it was built with"
 run demo
 status=0

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs what the checks need besides Go: Debian's packages system-wide, and the rest in .tools/.
-# It needs root and micromamba, and does nothing that is already done.
+# Installs what the checks need besides Go. Debian packages are installed system-wide, and the rest
+# in .tools/. It needs root and micromamba. It skips whatever is already installed.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -24,7 +24,8 @@ if [[ $(cat .tools/conda/packages 2>/dev/null) != "${conda[*]}" ]]; then
   echo "${conda[*]}" >.tools/conda/packages
 fi
 
-# conda-forge's prometheus lacks promtool. Debian's is only unpacked, since installing it starts a server.
+# conda-forge's prometheus package has no promtool, so it comes from Debian's package. That package
+# is only unpacked, because installing it would start a server.
 if [[ ! -x .tools/prometheus/usr/bin/promtool ]]; then
   apt-get update -qq
   (cd .tools && apt-get download -qq -o APT::Sandbox::User=root prometheus &&

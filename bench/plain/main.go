@@ -1,5 +1,5 @@
-// Command plain is what the benchmark compares Firehose with: the same jobs,
-// written the usual way, with no retries, ordering or limits.
+// Command plain is the baseline that the benchmark compares Firehose with. It does the
+// same work with the usual libraries, and has no retries, ordering or limits.
 //
 //	plain batched|single   Kafka to HTTP, on dynamicpb and protojson
 //	plain listen           a net/http handler that reads a body and answers 200

@@ -44,7 +44,7 @@ public class JavaWorker {
                 try {
                     consumer.commitSync();
                 } catch (RebalanceInProgressException later) {
-                    // The next round commits these offsets too.
+                    // The next commit includes these offsets.
                 }
             }
         }

@@ -6,7 +6,8 @@ import java.util.Random;
 /** Prints as many free loopback ports as its argument asks for. */
 class FreePorts {
     public static void main(String[] args) {
-        // Below the ephemeral range, or an outgoing connection could take a stopped broker's port.
+        // Stay below the ephemeral port range. Otherwise an outgoing connection could take
+        // the port of a broker while that broker is stopped.
         int port = 20000 + new Random().nextInt(10000);
         for (int wanted = Integer.parseInt(args[0]); wanted > 0; port++) {
             try (var socket = new ServerSocket(port, 1, InetAddress.getByName("127.0.0.1"))) {

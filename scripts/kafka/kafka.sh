@@ -4,27 +4,28 @@
 #   kafka.sh install                      fetch the jars into .tools/kafka
 #   kafka.sh start DIR [BROKERS]          start a new cluster of 1 or 3 brokers, and wait for it
 #   kafka.sh stop DIR                     kill its brokers; DIR is left for its logs
-#   kafka.sh stop-broker DIR N [SIGNAL]   signal broker N (from 1; TERM), and wait for its exit
+#   kafka.sh stop-broker DIR N [SIGNAL]   send SIGNAL (default TERM) to broker N (1 to 3), and wait for its exit
 #   kafka.sh start-broker DIR N           start it again on the same ports, and wait for it
 #   kafka.sh java CLASS|File.java ARGS    run a tool, such as org.apache.kafka.tools.TopicCommand
 #
-# Tests use the cluster when FIREHOSE_TEST_KAFKA names DIR. Topics are not created on sight.
+# Tests use the cluster when FIREHOSE_TEST_KAFKA names DIR. Topics are not created automatically.
 #
 #   DIR/bootstrap        addresses for PLAINTEXT, separated by commas
-#   DIR/bootstrap-sasl   for SASL_SSL: PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512 as "firehose" with
-#                        "firehose-secret"; OAUTHBEARER with an unsigned JWT that has sub and exp
-#   DIR/bootstrap-mtls   for SSL, with a client certificate required
-#   DIR/tls/             to trust: ca.pem, truststore.p12, truststore.jks
-#                        to present: client.pem with client.key or client-encrypted.key,
+#   DIR/bootstrap-sasl   addresses for SASL_SSL. PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512 take the user
+#                        "firehose" with the password "firehose-secret". OAUTHBEARER takes an
+#                        unsigned JWT that has the claims sub and exp.
+#   DIR/bootstrap-mtls   addresses for SSL, with a client certificate required
+#   DIR/tls/             the CA: ca.pem, truststore.p12, truststore.jks
+#                        the client certificate: client.pem with client.key or client-encrypted.key,
 #                        client.p12, client.jks
-#                        Stores open with "store-secret". The keys in client-encrypted.key and
-#                        client.jks open with "key-secret".
+#                        The password of the stores is "store-secret". The password of the keys
+#                        in client-encrypted.key and client.jks is "key-secret".
 #   DIR/broker-N/        server.properties, data, log, pid
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
 jars=$(cd "$here/../.." && pwd)/.tools/kafka
-# These JVMs are short-lived and share their cores with the tests: favour a quick start.
+# These JVMs are short-lived and share the CPU with the tests, so the options favour a quick start.
 jvm=(java -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp "$jars/*"
   "-Dlog4j2.configurationFile=$here/log4j2.properties")
 
@@ -78,7 +79,8 @@ make_stores() (
   quietly "${convert[@]}" -deststoretype JKS -destkeystore client.jks -destkeypass key-secret
 )
 
-# address N LISTENER, where LISTENER counts from 0: plaintext, SASL, mutual TLS, controller.
+# address N LISTENER prints an address of broker N. LISTENER is 0 for plaintext, 1 for SASL,
+# 2 for mutual TLS and 3 for the controller.
 address() {
   echo "127.0.0.1:${ports[($1 - 1) * 4 + $2]}"
 }
@@ -119,7 +121,7 @@ ssl.keystore.type=PEM
 ssl.keystore.location=$dir/tls/broker-store.pem
 ssl.truststore.type=PEM
 ssl.truststore.location=$dir/tls/ca.pem
-# So that every test that logs in has to log in again on the same connection.
+# Sessions expire quickly, so that the tests that use SASL also cover re-authentication.
 listener.name.sasl.connections.max.reauth.ms=2000
 listener.name.mtls.ssl.client.auth=required
 listener.name.sasl.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
@@ -137,7 +139,7 @@ format_storage() {
     --add-scram 'SCRAM-SHA-512=[name=firehose,password=firehose-secret]'
 }
 
-# The command line is compared, since a recorded pid may by now belong to another process.
+# Check the command line too, because the recorded pid may now belong to another process.
 is_running() {
   local home=$dir/broker-$1
   [[ -f $home/pid && $(ps -ww -o args= -p "$(<"$home/pid")") == *"$home/server.properties" ]]
@@ -169,7 +171,7 @@ stop_broker() {
   [[ -d $dir/broker-$1 ]] || fail "$dir has no broker $1"
   is_running "$1" || return 0
   kill -s "${signal#SIG}" "$(<"$dir/broker-$1/pid")"
-  # These two freeze and thaw a broker, so there is no exit to wait for.
+  # STOP and CONT suspend and resume a broker, so there is no exit to wait for.
   [[ $signal == *STOP || $signal == *CONT ]] && return
   while is_running "$1"; do
     ((SECONDS < deadline)) || fail "broker $1 is still running after $signal"
@@ -177,7 +179,8 @@ stop_broker() {
   done
 }
 
-# KILL, because the last broker of three would wait minutes for a quorum to let it leave.
+# This uses KILL. After TERM, the last of three brokers would wait for minutes, because a
+# controlled shutdown needs a quorum.
 stop_cluster() {
   local home
   for home in "$dir"/broker-*; do
@@ -189,7 +192,7 @@ start_cluster() {
   local n
   brokers=${1:-1}
   [[ $brokers == [13] ]] || fail "BROKERS is $brokers: use 1 or 3"
-  [[ ! -e $dir/tls ]] || fail "$dir has held a cluster: stop it and remove it, or name another folder"
+  [[ ! -e $dir/tls ]] || fail "$dir was already used for a cluster: stop it and remove it, or name another folder"
   install_jars
   trap stop_cluster EXIT
   make_certificates

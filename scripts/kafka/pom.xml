@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Names the jars of an Apache Kafka broker and its tools. There is nothing to build. -->
+<!-- Lists the jars of an Apache Kafka broker and its tools. There is nothing to build. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>firehose</groupId>
@@ -20,7 +20,7 @@
       <artifactId>kafka-tools</artifactId>
       <version>${kafka.version}</version>
     </dependency>
-    <!-- Kafka's jars bring no logger binding, and kafka.sh reads readiness from the log. -->
+    <!-- Kafka's jars include no logger binding. kafka.sh needs one, because it reads the log to learn when a broker is ready. -->
     <dependency>
       <groupId>org.apache.logging.log4j</groupId>
       <artifactId>log4j-slf4j-impl</artifactId>

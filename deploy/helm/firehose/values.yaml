@@ -1,27 +1,27 @@
-# Without `workers`, these values describe one worker. With it, they are each worker's defaults.
+# If `workers` is empty, these values describe one worker. Otherwise they are the defaults for each worker.
 
-# A name for each worker, and the values in which it differs. Maps are merged, and lists replaced.
+# Maps each worker's name to the values that differ from the defaults. Maps are merged, and lists are replaced.
 workers: {}
 
 # A worker is named <release>-firehose, followed by its name in `workers`. Its pods are selected by `app: <that name>`.
 nameOverride: ""
 fullnameOverride: ""
 
-# Not used with keda.enabled.
+# This is ignored for a worker that KEDA scales.
 replicaCount: 1
 labels: {}
 podAnnotations: {}
 
 firehose:
   image:
-    # Build the project's Dockerfile, and name your registry here.
+    # Build the project's Dockerfile, push the image to your registry, and put its name here.
     repository: firehose
-    # By default, the chart's appVersion.
+    # The default is the chart's appVersion.
     tag: ""
     pullPolicy: IfNotPresent
-  # The settings. A map or a list is given to the worker as JSON, and null unsets a default.
+  # The worker's settings. A map or a list is passed as JSON. Use null to remove a default.
   config: {}
-  # Files by name, such as .proto files, mounted in /etc/firehose.
+  # Maps file names to their content, such as .proto files. The files are mounted in /etc/firehose.
   files: {}
   resources:
     requests:
@@ -30,17 +30,17 @@ firehose:
     limits:
       memory: 256Mi
 
-# Secrets that exist already.
+# References to Secrets that already exist. The chart creates none.
 secrets:
-  # Names of Secrets whose keys are all settings.
+  # Names of Secrets. Each key in them becomes a setting.
   envFrom: []
-  # SETTING: {name: SECRET, key: KEY}. A change takes a restart.
+  # Takes one setting from one key, as SETTING: {name: SECRET, key: KEY}. A changed Secret needs a restart.
   env: {}
-  # The same, but the key is mounted and the setting holds its path, so a change needs no restart.
-  # For X_FILE settings, certificates and key stores.
+  # Written like `env`, but the key is mounted as a file and the setting gets that file's path, so a changed
+  # Secret needs no restart. Use it for settings that end in _FILE, for certificates and for key stores.
   files: {}
 
-# Made only for a worker with SOURCE_TYPE=http.
+# A Service is created only for a worker with SOURCE_TYPE=http.
 service:
   type: ClusterIP
   port: 80
@@ -55,16 +55,16 @@ podMonitor:
   interval: 30s
   labels: {}
 
-# Scaling on consumer lag. Workers with another source keep replicaCount.
+# Scales Kafka workers by their consumer lag. Workers with another source use replicaCount.
 keda:
   enabled: false
   minReplicaCount: 1
   maxReplicaCount: 10
-  # Lag for each pod. One pod clears thousands of records between two commits.
+  # The target lag for each pod. Keep it high, because one pod delivers thousands of records between two commits.
   lagThreshold: 10000
   # The name of a TriggerAuthentication, for brokers with SASL or TLS.
   authenticationRef: ""
-  # More of the Kafka trigger's metadata, such as sasl and tls.
+  # Extra metadata for the Kafka trigger, such as sasl and tls.
   metadata: {}
 
 imagePullSecrets: []
@@ -73,8 +73,8 @@ nodeSelector: {}
 tolerations: []
 affinity: {}
 topologySpreadConstraints: []
-# For a file DLQ, as the root file system is read-only.
+# A file DLQ needs a volume, because the root file system is read-only.
 volumes: []
 volumeMounts: []
-# More containers, such as a StatsD agent.
+# Extra containers, such as a StatsD agent.
 sidecars: []

@@ -14,7 +14,7 @@ import (
 
 var buildDir string
 
-// Binary returns the path of the binary, which the first call builds.
+// Binary returns the path of the firehose binary. The first call builds it.
 func Binary(t T) string {
 	t.Helper()
 	path, err := build()
@@ -29,7 +29,7 @@ func RemoveBinary() {
 	}
 }
 
-// Path locates a file by its path from the module's root.
+// Path turns a path from the module's root into an absolute path.
 func Path(t T, name string) string {
 	t.Helper()
 	root, err := moduleRoot()
@@ -63,9 +63,9 @@ var build = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := filepath.Join(buildDir, "firehose")
-	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", underRace()), "-o", path, "./cmd/firehose")
-	if cmd.Dir = root; !underRace() {
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // as the image has it
+	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", raceEnabled()), "-o", path, "./cmd/firehose")
+	if cmd.Dir = root; !raceEnabled() {
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // the Docker image is built without cgo too
 	}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, output)
@@ -73,8 +73,9 @@ var build = sync.OnceValues(func() (string, error) {
 	return path, nil
 })
 
-// dependOnSources lists the module's folders. The go command notes what a test
-// lists, and would otherwise reuse a cached pass after the product had changed.
+// dependOnSources lists every folder of the module. `go test` records the folders
+// that a test lists, and runs the test again when they change. Without this it
+// would reuse a cached pass after the product's source had changed.
 func dependOnSources(root string) error {
 	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && path != root && strings.HasPrefix(entry.Name(), ".") {
@@ -84,7 +85,7 @@ func dependOnSources(root string) error {
 	})
 }
 
-func underRace() bool {
+func raceEnabled() bool {
 	info, ok := debug.ReadBuildInfo()
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }

@@ -10,7 +10,8 @@ import (
 	"time"
 )
 
-// Cluster is real Kafka, run by scripts/kafka/kafka.sh, whose header lists the files in Dir.
+// Cluster is a real Kafka cluster, run by scripts/kafka/kafka.sh. The comment at
+// the top of that script lists the files in Dir.
 type Cluster struct {
 	Dir string
 	t   T
@@ -25,7 +26,7 @@ func SharedCluster(t T) *Cluster {
 	return nil
 }
 
-// StartCluster starts one or three brokers, which last until t's cleanup.
+// StartCluster starts one or three brokers. They are stopped when the test ends.
 func StartCluster(t T, brokers int) *Cluster {
 	t.Helper()
 	c := &Cluster{Dir: TempDir(t), t: t}
@@ -34,7 +35,8 @@ func StartCluster(t T, brokers int) *Cluster {
 	return c
 }
 
-// Addresses reads a list of brokers: "bootstrap", "bootstrap-sasl" or "bootstrap-mtls".
+// Addresses returns the brokers' addresses from a file in Dir: "bootstrap",
+// "bootstrap-sasl" or "bootstrap-mtls".
 func (c *Cluster) Addresses(file string) string {
 	c.t.Helper()
 	text, err := os.ReadFile(filepath.Join(c.Dir, file))
@@ -42,13 +44,13 @@ func (c *Cluster) Addresses(file string) string {
 	return strings.TrimSpace(string(text))
 }
 
-// StopBroker sends "TERM" or "KILL" to a broker, counted from 1, and waits for its exit.
+// StopBroker sends "TERM" or "KILL" to broker n, and waits for it to exit. The first broker is 1.
 func (c *Cluster) StopBroker(n int, signal string) {
 	c.t.Helper()
 	c.run("stop-broker", strconv.Itoa(n), signal)
 }
 
-// StartBroker starts a stopped broker again, and waits until it serves.
+// StartBroker starts a stopped broker again, and waits until it is ready.
 func (c *Cluster) StartBroker(n int) {
 	c.t.Helper()
 	c.run("start-broker", strconv.Itoa(n))

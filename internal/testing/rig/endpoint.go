@@ -14,10 +14,10 @@ import (
 
 // Request is one request that an endpoint has read.
 type Request struct {
-	// Number counts the endpoint's requests, from 1.
+	// Number is the request's place in the order of arrival. The first request is 1.
 	Number int
 	At     time.Time
-	// Connection is the client's address, which tells connections apart.
+	// Connection is the client's address and port, which identify the connection.
 	Connection string
 	Method     string
 	// Target is the path and the query, as sent.
@@ -25,41 +25,44 @@ type Request struct {
 	Host   string
 	Header http.Header
 	Body   []byte
-	// Gone is closed when the client hangs up. An answer that blocks must watch it.
-	Gone <-chan struct{}
-	// Status is that of the reply, in what Requests returns.
+	// Disconnected is closed when the client closes the connection. An Answer
+	// function that blocks must return then.
+	Disconnected <-chan struct{}
+	// Status is the status of the reply. It is set once the Answer function has returned.
 	Status int
 }
 
 // Accepted reports whether the reply was a 2xx.
 func (r *Request) Accepted() bool { return r.Status/100 == 2 }
 
-// Hold blocks until release is closed, and then accepts the request. If the
-// client hangs up first, as it must for a nil channel, nothing is accepted.
+// Hold leaves the request unanswered until release is closed, and then returns OK.
+// If the client disconnects first, it returns Reset. With a nil channel the request
+// is never accepted, which is how a test makes the endpoint hang.
 func (r *Request) Hold(release <-chan struct{}) Reply {
 	select {
 	case <-release:
 		return OK
-	case <-r.Gone:
+	case <-r.Disconnected:
 		return Reset
 	}
 }
 
-// Reply is an answer. A status of 0 resets the connection.
+// Reply is the response that an endpoint sends. A status of 0 resets the connection instead.
 type Reply struct {
 	Status int
 	Header http.Header
 	Body   []byte
 }
 
-// The usual replies.
+// These are the replies that tests use most.
 var (
 	OK          = Reply{Status: http.StatusOK}
 	Unavailable = Reply{Status: http.StatusServiceUnavailable}
 	Reset       = Reply{}
 )
 
-// Endpoint is an HTTP server that records requests. It accepts them until Answer is called.
+// Endpoint is an HTTP server that records requests. It answers 200 to all of them
+// until Answer is called.
 type Endpoint struct {
 	URL string
 
@@ -67,16 +70,16 @@ type Endpoint struct {
 	answer   func(*Request) Reply
 	accepted func(*Request)
 	answered []*Request
-	forget   bool
+	discard  bool
 	received int
 	idle     map[net.Conn]bool
 }
 
-// NewEndpoint listens until t's cleanup.
+// NewEndpoint starts an endpoint on loopback. It is closed when the test ends.
 func NewEndpoint(t T) *Endpoint {
 	e := &Endpoint{answer: func(*Request) Reply { return OK }, idle: map[net.Conn]bool{}}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(e.serve))
-	server.Config.ConnState = e.noteState
+	server.Config.ConnState = e.trackIdle
 	server.Start()
 	t.Cleanup(func() {
 		server.CloseClientConnections()
@@ -86,18 +89,20 @@ func NewEndpoint(t T) *Endpoint {
 	return e
 }
 
-// Answer sets the function that replies. It is called in parallel, and may block.
+// Answer sets the function that chooses each reply. That function is called
+// concurrently, and may block.
 func (e *Endpoint) Answer(answer func(*Request) Reply) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.answer = answer
 }
 
-// Forget stops requests from being kept, for long runs. A ledger still sees them.
-func (e *Endpoint) Forget() {
+// DiscardRequests makes the endpoint stop storing requests, which saves memory in
+// long runs. A ledger is still told of the accepted ones.
+func (e *Endpoint) DiscardRequests() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.forget = true
+	e.discard = true
 }
 
 // Received counts requests, including those that have no reply yet.
@@ -107,7 +112,7 @@ func (e *Endpoint) Received() int {
 	return e.received
 }
 
-// Requests returns those that have a reply, in their order of arrival.
+// Requests returns the requests that have been answered, in their order of arrival.
 func (e *Endpoint) Requests() []*Request {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -124,7 +129,7 @@ func (e *Endpoint) Count(status int) int {
 	return len(slices.DeleteFunc(e.Requests(), func(r *Request) bool { return r.Status != status }))
 }
 
-// CloseIdle closes the connections that are between requests, and counts them.
+// CloseIdle closes the idle connections, and returns how many there were.
 func (e *Endpoint) CloseIdle() int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -142,7 +147,7 @@ func (e *Endpoint) onAccept(accepted func(*Request)) {
 	e.accepted = accepted
 }
 
-func (e *Endpoint) noteState(conn net.Conn, state http.ConnState) {
+func (e *Endpoint) trackIdle(conn net.Conn, state http.ConnState) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if state == http.StateIdle {
@@ -159,7 +164,7 @@ func (e *Endpoint) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	request := &Request{
 		At: time.Now(), Connection: r.RemoteAddr, Method: r.Method, Target: r.RequestURI, Host: r.Host,
-		Header: r.Header, Body: body, Gone: r.Context().Done(),
+		Header: r.Header, Body: body, Disconnected: r.Context().Done(),
 	}
 	e.mu.Lock()
 	e.received++
@@ -169,13 +174,14 @@ func (e *Endpoint) serve(w http.ResponseWriter, r *http.Request) {
 
 	reply := answer(request)
 
-	// The books are written before the reply, which lets the worker go on and commit.
+	// Record the request before replying. After the reply the worker may commit, and
+	// the ledger would then see a commit of an order that has not arrived.
 	request.Status = reply.Status
 	if accepted != nil && request.Accepted() {
 		accepted(request)
 	}
 	e.mu.Lock()
-	if !e.forget {
+	if !e.discard {
 		e.answered = append(e.answered, request)
 	}
 	e.mu.Unlock()

@@ -17,9 +17,10 @@ import (
 type Kafka struct {
 	// Brokers holds the addresses, separated by commas.
 	Brokers string
-	// Topic and Group are unique on real Kafka. Derive other names from them.
+	// Topic and Group get a random suffix on real Kafka, which tests share. A test
+	// that needs more topics or groups should build their names from these.
 	Topic, Group string
-	// Fake is the embedded cluster, with its fault hooks. It is nil on real Kafka.
+	// Fake is the embedded cluster, through which a test injects faults. It is nil on real Kafka.
 	Fake  *kfake.Cluster
 	Admin *kadm.Client
 
@@ -27,7 +28,7 @@ type Kafka struct {
 	client *kgo.Client
 }
 
-// NewKafka starts or joins a cluster, and creates the topic.
+// NewKafka starts an embedded cluster or connects to a real one, and creates the topic.
 func NewKafka(t T, config Config) *Kafka {
 	t.Helper()
 	k := &Kafka{t: t, Topic: "orders", Group: "firehose"}
@@ -48,8 +49,9 @@ func NewKafka(t T, config Config) *Kafka {
 	k.Admin = kadm.NewClient(k.client)
 	k.CreateTopic(k.Topic, config.partitions(), nil)
 	if cluster != nil {
-		// A new broker refuses the first producers while it fetches ids for them.
-		ctx, cancel := context.WithTimeout(context.Background(), Patience)
+		// A broker that has just started refuses producers until it has fetched a block
+		// of producer ids. Wait for that here.
+		ctx, cancel := context.WithTimeout(context.Background(), WaitTimeout)
 		defer cancel()
 		_, _, err := k.client.ProducerID(ctx)
 		Must(t, err)
@@ -57,8 +59,8 @@ func NewKafka(t T, config Config) *Kafka {
 	return k
 }
 
-// Client opens another client. It produces to the partition that a record
-// names, without compression, and to k.Topic unless the record names another.
+// Client opens another client. It writes each record to the partition in the record,
+// without compression. The topic is k.Topic unless the record names another.
 func (k *Kafka) Client(options ...kgo.Opt) *kgo.Client {
 	k.t.Helper()
 	defaults := []kgo.Opt{
@@ -79,7 +81,7 @@ func (k *Kafka) Client(options ...kgo.Opt) *kgo.Client {
 // CreateTopic creates a topic, and waits until its partitions have leaders.
 func (k *Kafka) CreateTopic(name string, partitions int32, configs map[string]string) {
 	k.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), WaitTimeout)
 	defer cancel()
 	values := map[string]*string{}
 	for key, value := range configs {
@@ -99,15 +101,15 @@ func (k *Kafka) Produce(records ...*kgo.Record) {
 	k.ProduceWith(k.client, records...)
 }
 
-// ProduceWith is Produce through another client.
+// ProduceWith is like Produce, but uses the given client.
 func (k *Kafka) ProduceWith(client *kgo.Client, records ...*kgo.Record) {
 	k.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), WaitTimeout)
 	defer cancel()
 	Must(k.t, client.ProduceSync(ctx, records...).FirstErr())
 }
 
-// Committed returns the group's next offset in a partition of k.Topic, or -1.
+// Committed returns the group's committed offset in a partition of k.Topic, or -1 if it has none.
 func (k *Kafka) Committed(partition int32) int64 {
 	k.t.Helper()
 	var commits map[topicPartition]int64
@@ -126,12 +128,13 @@ type topicPartition struct {
 	partition int32
 }
 
-// commits returns nil if the coordinator does not answer.
+// commits returns the group's committed offsets, or nil if the coordinator does not answer.
 func (k *Kafka) commits(ctx context.Context) map[topicPartition]int64 {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	offsets, err := k.Admin.FetchOffsets(ctx, k.Group)
-	// The embedded broker takes a group that nobody has joined for an error.
+	// The embedded broker returns GroupIDNotFound for a group that nobody has joined.
+	// Such a group simply has no offsets.
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) || offsets.Error() != nil {
 		return nil
 	}
@@ -140,10 +143,11 @@ func (k *Kafka) commits(ctx context.Context) map[topicPartition]int64 {
 	return commits
 }
 
-// Read returns all that a topic holds now. Its partitions must not end in a transaction's marker.
+// Read returns all the records that a topic holds now. No partition may end in a
+// transaction marker, because Read waits for a record at the last offset.
 func (k *Kafka) Read(topic string) []*kgo.Record {
 	k.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), WaitTimeout)
 	defer cancel()
 	ends, err := k.Admin.ListEndOffsets(ctx, topic)
 	Must(k.t, errors.Join(err, ends.Error()))
@@ -169,8 +173,8 @@ func (k *Kafka) Read(topic string) []*kgo.Record {
 	return records
 }
 
-// Assignment returns how many partitions each member of the group holds, by
-// client id. It is nil unless the group is stable.
+// Assignment returns how many partitions each member of the group owns, by
+// client id. It returns nil unless the group is stable.
 func (k *Kafka) Assignment() map[string]int {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
@@ -178,15 +182,15 @@ func (k *Kafka) Assignment() map[string]int {
 	if err != nil || groups[k.Group].State != "Stable" {
 		return nil
 	}
-	held := map[string]int{}
+	partitionCounts := map[string]int{}
 	for _, member := range groups[k.Group].Members {
-		count := held[member.ClientID]
+		count := partitionCounts[member.ClientID]
 		if assigned, ok := member.Assigned.AsConsumer(); ok {
 			for _, topic := range assigned.Topics {
 				count += len(topic.Partitions)
 			}
 		}
-		held[member.ClientID] = count
+		partitionCounts[member.ClientID] = count
 	}
-	return held
+	return partitionCounts
 }

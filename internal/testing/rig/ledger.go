@@ -10,74 +10,76 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Ledger compares the orders that were produced with those that the endpoint
-// accepted, and with the group's commits, which it polls. It is safe in parallel.
+// Ledger checks the delivery guarantees. It compares the orders that were produced
+// with those that the endpoint accepted, and with the group's committed offsets,
+// which it polls. It is safe for concurrent use.
 type Ledger struct {
-	t     T
-	kafka *Kafka
-	watch func()
+	t            T
+	kafka        *Kafka
+	startPolling func()
 
 	mu         sync.Mutex
 	partitions map[topicPartition]*partitionLedger
-	// rank numbers the orders, from 1, by their first arrival.
-	rank       map[int]int
-	excused    map[int]bool
-	duplicates int
+	// arrivalNumber maps an order's id to its place among the first arrivals, starting at 1.
+	arrivalNumber map[int]int
+	exempt        map[int]bool
+	duplicates    int
 }
 
 type partitionLedger struct {
-	orders  []entry
+	orders  []expectedOrder
 	end     int64
 	commits []commit
 }
 
-type entry struct {
+type expectedOrder struct {
 	id     int
 	offset int64
 	key    string
 }
 
-// commit is an offset, and how many orders had arrived just after it was first seen.
+// commit is a committed offset, with the number of orders that had arrived when the
+// ledger first saw that offset.
 type commit struct {
 	offset  int64
 	arrived int
 }
 
-// Findings are the broken promises, as lists of order ids.
-type Findings struct {
-	// Lost were expected, and have not arrived.
+// Violations lists the ids of the orders for which a delivery guarantee was broken.
+type Violations struct {
+	// Lost orders were expected, and have not arrived.
 	Lost []int
-	// Unexpected have arrived, and were not expected.
+	// Unexpected orders have arrived, and were not expected.
 	Unexpected []int
-	// OutOfOrder first arrived before an earlier order of their key.
+	// OutOfOrder orders first arrived before an earlier order with the same key.
 	OutOfOrder []int
-	// CommittedEarly were passed by a commit before they had arrived.
+	// CommittedEarly orders had their offset committed before they arrived.
 	CommittedEarly []int
 }
 
 func newLedger(t T, kafka *Kafka) *Ledger {
-	l := &Ledger{t: t, kafka: kafka, partitions: map[topicPartition]*partitionLedger{}, rank: map[int]int{}, excused: map[int]bool{}}
+	l := &Ledger{t: t, kafka: kafka, partitions: map[topicPartition]*partitionLedger{}, arrivalNumber: map[int]int{}, exempt: map[int]bool{}}
 	ctx, cancel := context.WithCancel(context.Background())
-	var watcher sync.WaitGroup
-	l.watch = sync.OnceFunc(func() {
-		watcher.Go(func() {
+	var poller sync.WaitGroup
+	l.startPolling = sync.OnceFunc(func() {
+		poller.Go(func() {
 			for ctx.Err() == nil {
-				l.noteCommits(kafka.commits(ctx))
+				l.recordCommits(kafka.commits(ctx))
 				time.Sleep(50 * time.Millisecond)
 			}
 		})
 	})
 	t.Cleanup(func() {
 		cancel()
-		watcher.Wait()
+		poller.Wait()
 	})
 	return l
 }
 
-// Expect enters orders that have been produced, and so have offsets.
+// Expect adds orders that must arrive. Produce them first, so that they have offsets.
 func (l *Ledger) Expect(orders ...*kgo.Record) {
 	l.expect(orders)
-	l.watch()
+	l.startPolling()
 }
 
 func (l *Ledger) expect(orders []*kgo.Record) {
@@ -89,42 +91,43 @@ func (l *Ledger) expect(orders []*kgo.Record) {
 			l.partitions[at] = &partitionLedger{}
 		}
 		p := l.partitions[at]
-		p.orders = append(p.orders, entry{OrderID(order.Value), order.Offset, string(order.Key)})
+		p.orders = append(p.orders, expectedOrder{OrderID(order.Value), order.Offset, string(order.Key)})
 		p.end = max(p.end, order.Offset+1)
 	}
 }
 
-// Excuse says that orders are settled some other way, such as by the DLQ.
-func (l *Ledger) Excuse(ids ...int) {
+// Exempt marks orders that need not arrive because they are settled in another way,
+// such as by the DLQ.
+func (l *Ledger) Exempt(ids ...int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, id := range ids {
-		l.excused[id] = true
+		l.exempt[id] = true
 	}
 }
 
-// Arrived counts the different orders that the endpoint has accepted.
+// Arrived returns how many distinct orders the endpoint has accepted.
 func (l *Ledger) Arrived() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.rank)
+	return len(l.arrivalNumber)
 }
 
 // Has reports whether the endpoint has accepted an order.
 func (l *Ledger) Has(id int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.rank[id] > 0
+	return l.arrivalNumber[id] > 0
 }
 
-// Duplicates counts the arrivals after each order's first.
+// Duplicates returns how many times an order was accepted again after its first arrival.
 func (l *Ledger) Duplicates() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.duplicates
 }
 
-// AllCommitted reports whether commits have been seen past every expected order.
+// AllCommitted reports whether the offset of every expected order has been committed.
 func (l *Ledger) AllCommitted() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -143,37 +146,38 @@ func (p *partitionLedger) committed() int64 {
 	return p.commits[len(p.commits)-1].offset
 }
 
-func (l *Ledger) arrive(ids []int) {
+func (l *Ledger) recordArrivals(ids []int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, id := range ids {
-		if l.rank[id] > 0 {
+		if l.arrivalNumber[id] > 0 {
 			l.duplicates++
 		} else {
-			l.rank[id] = len(l.rank) + 1
+			l.arrivalNumber[id] = len(l.arrivalNumber) + 1
 		}
 	}
 }
 
-func (l *Ledger) noteCommits(offsets map[topicPartition]int64) {
+func (l *Ledger) recordCommits(offsets map[topicPartition]int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for at, offset := range offsets {
 		if p := l.partitions[at]; p != nil && offset > p.committed() {
-			p.commits = append(p.commits, commit{offset, len(l.rank)})
+			p.commits = append(p.commits, commit{offset, len(l.arrivalNumber)})
 		}
 	}
 }
 
-// Check fails the test on any finding. Duplicates are none: see Duplicates.
+// Check fails the test if there is any violation. A duplicate is not a violation:
+// a test that allows none checks Duplicates.
 func (l *Ledger) Check() {
 	l.t.Helper()
-	findings := l.Audit()
+	violations := l.Audit()
 	for problem, ids := range map[string][]int{
-		"were lost":                           findings.Lost,
-		"arrived, and should not have":        findings.Unexpected,
-		"overtook another of their key":       findings.OutOfOrder,
-		"were committed before their arrival": findings.CommittedEarly,
+		"were lost":                    violations.Lost,
+		"arrived, and should not have": violations.Unexpected,
+		"arrived before an earlier order with the same key": violations.OutOfOrder,
+		"were committed before their arrival":               violations.CommittedEarly,
 	} {
 		if len(ids) > 0 {
 			l.t.Errorf("%d orders %s, starting with %v", len(ids), problem, ids[:min(len(ids), 10)])
@@ -181,43 +185,43 @@ func (l *Ledger) Check() {
 	}
 }
 
-// Audit fetches the commits once more, and returns the findings so far.
-func (l *Ledger) Audit() Findings {
-	l.noteCommits(l.kafka.commits(context.Background()))
-	return l.findings()
+// Audit fetches the committed offsets once more, and returns the violations so far.
+func (l *Ledger) Audit() Violations {
+	l.recordCommits(l.kafka.commits(context.Background()))
+	return l.violations()
 }
 
-func (l *Ledger) findings() Findings {
+func (l *Ledger) violations() Violations {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var f Findings
+	var f Violations
 	expected := map[int]bool{}
 	for _, p := range l.partitions {
-		slices.SortFunc(p.orders, func(a, b entry) int { return cmp.Compare(a.offset, b.offset) })
-		commits, lastRank := p.commits, map[string]int{}
+		slices.SortFunc(p.orders, func(a, b expectedOrder) int { return cmp.Compare(a.offset, b.offset) })
+		commits, lastArrivalOfKey := p.commits, map[string]int{}
 		for _, order := range p.orders {
 			expected[order.id] = true
-			if l.excused[order.id] {
+			if l.exempt[order.id] {
 				continue
 			}
 			for len(commits) > 0 && commits[0].offset <= order.offset {
 				commits = commits[1:]
 			}
-			rank := l.rank[order.id]
-			if len(commits) > 0 && (rank == 0 || rank > commits[0].arrived) {
+			arrivalNumber := l.arrivalNumber[order.id]
+			if len(commits) > 0 && (arrivalNumber == 0 || arrivalNumber > commits[0].arrived) {
 				f.CommittedEarly = append(f.CommittedEarly, order.id)
 			}
 			switch {
-			case rank == 0:
+			case arrivalNumber == 0:
 				f.Lost = append(f.Lost, order.id)
-			case rank < lastRank[order.key]:
+			case arrivalNumber < lastArrivalOfKey[order.key]:
 				f.OutOfOrder = append(f.OutOfOrder, order.id)
 			default:
-				lastRank[order.key] = rank
+				lastArrivalOfKey[order.key] = arrivalNumber
 			}
 		}
 	}
-	for id := range l.rank {
+	for id := range l.arrivalNumber {
 		if !expected[id] {
 			f.Unexpected = append(f.Unexpected, id)
 		}

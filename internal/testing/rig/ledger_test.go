@@ -11,8 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 )
 
-// The test plays a faulty worker: a ledger that saw nothing would pass every other test.
-func TestLedgerMissesNoBrokenPromise(t *testing.T) {
+// This test acts as a faulty worker. It is needed because a ledger that detects
+// nothing would let every other test pass.
+func TestLedgerDetectsEveryKindOfViolation(t *testing.T) {
 	r := New(t, Config{})
 	orders := Orders{Count: 6, Keys: 2}.Records()
 	r.Produce(orders...)
@@ -36,11 +37,11 @@ func TestLedgerMissesNoBrokenPromise(t *testing.T) {
 	r.Ledger.Audit()
 	send(`["order-1","order-3"]`)
 	send(`["order-5"]`)
-	r.Ledger.Excuse(4)
+	r.Ledger.Exempt(4)
 
-	want := Findings{Lost: []int{5}, Unexpected: []int{77}, OutOfOrder: []int{2}, CommittedEarly: []int{1}}
+	want := Violations{Lost: []int{5}, Unexpected: []int{77}, OutOfOrder: []int{2}, CommittedEarly: []int{1}}
 	if got := r.Ledger.Audit(); !reflect.DeepEqual(got, want) {
-		t.Errorf("findings %+v, want %+v", got, want)
+		t.Errorf("violations %+v, want %+v", got, want)
 	}
 	if r.Ledger.Duplicates() != 1 || r.Ledger.AllCommitted() || r.Kafka.Committed(0) != 3 {
 		t.Errorf("%d duplicates and offset %d, want 1 and 3", r.Ledger.Duplicates(), r.Kafka.Committed(0))

@@ -13,18 +13,18 @@ import (
 // OrderClass is the message that orders are encoded as.
 const OrderClass = "com.example.shop.Order"
 
-// An order's order_id is this and its id.
+// An order's order_id field is idPrefix followed by its id.
 const idPrefix = "order-"
 
-// Orders describes a run of orders with consecutive ids. Order n has key n%Keys,
+// Orders describes a series of orders with consecutive ids. Order n has key n%Keys,
 // and key k is in partition k%Partitions.
 type Orders struct {
 	// First is the id of the first order.
 	First, Count int
-	// Keys is the number of keys. With 0, each order has its own.
+	// Keys is the number of keys. If it is 0, each order has its own key.
 	Keys       int
 	Partitions int32
-	// Note fills the note field, to give orders a size.
+	// Note is the text of the note field. Use it to make the orders larger.
 	Note string
 }
 
@@ -64,7 +64,7 @@ func appendBytes(b []byte, field protowire.Number, value []byte) []byte {
 	return protowire.AppendBytes(protowire.AppendTag(b, field, protowire.BytesType), value)
 }
 
-// OrderID reads the id of an encoded order. It is -1 for other bytes.
+// OrderID returns the id of an encoded order, or -1 if the bytes are not an order.
 func OrderID(value []byte) int {
 	if len(value) == 0 {
 		return -1
@@ -78,13 +78,14 @@ func OrderID(value []byte) int {
 	return id
 }
 
-// IDs returns the ids of the orders in the body: in base64 envelopes if it has
-// them, and else wherever an order_id stands as text.
+// IDs returns the ids of the orders in the request's body. It reads them from the
+// base64 envelopes if there are any. Otherwise it looks for order_id values in the text.
 func (r *Request) IDs() []int {
 	var ids []int
 	for _, rest := range bytes.Split(r.Body, []byte(`"log_message":"`))[1:] {
 		text, _, _ := bytes.Cut(rest, []byte(`"`))
-		// The id is in the first bytes, which decode even if escaped padding follows.
+		// Only the first bytes are decoded. They hold the id, and the padding at the end
+		// may be escaped, which is not valid base64.
 		value, _ := base64.StdEncoding.AppendDecode(nil, text[:min(len(text), 32)])
 		ids = append(ids, OrderID(value))
 	}

@@ -1,5 +1,5 @@
-// Package rig runs the built binary among a broker, a registry and an endpoint,
-// all on loopback, and watches it from outside.
+// Package rig runs the built binary for tests and benchmarks. It starts a broker, a
+// schema registry and an HTTP endpoint on loopback, and observes the worker from outside.
 //
 //	r := rig.New(t, rig.Config{Partitions: 4})
 //	r.Produce(rig.Orders{Count: 1000, Keys: 50, Partitions: 4}.Records()...)
@@ -22,11 +22,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Env is a set of environment variables. In a rig, {{SINK}} in a value stands
-// for the endpoint's URL.
+// Env is a set of environment variables. When a Rig starts a worker, it replaces
+// {{SINK}} in a value with the endpoint's URL.
 type Env map[string]string
 
-// The two usual shapes of request. A ledger can read both.
+// These settings give the two most common kinds of request. A ledger can read the
+// order ids from both.
 var (
 	// PerRecord sends a small JSON object for each order.
 	PerRecord = Env{
@@ -45,20 +46,21 @@ var (
 // Config chooses a rig's broker. The zero value gives one partition.
 type Config struct {
 	Partitions int32
-	// EmbeddedBrokers, if set, asks for so many embedded brokers, whatever the
-	// environment says. Kafka.Fake and the names "orders" and "firehose" need it.
+	// EmbeddedBrokers, if set, starts that many embedded brokers, even when
+	// FIREHOSE_TEST_KAFKA is set. Set it if the test uses Kafka.Fake, or needs the
+	// topic and the group to be named "orders" and "firehose".
 	EmbeddedBrokers int
-	// Cluster is a real cluster to use, whatever the environment says.
+	// Cluster, if set, is a real cluster to use instead of the one in FIREHOSE_TEST_KAFKA.
 	Cluster *Cluster
 }
 
-// Rig is the world of one test.
+// Rig holds the servers and the workers of one test.
 type Rig struct {
 	Kafka    *Kafka
 	Endpoint *Endpoint
 	Stencil  *Stencil
 	Ledger   *Ledger
-	// Env is what every worker is given. It may be changed between starts.
+	// Env holds the settings that every worker gets. A test may change it between starts.
 	Env Env
 
 	t       T
@@ -66,12 +68,12 @@ type Rig struct {
 	workers []*Worker
 }
 
-// New starts a rig, which lasts until t's cleanup.
+// New starts a rig. It is stopped when the test ends.
 func New(t T, config Config) *Rig {
 	t.Helper()
 	r := &Rig{t: t, Kafka: NewKafka(t, config), Endpoint: NewEndpoint(t), Stencil: NewStencil(t)}
 	r.Ledger = newLedger(t, r.Kafka)
-	r.Endpoint.onAccept(func(request *Request) { r.Ledger.arrive(request.IDs()) })
+	r.Endpoint.onAccept(func(request *Request) { r.Ledger.recordArrivals(request.IDs()) })
 	r.Env = Env{
 		"SINK_TYPE":                      "http",
 		"SOURCE_KAFKA_BROKERS":           r.Kafka.Brokers,
@@ -81,27 +83,27 @@ func New(t T, config Config) *Rig {
 		"SCHEMA_REGISTRY_STENCIL_URLS":   r.Stencil.SchemaURL,
 
 		"SOURCE_KAFKA_CONSUMER_CONFIG_AUTO_OFFSET_RESET": "earliest",
-		// A member learns of a rebalance at its next heartbeat.
+		// Frequent heartbeats make rebalances quick, because a member learns of one at its next heartbeat.
 		"SOURCE_KAFKA_CONSUMER_CONFIG_HEARTBEAT_INTERVAL_MS": "200",
 	}
 	return r
 }
 
-// Produce writes orders and enters them in the ledger. Kafka.Produce writes
-// records that the ledger should not expect.
+// Produce writes orders and tells the ledger to expect them. For records that the
+// ledger should not expect, use Kafka.Produce.
 func (r *Rig) Produce(orders ...*kgo.Record) {
 	r.t.Helper()
 	r.Kafka.Produce(orders...)
 	r.Ledger.Expect(orders...)
 }
 
-// Start runs a worker. Later environments override earlier ones, and r.Env.
+// Start runs a worker with r.Env and envs. If a variable is set twice, the later value wins.
 func (r *Rig) Start(envs ...Env) *Worker {
 	r.t.Helper()
 	return r.StartCommand(Command{Env: Merge(envs...)})
 }
 
-// StartCommand is Start with arguments, an input or a folder.
+// StartCommand is like Start, but also takes arguments, standard input or a working folder.
 func (r *Rig) StartCommand(command Command) *Worker {
 	r.t.Helper()
 	command.Env = Merge(r.Env, command.Env)
@@ -115,24 +117,24 @@ func (r *Rig) StartCommand(command Command) *Worker {
 	return worker
 }
 
-// Await is like the function Await, but gives up as soon as a worker has ended
-// that nobody signalled or waited for.
+// Await is like the function Await, but it also fails the test as soon as a worker exits
+// unexpectedly. An exit is expected if the test has signalled the worker or waited for it.
 func (r *Rig) Await(what string, done func() bool) {
 	r.t.Helper()
 	Await(r.t, what, func() bool {
 		r.t.Helper()
 		r.mu.Lock()
-		died := slices.ContainsFunc(r.workers, (*Worker).died)
+		anyExited := slices.ContainsFunc(r.workers, (*Worker).exitedUnexpectedly)
 		r.mu.Unlock()
 		finished := done()
-		if died && !finished {
+		if anyExited && !finished {
 			r.t.Fatalf("a worker exited during the wait for %s", what)
 		}
 		return finished
 	})
 }
 
-// AwaitArrived waits until the endpoint has accepted n different orders.
+// AwaitArrived waits until the endpoint has accepted n distinct orders.
 func (r *Rig) AwaitArrived(n int) {
 	r.t.Helper()
 	r.Await("orders to arrive", func() bool { return r.Ledger.Arrived() >= n })
@@ -145,7 +147,7 @@ func (r *Rig) Finish() {
 	r.Ledger.Check()
 }
 
-// Merge joins environments into a new one. Later ones win.
+// Merge combines environments into a new one. If a variable is set twice, the later value wins.
 func Merge(envs ...Env) Env {
 	merged := Env{}
 	for _, env := range envs {

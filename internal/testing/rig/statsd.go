@@ -6,13 +6,14 @@ import (
 	"strings"
 )
 
-// StatsD collects metrics, so that no worker sends them to the default port.
+// StatsD is a StatsD server on loopback. Each worker gets one, so that none sends
+// metrics to the default port.
 type StatsD struct {
 	port     int
 	received output
 }
 
-// NewStatsD listens until t's cleanup.
+// NewStatsD starts a server. It is closed when the test ends.
 func NewStatsD(t T) *StatsD {
 	t.Helper()
 	conn, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
@@ -22,14 +23,15 @@ func NewStatsD(t T) *StatsD {
 	go func() {
 		defer close(done)
 		packet := make([]byte, 64<<10)
-		// Past this much the kernel drops packets, and a long run's memory stays bounded.
-		for room := 8 << 20; room > 0; {
+		// Stop reading after 8 MiB, so that a long run uses bounded memory. The kernel
+		// drops the later packets.
+		for remaining := 8 << 20; remaining > 0; {
 			n, err := conn.Read(packet)
 			if err != nil {
 				return
 			}
 			_, _ = s.received.Write(append(packet[:n], '\n'))
-			room -= n
+			remaining -= n
 		}
 	}()
 	t.Cleanup(func() {
@@ -39,7 +41,7 @@ func NewStatsD(t T) *StatsD {
 	return s
 }
 
-// Env points a worker at the listener.
+// Env returns the settings that make a worker send its metrics to this server.
 func (s *StatsD) Env() Env {
 	return Env{"METRIC_STATSD_HOST": "127.0.0.1", "METRIC_STATSD_PORT": strconv.Itoa(s.port)}
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Balance is a worker's account of its records.
+// Balance holds a worker's record counts: how many it consumed, and what happened to them.
 type Balance struct {
 	Consumed     int `json:"consumed"`
 	Delivered    int `json:"delivered"`
@@ -19,7 +19,7 @@ type Balance struct {
 	InFlight     int `json:"in_flight"`
 }
 
-// AddsUp reports whether every consumed record is accounted for.
+// AddsUp reports whether Consumed equals the sum of the other counts.
 func (b Balance) AddsUp() bool {
 	return b.Consumed == b.Delivered+b.Filtered+b.Skipped+b.DeadLettered+b.Dropped+b.Abandoned+b.InFlight
 }
@@ -43,7 +43,7 @@ func (w *Worker) FinalBalance() Balance {
 	return line.Balance
 }
 
-// Address waits for a log line with the given message, and returns its address.
+// Address waits for a log line with the given message, and returns that line's "address" field.
 func (w *Worker) Address(message string) string {
 	w.t.Helper()
 	var address string
@@ -60,10 +60,10 @@ func (w *Worker) Address(message string) string {
 	return address
 }
 
-// Admin gets a path of the admin server, once that listens.
+// Admin waits until the admin server listens, and sends it a GET request for the path.
 func (w *Worker) Admin(path string) (status int, body string) {
 	w.t.Helper()
-	client := http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: WaitTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get("http://" + w.Address("admin server listening") + path)
 	Must(w.t, err)
 	defer response.Body.Close()

@@ -11,8 +11,8 @@ import (
 
 const schemaPath = "/v1beta1/namespaces/shop/schemas/orders"
 
-// Stencil is a schema registry whose first version is testdata's schema. For a
-// fault, give Answer a function that falls back on Serve.
+// Stencil is a schema registry. Its first version is the schema in testdata. To inject
+// a fault, give Answer a function that calls Serve for the requests that should succeed.
 type Stencil struct {
 	*Endpoint
 	// SchemaURL is the value for SCHEMA_REGISTRY_STENCIL_URLS.
@@ -22,7 +22,7 @@ type Stencil struct {
 	versions   [][]byte
 }
 
-// NewStencil listens until t's cleanup.
+// NewStencil starts a registry on loopback. It is closed when the test ends.
 func NewStencil(t T) *Stencil {
 	t.Helper()
 	s := &Stencil{Endpoint: NewEndpoint(t), versions: [][]byte{Descriptors(t)}}

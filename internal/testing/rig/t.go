@@ -9,10 +9,13 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. It is long, so that a loaded machine fails no test.
-const Patience = 90 * time.Second
+// WaitTimeout is the time limit of every wait. It is long, so that tests also pass on a busy machine.
+const WaitTimeout = 90 * time.Second
 
-// T is what the rig needs of a *testing.T. Fatalf must not return.
+// Patience is another name for WaitTimeout. Only parser/stencil_test.go uses it.
+const Patience = WaitTimeout
+
+// T is the part of *testing.T that the rig uses. Fatalf must not return.
 type T interface {
 	Helper()
 	Cleanup(func())
@@ -22,7 +25,7 @@ type T interface {
 	Fatalf(format string, args ...any)
 }
 
-// Must ends the test on an error.
+// Must fails and stops the test if err is not nil.
 func Must(t T, err error) {
 	t.Helper()
 	if err != nil {
@@ -30,19 +33,19 @@ func Must(t T, err error) {
 	}
 }
 
-// Await polls until done reports true, and ends the test after Patience.
+// Await polls until done reports true. It fails and stops the test after WaitTimeout.
 func Await(t T, what string, done func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(WaitTimeout)
 	for pause := time.Millisecond; !done(); pause = min(2*pause, 25*time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", Patience, what)
+			t.Fatalf("waited %v for %s", WaitTimeout, what)
 		}
 		time.Sleep(pause)
 	}
 }
 
-// TempDir makes a folder that lasts until t's cleanup.
+// TempDir makes a folder that is removed when the test ends.
 func TempDir(t T) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "firehose-rig-")
@@ -51,18 +54,19 @@ func TempDir(t T) string {
 	return dir
 }
 
-// Run gives a plain command a T that prints to standard error. It runs body and
-// then the cleanups, and reports whether nothing failed.
+// Run lets a program that is not a test use the rig. It calls body with a T that prints
+// to standard error, then runs the cleanups, and reports whether everything succeeded.
 func Run(body func(T)) bool {
-	s := &script{}
-	untilFatal(func() { body(s) })
+	s := &commandT{}
+	runUntilFatal(func() { body(s) })
 	for _, cleanup := range slices.Backward(s.cleanups) {
-		untilFatal(cleanup)
+		runUntilFatal(cleanup)
 	}
 	return !s.Failed()
 }
 
-func untilFatal(f func()) {
+// runUntilFatal runs f on its own goroutine, because Fatalf ends the goroutine that calls it.
+func runUntilFatal(f func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -71,23 +75,24 @@ func untilFatal(f func()) {
 	<-done
 }
 
-type script struct {
+// commandT is the T that Run provides.
+type commandT struct {
 	cleanups []func()
 	failed   atomic.Bool
 }
 
-func (s *script) Helper()          {}
-func (s *script) Cleanup(f func()) { s.cleanups = append(s.cleanups, f) }
-func (s *script) Failed() bool     { return s.failed.Load() }
+func (s *commandT) Helper()          {}
+func (s *commandT) Cleanup(f func()) { s.cleanups = append(s.cleanups, f) }
+func (s *commandT) Failed() bool     { return s.failed.Load() }
 
-func (s *script) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+func (s *commandT) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
-func (s *script) Errorf(format string, args ...any) {
+func (s *commandT) Errorf(format string, args ...any) {
 	s.failed.Store(true)
 	s.Logf(format, args...)
 }
 
-func (s *script) Fatalf(format string, args ...any) {
+func (s *commandT) Fatalf(format string, args ...any) {
 	s.Errorf(format, args...)
 	runtime.Goexit()
 }

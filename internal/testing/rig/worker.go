@@ -23,7 +23,7 @@ type Command struct {
 	Env   Env
 	Stdin io.Reader
 	Dir   string
-	// Binary names another program to run.
+	// Binary, if set, is a program to run instead of firehose.
 	Binary string
 	// Metadata is the endpoint that the process gets as Google Cloud's metadata server.
 	// If it is nil, Start makes one that answers 404 to every request.
@@ -43,8 +43,8 @@ type Worker struct {
 	peakBytes      atomic.Int64
 }
 
-// Start runs the binary on its own, without a rig. At t's cleanup the process is
-// killed, and the end of its output is logged if t has failed.
+// Start runs the binary without a Rig. When the test ends the process is killed.
+// If the test has failed, the end of the process's output is logged.
 func Start(t T, command Command) *Worker {
 	t.Helper()
 	if command.Binary == "" {
@@ -66,15 +66,15 @@ func Start(t T, command Command) *Worker {
 	t.Cleanup(func() {
 		w.Kill()
 		watchers.Wait()
-		w.report()
+		w.reportExit()
 	})
 	return w
 }
 
-func (w *Worker) report() {
+func (w *Worker) reportExit() {
 	text := w.Output()
-	for _, sign := range []string{"WARNING: DATA RACE", "\npanic: ", "\nfatal error: "} {
-		if at := strings.Index("\n"+text, sign); at >= 0 {
+	for _, marker := range []string{"WARNING: DATA RACE", "\npanic: ", "\nfatal error: "} {
+		if at := strings.Index("\n"+text, marker); at >= 0 {
 			w.t.Errorf("process %d crashed or raced:\n%.6000s", w.cmd.Process.Pid, text[max(0, at-1):])
 			return
 		}
@@ -96,7 +96,7 @@ func (w *Worker) Output() string { return w.Stdout() + w.Stderr() }
 // AwaitOutput waits until the process has printed text.
 func (w *Worker) AwaitOutput(text string) {
 	w.t.Helper()
-	w.await(fmt.Sprintf("the output to hold %q", text), func() bool { return strings.Contains(w.Output(), text) })
+	w.await(fmt.Sprintf("the output to contain %q", text), func() bool { return strings.Contains(w.Output(), text) })
 }
 
 func (w *Worker) await(what string, done func() bool) {
@@ -117,16 +117,16 @@ func (w *Worker) Exited() bool {
 	}
 }
 
-func (w *Worker) died() bool { return w.Exited() && !w.exitExpected.Load() }
+func (w *Worker) exitedUnexpectedly() bool { return w.Exited() && !w.exitExpected.Load() }
 
 // Signal sends a signal, and does not wait.
 func (w *Worker) Signal(signal os.Signal) {
 	w.exitExpected.Store(true)
 	w.sampleMemory()
-	_ = w.cmd.Process.Signal(signal) // it may have exited, which Wait shows
+	_ = w.cmd.Process.Signal(signal) // this fails if the process has exited, and Wait reports that
 }
 
-// Wait returns the exit code, which is -1 after a fatal signal.
+// Wait waits for the exit, and returns the exit code. The code is -1 if a signal killed the process.
 func (w *Worker) Wait() int {
 	w.t.Helper()
 	w.exitExpected.Store(true)
@@ -134,7 +134,8 @@ func (w *Worker) Wait() int {
 	return w.cmd.ProcessState.ExitCode()
 }
 
-// WaitClean expects exit code 0 and a last line whose balance adds up.
+// WaitClean waits for the exit, and returns the final balance. It fails the test unless
+// the exit code is 0, the balance adds up, and no record is left in flight.
 func (w *Worker) WaitClean() Balance {
 	w.t.Helper()
 	if code := w.Wait(); code != 0 {
@@ -142,12 +143,12 @@ func (w *Worker) WaitClean() Balance {
 	}
 	balance := w.FinalBalance()
 	if !balance.AddsUp() || balance.InFlight != 0 {
-		w.t.Errorf("the books do not balance after a clean stop: %+v", balance)
+		w.t.Errorf("the record counts do not add up after a clean stop: %+v", balance)
 	}
 	return balance
 }
 
-// Stop sends SIGTERM to a running worker, and then is WaitClean.
+// Stop sends SIGTERM to a running worker, and then calls WaitClean.
 func (w *Worker) Stop() Balance {
 	w.t.Helper()
 	if w.Exited() {
@@ -157,7 +158,7 @@ func (w *Worker) Stop() Balance {
 	return w.WaitClean()
 }
 
-// Kill sends SIGKILL, and waits.
+// Kill sends SIGKILL, and waits for the exit.
 func (w *Worker) Kill() {
 	w.Signal(syscall.SIGKILL)
 	<-w.exited
@@ -183,18 +184,19 @@ func (w *Worker) CPUSoFar() (used time.Duration) {
 		used += running
 	}
 	if used == 0 {
-		w.t.Fatalf("this system does not tell a thread's processor time")
+		w.t.Fatalf("this system does not report a thread's processor time")
 	}
 	return used
 }
 
-// PeakMemory returns the most resident bytes so far, or 0 on a system without /proc.
+// PeakMemory returns the peak resident memory so far, in bytes. It returns 0 on a system without /proc.
 func (w *Worker) PeakMemory() int64 {
 	w.sampleMemory()
 	return w.peakBytes.Load()
 }
 
-// watchMemory samples, since the figure in rusage includes the parent's at the fork.
+// watchMemory reads the peak from /proc while the process runs. The peak in rusage
+// cannot be used, because it includes the parent's memory at the time of the fork.
 func (w *Worker) watchMemory() {
 	for {
 		select {
@@ -211,9 +213,9 @@ func (w *Worker) sampleMemory() {
 		return
 	}
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", w.cmd.Process.Pid))
-	_, figure, _ := strings.Cut(string(status), "VmHWM:")
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
 	var kib int64
-	_, _ = fmt.Sscan(figure, &kib)
+	_, _ = fmt.Sscan(peak, &kib)
 	w.peakBytes.Store(cmp.Or(kib<<10, w.peakBytes.Load()))
 }
 

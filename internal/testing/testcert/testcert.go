@@ -1,4 +1,4 @@
-// Package testcert issues throwaway certificates for tests.
+// Package testcert issues temporary certificates for tests.
 package testcert
 
 import (

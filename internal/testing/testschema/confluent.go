@@ -13,8 +13,8 @@ import (
 	"testing"
 )
 
-// Prefixed puts Confluent's prefix before a message. No indexes is the short
-// form for the first message.
+// Prefixed puts Confluent's wire-format prefix before a message. Without indexes it
+// writes the short form, which means the first message of the schema.
 func Prefixed(id uint32, message []byte, indexes ...int64) []byte {
 	data := binary.AppendVarint(binary.BigEndian.AppendUint32([]byte{0}, id), int64(len(indexes)))
 	for _, index := range indexes {
@@ -40,7 +40,7 @@ type Confluent struct {
 	intercept func(http.ResponseWriter, *http.Request) bool
 }
 
-// NewConfluent listens until t's cleanup.
+// NewConfluent starts a registry on loopback. It is closed when the test ends.
 func NewConfluent(t testing.TB) *Confluent {
 	c := &Confluent{replies: map[string][]byte{"/schemas/types": []byte(`["JSON","PROTOBUF","AVRO"]`)}}
 	server := httptest.NewServer(http.HandlerFunc(c.serve))
@@ -54,7 +54,7 @@ func (c *Confluent) Register(id uint32, text string, references ...Reference) {
 	c.store(fmt.Sprint("/schemas/ids/", id), text, references)
 }
 
-// RegisterAs stores a protobuf schema where a reference points.
+// RegisterAs stores a protobuf schema under the subject and version of a reference.
 func (c *Confluent) RegisterAs(as Reference, text string, references ...Reference) {
 	c.store(fmt.Sprint("/subjects/", url.PathEscape(as.Subject), "/versions/", as.Version), text, references)
 }
@@ -66,8 +66,8 @@ func (c *Confluent) store(path, text string, references []Reference) {
 	c.replies[path] = reply
 }
 
-// Intercept lets a function see each request first. It reports whether it has
-// answered. Nil removes it.
+// Intercept sets a function that sees each request before the registry does. That
+// function returns true if it has answered the request. Pass nil to remove it.
 func (c *Confluent) Intercept(intercept func(http.ResponseWriter, *http.Request) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -17,13 +17,13 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 )
 
-// Files is the content of files, by path.
+// Files maps the path of each file to its content.
 type Files map[string]string
 
-// Proto3 is a schema of one proto3 file with the given declarations, in package t.
+// Proto3 returns a schema of one proto3 file with the given declarations, in package t.
 func Proto3(declarations string) Files { return Files{"t.proto": Text(declarations)} }
 
-// Text is the file that Proto3 holds.
+// Text returns the content of a proto3 file with the given declarations, in package t.
 func Text(declarations string) string { return "syntax = \"proto3\";\npackage t;\n" + declarations }
 
 // Write puts the files in a new folder, and returns it.
@@ -44,8 +44,8 @@ func (f Files) compiler() *protocompile.Compiler {
 	)}
 }
 
-// Set returns a FileDescriptorSet of the named files, without their imports. With
-// no names, it has all of f.
+// Set returns a FileDescriptorSet of the named files, without their imports. If no
+// names are given, the set has all the files.
 func (f Files) Set(t testing.TB, names ...string) []byte {
 	t.Helper()
 	if len(names) == 0 {

@@ -1,4 +1,4 @@
-# One worker, with values in the shape that Java Firehose's charts take.
+# One worker, with values in the format of Java Firehose's charts.
 replicaCount: 3
 labels: {team: shop, tier: 1}
 firehose:

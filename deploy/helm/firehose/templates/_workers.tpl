@@ -1,11 +1,11 @@
-{{/* The usual Helm rule, which Java Firehose's charts follow too: a Deployment's selector cannot change. */}}
+{{/* This is Helm's usual naming rule, which Java Firehose's charts also use. The name must stay the same, because it is in the Deployment's selector, which cannot change. */}}
 {{- define "firehose.fullname" -}}
 {{- $chart := .Values.nameOverride | default .Chart.Name -}}
 {{- $plain := contains $chart .Release.Name | ternary .Release.Name (print .Release.Name "-" $chart) -}}
 {{- .Values.fullnameOverride | default $plain | trunc 63 | trimSuffix "-" -}}
 {{- end -}}
 
-{{/* The workers as JSON, by full name. Each has its merged values, with `settings` as text and what follows from them. */}}
+{{/* Returns the workers as JSON, keyed by full name. Each has its merged values, its `settings` as strings, and the fields that are derived from them, such as its ports. */}}
 {{- define "firehose.workers" -}}
 {{- $workers := dict -}}
 {{- range $key, $own := .Values.workers | default (dict "" dict) -}}
@@ -19,7 +19,7 @@
 
   {{- $settings := dict -}}
   {{- range $setting, $value := $w.firehose.config -}}
-    {{- /* As JSON, a large number stays in plain digits. */ -}}
+    {{- /* Values that are not strings are written as JSON, so that a large number does not get an exponent. */ -}}
     {{- if not (kindIs "invalid" $value) }}{{ $_ := set $settings $setting (kindIs "string" $value | ternary $value (toRawJson $value)) }}{{ end -}}
   {{- end -}}
   {{- range $setting, $_ := $w.secrets.files -}}
@@ -43,7 +43,7 @@
 {{- toJson $workers -}}
 {{- end -}}
 
-{{/* Values of Java Firehose's charts whose neglect would go unnoticed. */}}
+{{/* Refuses values of Java Firehose's charts that this chart does not support. If they were ignored, the user might not notice. */}}
 {{- define "firehose.refuseJavaValues" -}}
 {{- $affinity := .nodeAffinityMatchExpressions | default dict -}}
 {{- range list

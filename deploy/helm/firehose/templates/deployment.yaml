@@ -32,7 +32,7 @@ spec:
     spec:
       terminationGracePeriodSeconds: {{ add $drainSeconds (ternary 15 10 $w.listens) }}
       automountServiceAccountToken: false
-      # A Service named schema-registry would otherwise set variables under one of the worker's prefixes.
+      # With service links, a Service named schema-registry would set SCHEMA_REGISTRY_* variables, which look like settings.
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -49,7 +49,7 @@ spec:
         - name: firehose
           image: {{ print $w.firehose.image.repository ":" ($w.firehose.image.tag | default $.Chart.AppVersion) | quote }}
           imagePullPolicy: {{ $w.firehose.image.pullPolicy }}
-          # So that `kubectl describe pod` shows why a worker stopped.
+          # This makes `kubectl describe pod` show why a worker stopped.
           terminationMessagePolicy: FallbackToLogsOnError
           envFrom:
             - configMapRef: {name: {{ quote $name }}}
@@ -66,7 +66,7 @@ spec:
             - {name: admin, containerPort: {{ atoi $w.adminPort }}}
             {{- if $w.listens }}
             - {name: webhook, containerPort: {{ atoi $w.webhookPort }}}
-          # The Service sends requests for a moment after the pod is told to stop.
+          # The Service keeps sending requests for a moment after the pod is told to stop, so wait before stopping.
           lifecycle:
             preStop:
               sleep: {seconds: 5}

@@ -6,7 +6,7 @@ kind: PodDisruptionBudget
 metadata: {{- toYaml $w.metadata | nindent 2 }}
 spec:
   maxUnavailable: {{ toJson $w.podDisruptionBudget.maxUnavailable }}
-  # A worker that waits for its broker must not hold up a node's drain.
+  # A worker is not ready while its broker is unreachable. That must not block the draining of a node.
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:

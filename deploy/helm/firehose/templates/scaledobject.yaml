@@ -1,6 +1,6 @@
 {{- range $name, $w := include "firehose.workers" . | fromJson }}
 {{- if $w.scales }}
-{{- /* No topic is named, as ours is a pattern. KEDA then takes all that the group has offsets for. */}}
+{{- /* The trigger names no topic, because SOURCE_KAFKA_TOPIC is a pattern. KEDA then uses every topic for which the group has offsets. */}}
 {{- $trigger := merge (dict) $w.keda.metadata (dict
     "bootstrapServers" (get $w.settings "SOURCE_KAFKA_BROKERS" | nospace)
     "consumerGroup" (get $w.settings "SOURCE_KAFKA_CONSUMER_GROUP_ID" | trim)
