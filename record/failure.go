@@ -1,12 +1,13 @@
 package record
 
 import (
+	"cmp"
 	"errors"
 	"time"
 )
 
-// ErrorType is a class of failure, under the name that the ERROR_TYPES_FOR_*
-// settings and dead letters use.
+// ErrorType is a class of failure. Its values are the names that appear in the
+// ERROR_TYPES_FOR_* settings and in dead letters.
 type ErrorType string
 
 // The classes of failure.
@@ -21,7 +22,7 @@ const (
 	SinkUnknownError      ErrorType = "SINK_UNKNOWN_ERROR"
 )
 
-// Party is the system that a failure came from.
+// Party names the external system that a failure came from.
 type Party string
 
 // The systems that a worker depends on.
@@ -31,41 +32,53 @@ const (
 	Registry Party = "registry"
 	Broker   Party = "broker"
 	DLQ      Party = "dlq"
-	// Source is the server that a poll asks.
+	// Source is the HTTP server that the worker polls for records.
 	Source Party = "source"
 )
 
-// ErrUnavailable marks an error that says nothing about the record: something
-// needed to read it is out of reach, and the same call may succeed later.
+// ErrUnavailable marks an error that the record did not cause. Something that
+// is needed to read the record, such as a schema registry, cannot be reached.
+// The same call may succeed later.
 var ErrUnavailable = errors.New("unavailable")
 
-// Failure is a classified error.
+// Failure is an error together with what a caller needs to know to handle it.
+// Any field may be left out.
 type Failure struct {
 	Type ErrorType
-	// Err is the cause. It holds no secret.
+	// Err is the cause. Its text is logged and stored, so it must hold no secret.
 	Err error
-	// Party is empty when the record itself is at fault.
+	// Party is empty when the record itself caused the failure.
 	Party Party
-	// Status is the HTTP status, or 0 without one.
+	// Status is the status of the HTTP response, or 0 if there was no response.
 	Status int
-	// RetryAfter is how long the other side asked to be left alone.
+	// RetryAfter is how long the server asked the caller to wait before a retry.
 	RetryAfter time.Duration
-	// Split is set when one record may have spoilt a whole batch.
+	// Split is true when one bad record may have made the whole batch fail. The
+	// caller should then send the batch again in smaller parts.
 	Split bool
 }
 
-func (f *Failure) Error() string { return string(f.Type) + ": " + f.Err.Error() }
+// Error returns the type, followed by the cause if there is one.
+func (f *Failure) Error() string {
+	name := cmp.Or(string(f.Type), "unclassified failure")
+	if f.Err == nil {
+		return name
+	}
+	return name + ": " + f.Err.Error()
+}
 
+// Unwrap returns the cause.
 func (f *Failure) Unwrap() error { return f.Err }
 
-// Undecodable classifies err as bytes that do not decode.
+// Undecodable returns err as the Failure of a record that cannot be decoded.
 func Undecodable(err error) error { return &Failure{Type: DeserializationError, Err: err} }
 
-// Invalid classifies err as a record that decodes but cannot be rendered.
+// Invalid returns err as the Failure of a record that can be decoded, but
+// cannot be rendered.
 func Invalid(err error) error { return &Failure{Type: InvalidMessageError, Err: err} }
 
-// Classified returns the Failure in err's chain, or else err as a Failure of
-// the fallback type.
+// Classified returns the Failure in err's chain. If there is none, it wraps err
+// in a Failure of the fallback type.
 func Classified(err error, fallback ErrorType) *Failure {
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		return failure

@@ -1,5 +1,9 @@
-// Package record defines what flows from a source to a sink, and the ways in
-// which that can fail.
+// Package record defines the data that goes from a source to a sink, and the
+// ways in which a delivery can fail.
+//
+// A source produces a [Record]. A sink's renderer turns it into a [Rendered],
+// which the sink then sends. Errors from both steps are a [*Failure], whose
+// fields tell the caller whether to retry, split the batch or give up.
 package record
 
 import (
@@ -15,7 +19,8 @@ type Record struct {
 	Timestamp time.Time
 	// Key is nil or empty when the record has none.
 	Key []byte
-	// Value is nil for a tombstone. An empty value is a message of defaults.
+	// Value is nil for a tombstone. An empty value that is not nil is a protobuf
+	// message in which every field has its default.
 	Value   []byte
 	Headers []Header
 }
@@ -25,8 +30,8 @@ type Header struct {
 	Name, Value []byte
 }
 
-// Header returns the value of the last header with the given name, in any
-// letter case.
+// Header returns the value of the last header with the given name. It ignores
+// the letter case of names.
 func (r *Record) Header(name string) (value []byte, found bool) {
 	for i := len(r.Headers) - 1; i >= 0; i-- {
 		if h := r.Headers[i]; len(h.Name) == len(name) && bytes.EqualFold(h.Name, []byte(name)) {

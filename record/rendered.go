@@ -5,34 +5,41 @@ import (
 	"time"
 )
 
-// Errors with which rendering settles a record that is not to be sent.
+// A renderer returns one of these errors for a record that should not be sent.
+// They are not failures: the record is settled, and its offset can be committed.
 var (
-	// ErrFiltered is for a record that a filter turned down.
+	// ErrFiltered means that a filter rejected the record.
 	ErrFiltered = errors.New("filtered")
-	// ErrSkipped is for a tombstone that the sink has no use for.
+	// ErrSkipped means that the record is a tombstone, and the sink skips those.
 	ErrSkipped = errors.New("skipped")
 )
 
-// Rendered is a record with what a sink has made of it. Only that sink reads
-// Target, Label and Body.
+// Rendered is a record together with the data that a sink has prepared for
+// sending it. Only that sink knows the format of Target, Label and Body.
 type Rendered struct {
 	Record
-	// Target is equal for records that may share a request.
+	// Target describes where the record goes. Records may share a batch only if
+	// their targets are equal.
 	Target []byte
-	// Label is what the sink needs for this record alone besides its body.
+	// Label holds any other data that the sink needs for this record, such as
+	// the key of a Kafka message. It may differ within a batch.
 	Label []byte
-	Body  []byte
-	// PreambleBytes is what a batch with this Target holds once, before its records.
+	// Body is this record's part of the request's body.
+	Body []byte
+	// PreambleBytes is the size of the text, such as a CSV header, that comes
+	// once before the records in a batch with this Target.
 	PreambleBytes int
-	// Alone keeps the record out of batches.
+	// Alone is true if the record must be sent in a request of its own.
 	Alone bool
-	// Received is when the worker took the record in.
+	// Received is when the worker got the record from its source.
 	Received time.Time
-	// Reply, if not nil, asks the sink for the response, whatever its status.
+	// If Reply is not nil, the sink stores the endpoint's response in it, and
+	// treats every status as a success.
 	Reply *Reply
 }
 
-// Reply is an endpoint's response, on its way back to a caller.
+// Reply is an endpoint's response. The worker passes it back to the HTTP client
+// that sent the record.
 type Reply struct {
 	Status  int
 	Headers map[string][]string
