@@ -14,34 +14,35 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// pooledSize is the size from which bodies are reused. A smaller one is left
-// to the collector: as a plain bytes.Reader, net/http writes it together with
-// the headers, which saves a system call.
-const pooledSize = 16 << 10
+// minPooledSize is the size of the smallest body whose buffer is reused. A
+// smaller body is sent as a plain bytes.Reader, because net/http then writes it
+// together with the headers, which saves a system call.
+const minPooledSize = 16 << 10
 
-// body is a request's body. The transport may read it after the response has
-// come, so it is reused only when the sender and every reader have let go.
+// body is the body of a request. The transport may still read it after the
+// response has arrived. So a pooled body counts its references, and returns to
+// the pool only when Send has released it and every reader has been closed.
 type body struct {
-	data    []byte
-	encoded bool
-	pooled  bool
-	users   atomic.Int32
+	data       []byte
+	compressed bool
+	pooled     bool
+	references atomic.Int32
 }
 
 var bodies = sync.Pool{New: func() any { return &body{pooled: true} }}
 
 func newBody(size int) *body {
-	if size < pooledSize {
+	if size < minPooledSize {
 		return &body{data: make([]byte, 0, size)}
 	}
 	b := bodies.Get().(*body)
-	b.data, b.encoded = slices.Grow(b.data[:0], size), false
-	b.users.Store(1)
+	b.data, b.compressed = slices.Grow(b.data[:0], size), false
+	b.references.Store(1)
 	return b
 }
 
 func (b *body) release() {
-	if b != nil && b.pooled && b.users.Add(-1) == 0 {
+	if b != nil && b.pooled && b.references.Add(-1) == 0 {
 		bodies.Put(b)
 	}
 }
@@ -58,7 +59,7 @@ func (b *body) open() io.ReadCloser {
 	case !b.pooled:
 		return io.NopCloser(bytes.NewReader(b.data))
 	}
-	b.users.Add(1)
+	b.references.Add(1)
 	return &bodyReader{body: b}
 }
 
@@ -91,8 +92,9 @@ func (r *bodyReader) Close() error {
 	return nil
 }
 
-// body frames and compresses a batch. It is nil for a request without one.
-func (s *Sink) body(batch []*record.Rendered) *body {
+// buildBody joins the records' bodies and compresses the result. It returns nil
+// if the request has no body.
+func (s *Sink) buildBody(batch []*record.Rendered) *body {
 	first := batch[0]
 	t := parseTarget(first.Target)
 	if s.options.Framing == NoBody || string(t.method) == tombstoneMethod || first.Reply != nil && len(first.Body) == 0 {
@@ -108,9 +110,9 @@ func (s *Sink) body(batch []*record.Rendered) *body {
 		return plain
 	}
 	defer plain.release()
-	packed := newBody(len(plain.data) / 4)
-	packed.data, packed.encoded = compress(s.options.Compression, packed.data, plain.data), true
-	return packed
+	result := newBody(len(plain.data) / 4)
+	result.data, result.compressed = compress(s.options.Compression, result.data, plain.data), true
+	return result
 }
 
 func (s *Sink) frame(dst []byte, batch []*record.Rendered) []byte {
@@ -138,7 +140,7 @@ func (s *Sink) frame(dst []byte, batch []*record.Rendered) []byte {
 var (
 	gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
 	zstdEncoder = sync.OnceValue(func() *zstd.Encoder {
-		encoder, _ := zstd.NewWriter(nil, zstd.WithWindowSize(1<<20)) // fails only on bad options
+		encoder, _ := zstd.NewWriter(nil, zstd.WithWindowSize(1<<20)) // It fails only if an option is invalid.
 		return encoder
 	})
 )
@@ -150,7 +152,7 @@ func compress(encoding string, dst, plain []byte) []byte {
 	buffer, writer := bytes.NewBuffer(dst), gzipWriters.Get().(*gzip.Writer)
 	defer gzipWriters.Put(writer)
 	writer.Reset(buffer)
-	_, _ = writer.Write(plain) // a bytes.Buffer does not fail
+	_, _ = writer.Write(plain) // Writing to a bytes.Buffer cannot fail.
 	_ = writer.Close()
 	return buffer.Bytes()
 }

@@ -17,14 +17,17 @@ import (
 	"github.com/firehose/firehose/template"
 )
 
-// target is what a record's request has that the sink's others may not. As
-// Rendered.Target it is a line each for the method, the URL and the CSV header,
-// then a line for each header. It is empty when there is none of these.
+// target holds the parts of a request that can differ between records.
+//
+// It is stored in Rendered.Target as text: one line each for the method, the URL
+// and the CSV header, and then one line for each HTTP header. If all the parts
+// are empty, so is the text.
 type target struct {
 	method, url, csvHeader, headers []byte
 }
 
-// tombstoneMethod stands for a DELETE that has no body, whatever the framing.
+// tombstoneMethod is the method in the target of a tombstone. It means a DELETE
+// request without a body, whatever the framing is.
 const tombstoneMethod = "-"
 
 func (t *target) appendTo(dst []byte) []byte {
@@ -46,9 +49,18 @@ func parseTarget(text []byte) (t target) {
 
 var requests = sync.Pool{New: func() any { return new(template.Request) }}
 
-// Renderer returns a function that renders records for this sink by a plan. It
-// is safe in parallel. All of a sink's plans must come from one template.Spec.
+var errNoURL = errors.New("there is no URL: set template.Spec.URL, and render each record before Send")
+
+// Renderer returns a function that renders records for this sink with the given
+// plan. The function is safe for concurrent use.
+//
+// Renderer may be called again, for example when the schema changes. All the
+// plans that one sink gets must be compiled from the same template.Spec.
 func (s *Sink) Renderer(plan *template.Plan) (func(*record.Rendered) error, error) {
+	if plan == nil {
+		return nil, errors.New("the plan is nil: make one with template.Compile")
+	}
+	s.setUp.Do(s.applyDefaults)
 	constant, err := s.constantParts(plan)
 	if err != nil {
 		return nil, err
@@ -81,7 +93,9 @@ func (s *Sink) Renderer(plan *template.Plan) (func(*record.Rendered) error, erro
 		if r.Body, out.Body = out.Body, nil; err != nil {
 			return err
 		}
-		t.url = out.URL
+		if t.url = out.URL; len(t.url) == 0 && constant.url == nil {
+			return record.Invalid(errNoURL)
+		}
 		if s.options.ForwardTarget {
 			if err := forwardTarget(&t, constant, &r.Record); err != nil {
 				return record.Invalid(err)
@@ -96,8 +110,9 @@ func (s *Sink) Renderer(plan *template.Plan) (func(*record.Rendered) error, erro
 	}, nil
 }
 
-// forwardTarget puts the inbound request's path and query after the configured
-// ones. The host is never the caller's to choose, nor a path above the configured one.
+// forwardTarget appends the inbound request's path and query to the configured
+// ones, and copies its method. The inbound request must not be able to change
+// the host, or to reach a path outside the configured one.
 func forwardTarget(t *target, constant *constantParts, r *record.Record) error {
 	base := string(t.url)
 	if base == "" {
@@ -131,14 +146,15 @@ func forwardTarget(t *target, constant *constantParts, r *record.Record) error {
 	return nil
 }
 
-// appendForwarded adds the record's headers to those that the plan rendered.
+// appendForwarded appends the record's forwarded headers to the header lines that
+// the plan rendered. A forwarded header never replaces one from the plan.
 func (s *Sink) appendForwarded(lines []byte, constant *constantParts, r *record.Record) []byte {
 	rendered := lines
 	connection, _ := r.Header("Connection")
 	for _, h := range r.Headers {
 		name := string(h.Name)
 		wanted := slices.ContainsFunc(s.options.ForwardHeaders, func(listed string) bool {
-			return strings.EqualFold(listed, name) || listed == "*" && !describesRequest(name)
+			return strings.EqualFold(listed, name) || listed == "*" && !isRequestMetadata(name)
 		})
 		if !wanted || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(string(h.Value)) {
 			continue
@@ -152,7 +168,9 @@ func (s *Sink) appendForwarded(lines []byte, constant *constantParts, r *record.
 	return lines
 }
 
-func describesRequest(name string) bool {
+// isRequestMetadata reports whether the HTTP source added this record header to
+// describe the inbound request. The client did not send such a header.
+func isRequestMetadata(name string) bool {
 	return name == "http_method" || name == "http_path" || name == "http_query" || name == "http_version"
 }
 

@@ -17,19 +17,23 @@ import (
 	"github.com/firehose/firehose/template"
 )
 
-// constantParts is what every request has. Requests share it, and none changes it.
+// constantParts holds the parts that are the same in every request. Concurrent
+// requests share it, so it must not be changed.
 type constantParts struct {
-	// url is nil if it varies.
+	// url is nil if the URL depends on the record.
 	url *url.URL
-	// withBody is bodiless with the content type.
-	withBody, bodiless http.Header
-	// reserved holds the names that a forwarded header must not take.
+	// headers holds the headers for requests without a body.
+	headers http.Header
+	// headersWithBody holds the headers for requests with a body: the common ones
+	// plus Content-Type.
+	headersWithBody http.Header
+	// reserved holds the names of headers that are never forwarded from a record.
 	reserved map[string]bool
 }
 
 func (s *Sink) constantParts(plan *template.Plan) (*constantParts, error) {
 	address, headers := plan.Constant()
-	c := &constantParts{bodiless: http.Header{}, reserved: map[string]bool{"Host": true, "Accept-Encoding": true, "Content-Type": !s.options.ForwardContentType}}
+	c := &constantParts{headers: http.Header{}, reserved: map[string]bool{"Host": true, "Accept-Encoding": true, "Content-Type": !s.options.ForwardContentType}}
 	if address != "" {
 		var err error
 		if c.url, err = url.Parse(address); err != nil {
@@ -37,25 +41,26 @@ func (s *Sink) constantParts(plan *template.Plan) (*constantParts, error) {
 		}
 	}
 	for _, h := range headers {
-		c.bodiless.Add(h.Name, h.Value)
+		c.headers.Add(h.Name, h.Value)
 		c.reserved[http.CanonicalHeaderKey(h.Name)] = true
 	}
 	for name, values := range map[string][]string{"User-Agent": {"firehose"}, httpclient.Resendable: nil} {
 		if !c.reserved[name] {
-			c.bodiless[name] = values
+			c.headers[name] = values
 		}
 	}
-	c.withBody = c.bodiless.Clone()
-	if c.withBody["Content-Type"] == nil {
-		c.withBody.Set("Content-Type", s.options.ContentType)
+	c.headersWithBody = c.headers.Clone()
+	if c.headersWithBody["Content-Type"] == nil {
+		c.headersWithBody.Set("Content-Type", s.options.ContentType)
 	}
 	return c, nil
 }
 
-// request builds a batch's request. The body is to be released once it is answered.
-func (s *Sink) request(ctx context.Context, batch []*record.Rendered) (*http.Request, *body, error) {
-	constant, t := s.constant.Load(), parseTarget(batch[0].Target)
-	request := (&http.Request{Method: s.options.Method, URL: constant.url, Header: constant.bodiless}).WithContext(ctx)
+// buildRequest builds the request for a batch. The caller must release the body
+// when the attempt is over.
+func (s *Sink) buildRequest(ctx context.Context, constant *constantParts, batch []*record.Rendered) (*http.Request, *body, error) {
+	t := parseTarget(batch[0].Target)
+	request := (&http.Request{Method: s.options.Method, URL: constant.url, Header: constant.headers}).WithContext(ctx)
 	if string(t.method) == tombstoneMethod {
 		request.Method = http.MethodDelete
 	} else if len(t.method) > 0 {
@@ -67,18 +72,21 @@ func (s *Sink) request(ctx context.Context, batch []*record.Rendered) (*http.Req
 			return nil, nil, errors.New("the record's fields do not make a URL")
 		}
 	}
+	if request.URL == nil {
+		return nil, nil, errNoURL
+	}
 
-	body := s.body(batch)
+	body := s.buildBody(batch)
 	if body != nil {
-		request.Header = constant.withBody
+		request.Header = constant.headersWithBody
 		body.attachTo(request)
 	}
-	isProxied, isEncoded := batch[0].Reply != nil, body != nil && body.encoded
-	if len(t.headers) > 0 || len(s.options.IdentityHeaders) > 0 || request.URL.User != nil || isEncoded || isProxied {
+	isProxied, isCompressed := batch[0].Reply != nil, body != nil && body.compressed
+	if len(t.headers) > 0 || len(s.options.IdentityHeaders) > 0 || request.URL.User != nil || isCompressed || isProxied {
 		request.Header = maps.Clone(request.Header)
 		setHeaders(request.Header, t.headers)
 		if len(s.options.IdentityHeaders) > 0 {
-			id := identity(batch)
+			id := batchID(batch)
 			for _, name := range s.options.IdentityHeaders {
 				request.Header.Set(name, id)
 			}
@@ -87,18 +95,20 @@ func (s *Sink) request(ctx context.Context, batch []*record.Rendered) (*http.Req
 			password, _ := user.Password()
 			request.SetBasicAuth(user.Username(), password)
 		}
-		if isEncoded {
+		if isCompressed {
 			request.Header.Set("Content-Encoding", s.options.Compression)
 		}
 		if isProxied && request.Header[httpclient.Resendable] == nil {
-			delete(request.Header, httpclient.Resendable) // a caller's request is sent at most once
+			// A proxied request is sent at most once, so the transport must not repeat it.
+			delete(request.Header, httpclient.Resendable)
 		}
 	}
 	request.Host = request.Header.Get("Host")
 	return request, body, nil
 }
 
-// setHeaders replaces the headers that the lines name.
+// setHeaders sets the headers that are given as "Name:value\n" lines. They
+// replace any existing headers with the same names.
 func setHeaders(header http.Header, lines []byte) {
 	if len(lines) == 0 {
 		return
@@ -111,16 +121,17 @@ func setHeaders(header http.Header, lines []byte) {
 	maps.Copy(header, own)
 }
 
-// identity names a set of records, in the shape of a UUID since some APIs ask for one.
-func identity(batch []*record.Rendered) string {
+// batchID returns an id that depends only on the records' positions and values.
+// It has the form of a UUID, because some APIs require that.
+func batchID(batch []*record.Rendered) string {
 	hash := sha256.New()
-	var place []byte
+	var position []byte
 	for _, r := range batch {
-		place = append(place[:0], r.Topic...)
+		position = append(position[:0], r.Topic...)
 		for _, n := range [...]int64{int64(r.Partition), r.Offset, int64(len(r.Value))} {
-			place = binary.BigEndian.AppendUint64(place, uint64(n))
+			position = binary.BigEndian.AppendUint64(position, uint64(n))
 		}
-		hash.Write(place)
+		hash.Write(position)
 		hash.Write(r.Value)
 	}
 	sum := hash.Sum(nil)

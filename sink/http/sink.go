@@ -1,14 +1,20 @@
-// Package httpsink sends records to an HTTP endpoint. It makes one attempt and
-// classifies the outcome; retrying is its caller's job.
+// Package httpsink sends records to an HTTP endpoint.
+//
+// Create a [Sink] with [New], and give it a template plan with [Sink.Renderer].
+// Render each record with the function that Renderer returns, and pass the
+// results to [Sink.Send]. Send makes one attempt and classifies the outcome.
+// The caller decides whether to retry.
 package httpsink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,9 +26,11 @@ import (
 )
 
 const (
-	// maxResponse is how much of a response is read. Past it, the connection is closed instead.
+	defaultTimeout = 10 * time.Second
+	// maxResponse is how many bytes of a response are read. If the response is
+	// longer, the connection is closed and not reused.
 	maxResponse = 64 << 10
-	// maxReply is the largest response that is passed back to a caller.
+	// maxReply is the size of the largest response that is stored in a record.Reply.
 	maxReply = 10_000_000
 )
 
@@ -37,22 +45,23 @@ func (r StatusRanges) Contains(status int) bool {
 	return slices.ContainsFunc(r, func(r StatusRange) bool { return r.From <= status && status <= r.To })
 }
 
-// Framing is how records' bodies make up a request's.
+// Framing says how the bodies of a batch's records are joined into the body of
+// a request.
 type Framing uint8
 
 // The framings.
 const (
-	// Bare is one record's body as it is.
+	// Bare sends the body of one record unchanged. It allows no larger batches.
 	Bare Framing = iota
-	// Array is a JSON array, even of one record.
+	// Array sends a JSON array, even if the batch has only one record.
 	Array
 	// Lines ends each record with a line feed.
 	Lines
-	// NoBody sends none.
+	// NoBody sends a request without a body.
 	NoBody
 )
 
-// Tombstones is what a record with a null value leads to.
+// Tombstones says what the sink does with a record whose value is null.
 type Tombstones string
 
 // The ways to treat a tombstone. The zero value renders it like any record.
@@ -62,75 +71,127 @@ const (
 	FailTombstones   Tombstones = "fail"
 )
 
-// Options are a sink's settings.
+// Options are a sink's settings. Any of them may be left out.
 type Options struct {
-	// Transport carries the credentials. Redirects are never followed.
+	// Transport sends the requests, and adds any credentials. The default is
+	// http.DefaultTransport. Redirects are never followed.
 	Transport http.RoundTripper
-	Method    string
-	// Timeout bounds a whole attempt.
+	// Method is PUT by default, or GET if Framing is NoBody.
+	Method string
+	// Timeout limits one whole attempt. The default is 10 seconds.
 	Timeout time.Duration
-	// Success wins over Retry. A batch refused with a Split status is to be
-	// halved. Requests answered with a Log status are logged.
-	Success, Retry, Split, Log StatusRanges
-	Logger                     *slog.Logger
+	// Success holds the statuses for which Send returns no error, even if they
+	// are also in Retry or Split. Nil means 200 to 299. An empty list that is not
+	// nil means that no status is a success.
+	Success StatusRanges
+	// Retry holds the statuses that Send reports as record.SinkRetryableError.
+	// There are none by default.
+	Retry StatusRanges
+	// Split holds the statuses for which Send sets record.Failure.Split. There
+	// are none by default.
+	Split StatusRanges
+	// Log holds the statuses for which the request is logged, with its
+	// credentials masked. There are none by default.
+	Log StatusRanges
+	// Logger is slog.Default() by default.
+	Logger *slog.Logger
 
 	Framing Framing
-	// CSVHeader starts a body with the plan's column names.
-	CSVHeader   bool
+	// CSVHeader starts each body with a line of the plan's column names. It needs
+	// the framing Lines.
+	CSVHeader bool
+	// ContentType is "application/json" by default. A Content-Type header in the
+	// plan replaces it.
 	ContentType string
-	// ForwardContentType lets a record's forwarded Content-Type replace the one above.
+	// ForwardContentType lets a record's own Content-Type header replace
+	// ContentType, if ForwardHeaders includes that header.
 	ForwardContentType bool
-	// Compression is "gzip", "zstd" or empty. Bodies below the threshold go plain.
+	// Compression is "gzip", "zstd", or empty for none. A body of fewer than
+	// CompressionThreshold bytes is not compressed.
 	Compression          string
 	CompressionThreshold int
 	Tombstones           Tombstones
-	// IdentityHeaders get a value that is the same whenever the same records are sent.
+	// IdentityHeaders names headers, such as Idempotency-Key, that get an id of
+	// the batch. The id is the same whenever the same records are sent.
 	IdentityHeaders []string
-	// ForwardHeaders names the record headers to send, or is "*".
+	// ForwardHeaders names the record headers that are copied to the request.
+	// The name "*" stands for all of them.
 	ForwardHeaders []string
 	// ForwardTarget takes the method, path and query from the record's
 	// http_method, http_path and http_query headers.
 	ForwardTarget bool
 }
 
-// Sink is an HTTP sink. It is safe in parallel.
+// Sink is an HTTP sink. It is safe for concurrent use. The zero Sink has the
+// default options.
 type Sink struct {
-	options  Options
+	// setUp runs applyDefaults in the first call of Renderer, and not in New, so
+	// that the zero Sink works too.
+	setUp   sync.Once
+	options Options
+	// constant is nil until Renderer has succeeded.
 	constant atomic.Pointer[constantParts]
 	logLimit *rate.Limiter
 }
 
-// New returns a sink. It sends what the functions from its Renderer have rendered.
-func New(options Options) *Sink {
-	if options.Logger == nil {
-		options.Logger = slog.Default()
+// New returns a sink. Call [Sink.Renderer] before you send anything.
+func New(options Options) *Sink { return &Sink{options: options} }
+
+func (s *Sink) applyDefaults() {
+	o := &s.options
+	if o.Transport == nil {
+		o.Transport = http.DefaultTransport
 	}
-	return &Sink{options: options, logLimit: rate.NewLimiter(rate.Every(5*time.Second), 10)}
+	if o.Method == "" {
+		if o.Method = http.MethodPut; o.Framing == NoBody {
+			o.Method = http.MethodGet
+		}
+	}
+	if o.Success == nil {
+		o.Success = StatusRanges{{From: 200, To: 299}}
+	}
+	o.Timeout = cmp.Or(o.Timeout, defaultTimeout)
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	o.ContentType = cmp.Or(o.ContentType, "application/json")
+	s.logLimit = rate.NewLimiter(rate.Every(5*time.Second), 10)
 }
 
-// Send sends the batch, whose records have one target, in one request. Its
-// error is a *record.Failure.
+// Send sends the batch in one request. The records must have been rendered by a
+// function from this sink's Renderer, and must have equal targets. An empty
+// batch sends nothing. The status is 0 if there was no response, and any error
+// is a *record.Failure.
 func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, err error) {
+	constant := s.constant.Load()
+	switch {
+	case len(batch) == 0:
+		return 0, nil
+	case constant == nil:
+		return 0, record.Invalid(errors.New("the sink has no plan: call Renderer, and render each record, before Send"))
+	case len(batch) > 1 && s.options.Framing == Bare:
+		// Only the first record would be sent, and the others would be lost.
+		return 0, &record.Failure{Type: record.InvalidMessageError, Split: true,
+			Err: errors.New("the framing Bare sends one record in a request: use Array or Lines for a batch")}
+	}
 	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
 	defer cancel()
-	request, body, err := s.request(ctx, batch)
+	request, body, err := s.buildRequest(ctx, constant, batch)
 	if err != nil {
 		return 0, record.Invalid(err)
 	}
 	defer body.release()
 	response, err := s.options.Transport.RoundTrip(request)
 	if err != nil {
-		return 0, s.unanswered(ctx, err)
+		return 0, s.transportFailure(ctx, err)
 	}
 	defer response.Body.Close()
 	status = response.StatusCode
 	if reply := batch[0].Reply; reply != nil {
-		return status, s.passBack(ctx, response, reply)
+		return status, s.storeReply(ctx, response, reply)
 	}
-	// The status decides, even if the rest of the response does not arrive.
+	// The status alone decides the outcome, so an error in reading the body is ignored.
 	text, _, _ := httpclient.ReadBody(response, maxResponse)
 	if response.Request != nil {
-		request = response.Request // as it was sent, with its credentials
+		request = response.Request // This one has the credentials that the transport added, which must be masked.
 	}
 	if s.options.Log.Contains(status) && s.logLimit.Allow() {
 		s.log(request, batch, status, text)
@@ -138,10 +199,11 @@ func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, 
 	if s.options.Success.Contains(status) {
 		return status, nil
 	}
-	return status, s.refused(request, response, text)
+	return status, s.statusFailure(request, response, text)
 }
 
-func (s *Sink) unanswered(ctx context.Context, err error) error {
+// transportFailure classifies an attempt that got no complete response.
+func (s *Sink) transportFailure(ctx context.Context, err error) error {
 	failure := &record.Failure{Type: record.SinkRetryableError, Party: record.Endpoint, Err: httpclient.Cause(err)}
 	switch {
 	case errors.Is(err, auth.ErrToken):
@@ -152,7 +214,8 @@ func (s *Sink) unanswered(ctx context.Context, err error) error {
 	return failure
 }
 
-func (s *Sink) refused(request *http.Request, response *http.Response, text []byte) error {
+// statusFailure classifies a response whose status is not a success.
+func (s *Sink) statusFailure(request *http.Request, response *http.Response, text []byte) error {
 	status := response.StatusCode
 	failure := &record.Failure{Party: record.Endpoint, Status: status, Split: s.options.Split.Contains(status)}
 	message := fmt.Sprintf("status %d", status)
@@ -176,10 +239,11 @@ func (s *Sink) refused(request *http.Request, response *http.Response, text []by
 	return failure
 }
 
-func (s *Sink) passBack(ctx context.Context, response *http.Response, reply *record.Reply) error {
+// storeReply reads the whole response into reply.
+func (s *Sink) storeReply(ctx context.Context, response *http.Response, reply *record.Reply) error {
 	text, truncated, err := httpclient.ReadBody(response, maxReply)
 	if err != nil {
-		return s.unanswered(ctx, err)
+		return s.transportFailure(ctx, err)
 	}
 	if truncated {
 		return &record.Failure{Type: record.SinkUnknownError, Party: record.Endpoint, Err: fmt.Errorf("the response is larger than %d bytes", maxReply)}

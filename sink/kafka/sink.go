@@ -1,5 +1,8 @@
-// Package kafkasink writes records to a Kafka topic. It makes one attempt and
-// classifies the outcome; retrying is its caller's job.
+// Package kafkasink writes records to a Kafka topic.
+//
+// Create a [Sink] with [New]. Render each record with the function that
+// [Sink.Renderer] returns, and pass the results to [Sink.Send]. Send makes one
+// attempt and classifies the outcome. The caller decides whether to retry.
 package kafkasink
 
 import (
@@ -18,32 +21,62 @@ import (
 	"github.com/firehose/firehose/template"
 )
 
-// Sink is a Kafka sink. It is safe in parallel.
+// Sink is a Kafka sink. It is safe for concurrent use. The zero Sink has no
+// brokers and no topic, so its Send returns an error that says so.
 type Sink struct {
-	topic    string
+	topic string
+	// maxBytes is the size of the largest record that may be written, or 0 if
+	// no limit is set.
 	maxBytes int
+	// producer is nil if the brokers or the topic are missing.
 	producer *kafkaclient.LazyProducer
 }
 
-// New returns a sink that connects at its first record. The configuration must
-// suit a sarama.SyncProducer, and decides what a success promises.
+// New returns a sink that connects when it first sends. Close it after use.
+//
+// The configuration decides what a successful Send means, for example how many
+// replicas have the records. If it is nil, the sink uses the worker's defaults:
+// writes are idempotent, all in-sync replicas acknowledge them, and a key goes
+// to the same partition as with Kafka's Java client.
 func New(brokers []string, topic string, config *sarama.Config) *Sink {
-	return &Sink{topic: topic, maxBytes: config.Producer.MaxMessageBytes, producer: kafkaclient.NewLazyProducer(brokers, config)}
+	if len(brokers) == 0 || topic == "" {
+		return &Sink{}
+	}
+	if config == nil {
+		config = defaultConfig()
+	}
+	// The sink needs the result of every write, and sarama's default is to report
+	// only the errors. The copy leaves the caller's configuration unchanged.
+	own := *config
+	own.Producer.Return.Successes, own.Producer.Return.Errors = true, true
+	return &Sink{topic: topic, maxBytes: own.Producer.MaxMessageBytes, producer: kafkaclient.NewLazyProducer(brokers, &own)}
 }
 
-// A rendered record's Label is a byte of these flags, and then its key.
+func defaultConfig() *sarama.Config {
+	settings, err := kafkaclient.Producer("", nil)
+	if err != nil {
+		panic(err) // No input is involved, so the built-in defaults must be wrong.
+	}
+	return settings.Config
+}
+
+// The first byte of a rendered record's Label holds these flags. The rest of the
+// Label is the key to write.
 const (
-	// encoded says that Body replaces the value.
+	// encoded means that Body is written in place of the record's value.
 	encoded byte = 1 << iota
-	// written says that an earlier attempt has stored the record.
+	// written means that an earlier attempt has already written the record.
 	written
 )
 
 var requests = sync.Pool{New: func() any { return new(template.Request) }}
 
-// Renderer returns a function that renders records for this sink, and is safe
-// in parallel. With a nil key plan a record keeps its own key. With a class,
-// values are JSON to be encoded as that message. A tombstone stays one.
+// Renderer returns a function that renders records for this sink. The function
+// is safe for concurrent use.
+//
+// The key plan builds each record's new key. If it is nil, a record keeps its
+// key. If class is not nil, each value must be JSON, and is encoded as that
+// protobuf message. A tombstone is always written as a tombstone.
 func (s *Sink) Renderer(key *template.Plan, class *parser.Message) func(*record.Rendered) error {
 	return func(r *record.Rendered) (err error) {
 		if r.Label, err = appendKey(append(r.Label, 0), key, &r.Record); err != nil {
@@ -55,7 +88,7 @@ func (s *Sink) Renderer(key *template.Plan, class *parser.Message) func(*record.
 				return record.Invalid(fmt.Errorf("not a %s: %w", class.Descriptor().FullName(), err))
 			}
 		}
-		if size := sizeOf(r); size > s.maxBytes {
+		if size := sizeOf(r); s.maxBytes > 0 && size > s.maxBytes {
 			return record.Invalid(fmt.Errorf("the record takes %d bytes, and SINK_KAFKA_PRODUCER_CONFIG_MAX_REQUEST_SIZE is %d", size, s.maxBytes))
 		}
 		return nil
@@ -72,7 +105,8 @@ func appendKey(dst []byte, plan *template.Plan, r *record.Record) ([]byte, error
 	return append(dst, out.Key...), err
 }
 
-// keyOf is nil for an empty key, which would send every such record to one partition.
+// keyOf returns the key to write. It returns nil for an empty key, because all
+// records with an empty key would otherwise go to the same partition.
 func keyOf(r *record.Rendered) []byte {
 	if len(r.Label) == 1 {
 		return nil
@@ -87,7 +121,7 @@ func valueOf(r *record.Rendered) []byte {
 	return r.Value
 }
 
-// sizeOf counts as sarama's ProducerMessage.ByteSize does.
+// sizeOf returns the size that sarama's ProducerMessage.ByteSize will report for the record.
 func sizeOf(r *record.Rendered) int {
 	const recordBatchVersion = 2
 	size := new(sarama.ProducerMessage).ByteSize(recordBatchVersion) + len(keyOf(r)) + len(valueOf(r))
@@ -97,57 +131,79 @@ func sizeOf(r *record.Rendered) int {
 	return size
 }
 
-var spareMessages = sync.Pool{New: func() any { return new(kafkaclient.Messages) }}
+var messagePool = sync.Pool{New: func() any { return new(kafkaclient.Messages) }}
 
-// Send writes the batch. Its error is a *record.Failure. If the same records
-// are sent again, those that were written in order are not written twice.
+// Send writes the batch. A record that has not been rendered is written with its
+// own key and value. The status is always 0, and any error is a *record.Failure.
+//
+// A batch can be written in part. Send then marks the records that were written,
+// and skips them when it gets the same records again. The exception is a record
+// that follows a failed one with the same key: it is written again, so that the
+// last record of each key is also the last one in the topic.
 func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, err error) {
-	messages := spareMessages.Get().(*kafkaclient.Messages)
+	if len(batch) == 0 {
+		return 0, nil
+	}
+	if s.producer == nil {
+		return 0, &record.Failure{Type: record.SinkRetryableError, Party: record.Broker, Err: errors.New("the sink needs brokers and a topic: pass both to New")}
+	}
+	messages := messagePool.Get().(*kafkaclient.Messages)
 	for _, r := range batch {
+		if len(r.Label) == 0 {
+			r.Label = append([]byte{0}, r.Key...)
+		}
 		if r.Label[0]&written == 0 {
 			messages.Add(s.topic, keyOf(r), valueOf(r), r.Headers)
 		}
 	}
 	if err = s.producer.Send(ctx, messages.List); err == nil {
 		messages.Reset()
-		spareMessages.Put(messages)
+		messagePool.Put(messages)
 		return 0, nil
 	}
 	if partial, ok := errors.AsType[*kafkaclient.WriteError](err); ok {
 		markWritten(batch, messages.List, partial.Failed)
 	}
 	failure := &record.Failure{Type: record.SinkRetryableError, Party: record.Broker, Err: fmt.Errorf("topic %s: %w", s.topic, err)}
-	if slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) }) {
+	if slices.ContainsFunc(recordErrors, func(target error) bool { return errors.Is(err, target) }) {
 		failure.Type, failure.Split = record.SinkNonRetryableError, true
 	}
 	return 0, failure
 }
 
-// refusals are a broker's verdicts on a record. Any other error may pass.
-var refusals = []error{
+// recordErrors are the errors with which a broker rejects a record for its
+// content. A retry cannot fix these. Any other error may be temporary.
+var recordErrors = []error{
 	sarama.ErrMessageSizeTooLarge, sarama.ErrMessageSetSizeTooLarge, sarama.ErrInvalidRecord, sarama.ErrInvalidTimestamp,
 }
 
-// markWritten keeps one partition's trouble from duplicating the others' records
-// at each retry. A record behind a failed one is written again, to come last.
+// markWritten marks the records that a failed Send did write. Without the marks,
+// one failing partition would duplicate the other partitions' records at every
+// retry. A record is not marked if an earlier record with its key has failed,
+// because it must be written again after that one.
 func markWritten(batch []*record.Rendered, messages []*sarama.ProducerMessage, failures sarama.ProducerErrors) {
 	failed := make(map[*sarama.ProducerMessage]bool, len(failures))
 	for _, failure := range failures {
 		failed[failure.Msg] = true
 	}
-	heldUp := map[string]bool{}
+	keyHasFailed := map[string]bool{}
 	for _, r := range batch {
 		if r.Label[0]&written != 0 {
 			continue
 		}
 		if key := string(keyOf(r)); failed[messages[0]] {
-			heldUp[key] = key != ""
-		} else if !heldUp[key] {
+			keyHasFailed[key] = key != ""
+		} else if !keyHasFailed[key] {
 			r.Label[0] |= written
 		}
 		messages = messages[1:]
 	}
 }
 
-// Close waits for the writes under way, and disconnects.
-func (s *Sink) Close() error { return s.producer.Close() }
+// Close waits for the writes that are in flight, and then disconnects.
+func (s *Sink) Close() error {
+	if s.producer == nil {
+		return nil
+	}
+	return s.producer.Close()
+}

@@ -1,7 +1,11 @@
 // Package logsink writes records to a log, as Java Firehose's log sink does.
+//
+// Render each record with the function that [Sink.Renderer] returns, and pass
+// the results to [Sink.Send].
 package logsink
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -12,14 +16,16 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// Sink logs one entry a record.
+// Sink writes one log entry for each record. It is safe for concurrent use. The
+// zero Sink writes to slog.Default().
 type Sink struct{ log *slog.Logger }
 
-// New returns a sink. Its entries are at the info level.
+// New returns a sink that logs at the info level. A nil log means slog.Default().
 func New(log *slog.Logger) *Sink { return &Sink{log: log} }
 
-// Renderer returns a function that renders a record's value, or its key, for
-// this sink: in protobuf's text format, or as it is if message is nil.
+// Renderer returns a function that renders a record's value for this sink, or
+// its key if fromKey is true. The data is decoded as the given message and
+// printed in protobuf's text format. If message is nil, it is logged unchanged.
 func (*Sink) Renderer(message *parser.Message, fromKey bool) func(*record.Rendered) error {
 	return func(r *record.Rendered) error {
 		data := r.Value
@@ -39,14 +45,16 @@ func (*Sink) Renderer(message *parser.Message, fromKey bool) func(*record.Render
 	}
 }
 
-// Send logs the batch, and does not fail.
+// Send logs the batch, and always returns 0 and nil. The entry of a record that
+// has not been rendered has its position and headers, but no data.
 func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, err error) {
+	log := cmp.Or(s.log, slog.Default())
 	for _, r := range batch {
 		headers := make([]string, len(r.Headers))
 		for i, h := range r.Headers {
 			headers[i] = fmt.Sprintf("%s=%s", h.Name, h.Value)
 		}
-		s.log.InfoContext(ctx, "record", "data", string(r.Body),
+		log.InfoContext(ctx, "record", "data", string(r.Body),
 			"message_topic", r.Topic, "message_partition", r.Partition, "message_offset", r.Offset,
 			"message_timestamp", r.Timestamp.UnixMilli(), "load_time", r.Received.UnixMilli(), "message_headers", headers)
 	}

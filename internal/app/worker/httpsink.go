@@ -82,7 +82,8 @@ func sinkOptions(s *config.Settings, shape requestShape) httpsink.Options {
 	return options
 }
 
-func statusRanges(ranges config.StatusRanges) (converted httpsink.StatusRanges) {
+func statusRanges(ranges config.StatusRanges) httpsink.StatusRanges {
+	converted := httpsink.StatusRanges{} // The setting "none" must not give nil, which selects the sink's default.
 	for _, r := range ranges {
 		converted = append(converted, httpsink.StatusRange(r))
 	}
