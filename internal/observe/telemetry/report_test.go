@@ -1,0 +1,166 @@
+package telemetry
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/observe/health"
+	"github.com/firehose/firehose/record"
+)
+
+// reportTime is not in UTC, so that the tests show that sentences convert it.
+var reportTime = time.Date(2026, 3, 5, 15, 7, 18, 0, time.FixedZone("CET", 3600))
+
+func secondsAgo(n int) time.Time { return reportTime.Add(-time.Duration(n) * time.Second) }
+
+func failureOf(dependency record.Party, text string) *record.Failure {
+	return &record.Failure{Type: record.SinkRetryableError, Party: dependency, Err: errors.New(text)}
+}
+
+// consuming returns the state of a running worker with a partition for each of the
+// records. Each partition is settled up to offset 112, and ends at 120.
+func consuming(engine delivery.Snapshot, oldest ...*delivery.Unsettled) State {
+	consumer := &health.Consumer{Joined: true}
+	for i, unsettled := range oldest {
+		if unsettled != nil {
+			unsettled.Offset = 112
+			engine.Counts.InFlight++
+		}
+		engine.Streams = append(engine.Streams, delivery.StreamSnapshot{Topic: "orders", Partition: int32(i), Position: 112, Oldest: unsettled})
+		consumer.Partitions = append(consumer.Partitions, health.Partition{Topic: "orders", Partition: int32(i), Committed: 100, End: 120})
+	}
+	return State{Phase: Running, Kafka: consumer, Routes: []RouteState{{Engine: engine}}}
+}
+
+func failingFor(seconds int, failure *record.Failure) *delivery.Unsettled {
+	return &delivery.Unsettled{Received: secondsAgo(60), Attempts: 3, Failure: failure, FailingSince: secondsAgo(seconds)}
+}
+
+func TestTheStatusSentenceDoesNotBlameTheWrongCause(t *testing.T) {
+	outage := &delivery.Outage{Since: secondsAgo(5), NextProbe: reportTime.Add(1234 * time.Millisecond), Failure: failureOf(record.Token, "invalid_client")}
+	for name, c := range map[string]struct {
+		engine  delivery.Snapshot
+		oldest  *delivery.Unsettled
+		state   string
+		cause   Cause
+		summary string
+	}{
+		"a record that waits for its retry": {
+			oldest: &delivery.Unsettled{Attempts: 1, Failure: failureOf(record.Endpoint, "status 503"), FailingSince: secondsAgo(9), NextTry: reportTime.Add(time.Millisecond)},
+			state:  "stuck", cause: "endpoint",
+			summary: "Offset 112 of orders/0 has been held up by the endpoint for 9s, since 14:07:09 UTC, after 1 attempt. The next try is in 100ms. The last error: status 503",
+		},
+		"an open breaker has a newer error than the record": {
+			engine: delivery.Snapshot{Outage: outage}, oldest: failingFor(9, failureOf(record.Endpoint, "status 503")),
+			state: "stuck", cause: "token",
+			summary: "Offset 112 of orders/0 has been held up by the OAuth2 token for 9s, since 14:07:09 UTC, after 3 attempts. " +
+				"The circuit breaker is open, and the next probe is in 1.2s. The last error: invalid_client",
+		},
+		"an open breaker does not concern a dead letter": {
+			engine: delivery.Snapshot{Outage: outage},
+			oldest: &delivery.Unsettled{ToDLQ: true, Attempts: 2, Failure: failureOf(record.DLQ, "disk full"), FailingSince: secondsAgo(9)},
+			state:  "stuck", cause: "dlq",
+			summary: "Offset 112 of orders/0 has been held up by the DLQ for 9s, since 14:07:09 UTC, after 2 attempts. The next try is now. The last error: disk full",
+		},
+		"an open breaker without a record": {
+			engine: delivery.Snapshot{Outage: outage}, state: "stuck", cause: "token",
+			summary: "The circuit breaker has been open for the OAuth2 token for 5s, since 14:07:13 UTC; the next record will be the probe. The last error: invalid_client",
+		},
+		"a slow endpoint": {
+			oldest: &delivery.Unsettled{Received: secondsAgo(9), Sent: secondsAgo(3)}, state: "slow", cause: "endpoint",
+			summary: "Offset 112 of orders/0 has waited for 3s, since 14:07:15 UTC, for an answer from the endpoint.",
+		},
+		"a slow DLQ": {
+			oldest: &delivery.Unsettled{Received: secondsAgo(9), Sent: secondsAgo(3), ToDLQ: true}, state: "slow", cause: "dlq",
+			summary: "Offset 112 of orders/0 has waited for 3s, since 14:07:15 UTC, for an answer from the DLQ.",
+		},
+		"the rate limit": {
+			engine: delivery.Snapshot{Throttled: true, Linger: time.Minute}, oldest: &delivery.Unsettled{Received: secondsAgo(9)}, state: "slow", cause: "rate_limit",
+			summary: "Offset 112 of orders/0 has waited for 9s, since 14:07:09 UTC, for the rate limit, SINK_HTTP_RATE_LIMIT.",
+		},
+		"too few connections": {
+			oldest: &delivery.Unsettled{Received: secondsAgo(9), Sent: secondsAgo(1)}, state: "slow", cause: "concurrency",
+			summary: "Offset 112 of orders/0 has waited its turn for 9s, since 14:07:09 UTC. " +
+				"Requests succeed, but SINK_HTTP_MAX_CONNECTIONS or the order of a busy key sets the pace.",
+		},
+		"a batch that is still filling is not slow": {
+			engine: delivery.Snapshot{Linger: time.Minute}, oldest: &delivery.Unsettled{Received: secondsAgo(9)},
+			state: "healthy", summary: "Nothing is held up. The lag is 8.",
+		},
+		"a recent record is not slow": {
+			engine: delivery.Snapshot{Throttled: true}, oldest: &delivery.Unsettled{Received: secondsAgo(1)},
+			state: "healthy", summary: "Nothing is held up. The lag is 8.",
+		},
+	} {
+		report := newReport(consuming(c.engine, c.oldest), reportTime)
+		if report.State != c.state || report.Cause != c.cause || report.Summary != c.summary {
+			t.Errorf("%s:\n got %s, %s: %s\nwant %s, %s: %s", name, report.State, report.Cause, report.Summary, c.state, c.cause, c.summary)
+		}
+	}
+}
+
+func TestAWorkerWithoutRecordsIsNotReportedAsStuck(t *testing.T) {
+	for _, c := range []struct {
+		worker         State
+		state, summary string
+	}{
+		{State{Phase: Starting}, "starting", "The worker is loading its schema."},
+		{State{Phase: Running, Kafka: &health.Consumer{}}, "starting", "The worker is joining its consumer group."},
+		{consuming(delivery.Snapshot{}), "healthy", "The worker has no partition: the group is rebalancing, or has more members than partitions."},
+		{State{Phase: Running}, "healthy", "Nothing is held up, and nothing is waiting."},
+		{State{Phase: Stopping}, "stopping", "The worker is finishing the records that it has begun."},
+	} {
+		if report := newReport(c.worker, reportTime); report.State != c.state || report.Summary != c.summary {
+			t.Errorf("got %s: %s\nwant %s: %s", report.State, report.Summary, c.state, c.summary)
+		}
+	}
+}
+
+func TestAnOlderSlowRecordDoesNotHideAFailure(t *testing.T) {
+	report := newReport(consuming(delivery.Snapshot{},
+		&delivery.Unsettled{Received: secondsAgo(50)},
+		failingFor(5, failureOf(record.Endpoint, "newer")),
+		failingFor(20, failureOf(record.Endpoint, "older")),
+	), reportTime)
+	var got []string
+	for _, blocker := range report.Blockers {
+		got = append(got, string(blocker.Cause)+":"+blocker.Error)
+	}
+	if want := []string{"endpoint:older", "concurrency:"}; report.State != "stuck" || !slices.Equal(got, want) {
+		t.Errorf("the state is %s with blockers %q, want stuck with %q", report.State, got, want)
+	}
+	if own := report.Partitions[1].Blocker; own == nil || own.Error != "newer" {
+		t.Errorf("partition 1 has the blocker %+v, want its own", own)
+	}
+}
+
+func TestAFailingDependencyIsNotBlamedForAPartitionWithoutLag(t *testing.T) {
+	state := consuming(delivery.Snapshot{}, nil, nil)
+	state.Kafka.Partitions[1].End = 112
+	state.Problems = []health.Problem{{Party: record.Registry, Since: secondsAgo(9), Failures: 4, Err: errors.New("connection refused")}}
+	report := newReport(state, reportTime)
+
+	const want = "The worker has waited for the schema registry for 9s, since 14:07:09 UTC, through 4 failures. The last error: connection refused"
+	if report.State != "stuck" || report.Summary != want || report.Lag != 8 {
+		t.Errorf("got %s with lag %d: %s", report.State, report.Lag, report.Summary)
+	}
+	if blocker := report.Partitions[0].Blocker; blocker == nil || blocker.Cause != "registry" || *blocker.Offset != 112 {
+		t.Errorf("the partition with lag has the blocker %+v", blocker)
+	}
+	if blocker := report.Partitions[1].Blocker; blocker != nil {
+		t.Errorf("the partition without lag has the blocker %+v", blocker)
+	}
+}
+
+func TestAStopDoesNotHideItsBlocker(t *testing.T) {
+	state := consuming(delivery.Snapshot{}, &delivery.Unsettled{Sent: secondsAgo(3)})
+	state.Phase, state.Kafka = Stopping, nil
+	report := newReport(state, reportTime)
+	const want = "Record 112 from orders has waited for 3s, since 14:07:15 UTC, for an answer from the endpoint."
+	if report.State != "stopping" || report.Summary != want {
+		t.Errorf("got %s: %s", report.State, report.Summary)
+	}
+}

@@ -1,0 +1,130 @@
+package kafka
+
+import (
+	"errors"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/firehose/firehose/internal/testing/rig"
+	"github.com/firehose/firehose/internal/testing/testengine"
+)
+
+func offsetOf(broker *rig.Kafka, offset int64) (offsets kadm.Offsets) {
+	offsets.AddOffset(broker.Topic, 0, offset, -1)
+	return offsets
+}
+
+func TestAStartNeitherSkipsNorRepeatsRecords(t *testing.T) {
+	t.Parallel()
+	const none = -1
+	// The partition has offsets 0 to 4 at the start. Offset 5 is produced afterwards.
+	for name, c := range map[string]struct {
+		reset                    string
+		committed, deletedBefore int64
+		want                     []int64
+		wantGaps                 int64
+	}{
+		"earliest without an offset":      {reset: "earliest", committed: none, want: []int64{0, 1, 2, 3, 4, 5}},
+		"latest without an offset":        {reset: "latest", committed: none, want: []int64{5}},
+		"an offset wins over latest":      {reset: "latest", committed: 3, want: []int64{3, 4, 5}},
+		"an offset at the end":            {reset: "earliest", committed: 5, want: []int64{5}},
+		"an offset that was deleted":      {reset: "latest", committed: 1, deletedBefore: 3, want: []int64{3, 4, 5}, wantGaps: 2},
+		"an offset from an earlier topic": {reset: "latest", committed: 99, want: []int64{0, 1, 2, 3, 4, 5}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			broker := newBroker(t, 5)
+			if c.committed != none {
+				rig.Must(t, broker.Admin.CommitAllOffsets(t.Context(), broker.Group, offsetOf(broker, c.committed)))
+			}
+			deleted, err := broker.Admin.DeleteRecords(t.Context(), offsetOf(broker, c.deletedBefore))
+			rig.Must(t, errors.Join(err, deleted.Error()))
+
+			r := run(t, newSource(t, broker, map[string]string{"AUTO_OFFSET_RESET": c.reset}), testengine.Options{})
+			r.awaitPartition()
+			produce(broker, 1)
+			rig.Await(t, "offset 6 to be committed", func() bool { return broker.Committed(0) == 6 })
+			r.expectDelivered(c.want...)
+			if gaps := r.Status().Gaps; gaps != c.wantGaps {
+				t.Errorf("%d offsets are reported as deleted, want %d", gaps, c.wantGaps)
+			}
+		})
+	}
+}
+
+// onLog calls a function for each log line that contains the text.
+type onLog struct {
+	text string
+	call func()
+}
+
+func (o onLog) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), o.text) {
+		o.call()
+	}
+	return len(line), nil
+}
+
+func TestASlowLogDoesNotBlockTheStatus(t *testing.T) {
+	t.Parallel()
+	source := newSource(t, newBroker(t, 0), nil)
+	var isLogging atomic.Bool
+	source.Log = slog.New(slog.NewTextHandler(onLog{"partition assigned", func() {
+		isLogging.Store(true)
+		<-t.Context().Done()
+	}}, nil))
+	run(t, source, testengine.Options{})
+	rig.Await(t, "the log call", isLogging.Load)
+
+	var partitions atomic.Int32
+	go func() { partitions.Store(int32(len(source.Status().Partitions))) }()
+	rig.Await(t, "the status to list the partition", func() bool { return partitions.Load() == 1 })
+}
+
+// With latest and no stored offset, a restart would start at the new end of the partition.
+func TestACrashBeforeTheFirstRecordCannotSkipRecords(t *testing.T) {
+	t.Parallel()
+	broker := newBroker(t, 5)
+	r := run(t, newSource(t, broker, map[string]string{"AUTO_OFFSET_RESET": "latest"}), testengine.Options{})
+	r.awaitPartition()
+	expectCommitted(t, broker, 5)
+}
+
+func TestResetNoneDoesNotGuessAStart(t *testing.T) {
+	t.Parallel()
+	broker := newBroker(t, 2)
+	r := run(t, newSource(t, broker, map[string]string{"AUTO_OFFSET_RESET": "none"}), testengine.Options{})
+	if err := r.wait(); !errors.Is(err, errNoOffset) {
+		t.Errorf("Run returned %v, want %v", err, errNoOffset)
+	}
+	r.expectDelivered()
+	expectCommitted(t, broker, -1)
+}
+
+func TestLatestDoesNotSkipTheFirstRecordsOfANewTopic(t *testing.T) {
+	t.Parallel()
+	broker := newBroker(t, 0)
+	source := newSource(t, broker, map[string]string{"AUTO_OFFSET_RESET": "latest", "METADATA_MAX_AGE_MS": "50"})
+	// The source waits in this log call, so the record exists before the topic is assigned.
+	produced := make(chan struct{})
+	source.Log = slog.New(slog.NewTextHandler(onLog{"the matching topics changed", func() {
+		select {
+		case <-produced:
+		case <-t.Context().Done():
+		}
+	}}, nil))
+	r := run(t, source, testengine.Options{})
+	r.awaitPartition()
+
+	topic := broker.Topic + "-new"
+	broker.CreateTopic(topic, 1, nil)
+	broker.Produce(&kgo.Record{Topic: topic, Value: []byte("first")})
+	close(produced)
+	r.awaitDelivered(1)
+	r.expectDelivered(0)
+}
