@@ -58,7 +58,8 @@ func withEnvFiles(flags *flag.FlagSet, run func(environment) error) func() error
 	}
 }
 
-// libraryVariable matches what libraries need even if a setting refers to it as ${NAME}.
+// libraryVariable matches the variables that libraries read. They are put in the process's environment
+// even if a setting refers to them as ${NAME}.
 var libraryVariable = regexp.MustCompile(`(?i)^(OTEL_.*|SSL_CERT_.*|.*_PROXY|TZ)$`)
 
 // loadOptions reads the settings. Even with an error, a worker can be built from them to find more problems.
@@ -75,7 +76,7 @@ func build(options worker.Options, loadErr error) (*worker.Worker, error) {
 		return w, nil
 	}
 	defer w.Close()
-	// The schema may show more problems, but is not worth a long wait.
+	// Loading the schema may reveal more problems, but the report should not wait long for it.
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	if more := w.LoadSchemas(ctx); !errors.Is(more, record.ErrUnavailable) && ctx.Err() == nil {

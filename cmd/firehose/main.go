@@ -38,7 +38,7 @@ func commands() []command {
 	}
 }
 
-// errReported is a failure that the user has been told of.
+// errReported marks an error that has already been shown to the user.
 var errReported = errors.New("reported")
 
 func reported(err error) error { return errors.Join(errReported, err) }
@@ -100,11 +100,11 @@ func dispatch(args []string) error {
 
 func badUsage(err error) error { return &worker.SettingsError{Err: err} }
 
-// problemsOf lists the errors that err joins, each once.
+// problemsOf returns the messages of the errors that err joins, without duplicates.
 func problemsOf(err error) (problems []string) {
 	var walk func(error)
 	walk = func(err error) {
-		if settings, ok := err.(*worker.SettingsError); ok { //nolint:errorlint // this one, not one that it wraps
+		if settings, ok := err.(*worker.SettingsError); ok { //nolint:errorlint // only the outermost error is meant, not one that it wraps
 			walk(settings.Err)
 		} else if joined, ok := err.(interface{ Unwrap() []error }); ok && strings.Contains(err.Error(), "\n") {
 			for _, each := range joined.Unwrap() {

@@ -9,22 +9,25 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
-// outsideHeap is what the container counts besides Go's own memory: mostly the binary's pages.
+// outsideHeap is the memory that the container counts in addition to Go's own. It is mostly the pages
+// of the binary.
 const outsideHeap = 24 << 20
 
-// followMemoryLimit has the collector work harder as the container's limit comes near. GOMEMLIMIT wins.
+// followMemoryLimit sets Go's memory limit from the container's, so that the garbage collector runs
+// more often near that limit. It does nothing if GOMEMLIMIT is set.
 func followMemoryLimit() {
 	if limit, err := memlimit.FromCgroup(); err == nil && os.Getenv("GOMEMLIMIT") == "" && limit < 1<<50 {
 		debug.SetMemoryLimit(max(int64(limit)/2, int64(limit)*9/10-outsideHeap))
 	}
 }
 
-// minHeadroom is the garbage that a listener may gather between collections.
+// minHeadroom is how much garbage a webhook worker may accumulate between collections.
 const minHeadroom = 24 << 20
 
-// collectSeldom never returns. A listener makes garbage fast and keeps little,
-// so by Go's default, a collection for each doubling, it would collect all the time. GOGC wins.
-func collectSeldom() {
+// reduceGCFrequency adjusts the GC percentage every second, for as long as the process runs. A webhook
+// worker allocates quickly but has a small live heap. By default Go collects each time the heap
+// doubles, so it would collect almost constantly. It does nothing if GOGC is set.
+func reduceGCFrequency() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}

@@ -65,7 +65,7 @@ func readRecord(given string) ([]byte, error) {
 
 func preview(env environment, route string, count int, key, value []byte) error {
 	if value != nil {
-		// No broker is needed, so none has to be named.
+		// With --record no broker is used, so fill in the required Kafka settings that are missing.
 		for name, unused := range map[string]string{"SOURCE_KAFKA_BROKERS": "unused:9092", "SOURCE_KAFKA_TOPIC": "preview", "SOURCE_KAFKA_CONSUMER_GROUP_ID": "preview"} {
 			if strings.TrimSpace(env[name]) == "" {
 				env[name] = unused

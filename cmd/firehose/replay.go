@@ -17,27 +17,27 @@ import (
 
 func declareReplay(flags *flag.FlagSet) func() error {
 	var r replay.Replay
-	chosen := &r.Selection
+	selection := &r.Selection
 	flags.Func("since", "Only letters from this `time` on: 2026-03-05T14:00:00Z, a date in UTC, or an age such as 90m or 24h.", func(text string) (err error) {
-		if chosen.Within, err = time.ParseDuration(strings.ToLower(strings.TrimSpace(text))); err != nil || chosen.Within <= 0 {
-			chosen.Since, err = parseTime(text)
+		if selection.Within, err = time.ParseDuration(strings.ToLower(strings.TrimSpace(text))); err != nil || selection.Within <= 0 {
+			selection.Since, err = parseTime(text)
 		}
 		return err
 	})
 	flags.Func("until", "Only letters from before this `time`: 2026-03-05T15:00:00Z, or a date in UTC.", func(text string) (err error) {
-		chosen.Until, err = parseTime(text)
+		selection.Until, err = parseTime(text)
 		return err
 	})
 	flags.Func("error-type", "Only letters of these `types`, such as SINK_4XX_ERROR.", func(text string) error {
 		var types config.ErrorTypes
 		err := types.Decode(text)
-		chosen.Types = append(chosen.Types, types.Types...)
+		selection.Types = append(selection.Types, types.Types...)
 		return err
 	})
 	flags.Func("status", "Only letters with these `statuses`, such as 404,500-599.", func(text string) error {
 		var ranges config.StatusRanges
 		err := ranges.Decode(text)
-		if chosen.Statuses = append(chosen.Statuses, ranges...); err == nil && len(ranges) == 0 {
+		if selection.Statuses = append(selection.Statuses, ranges...); err == nil && len(ranges) == 0 {
 			return errors.New("names no status")
 		}
 		return err
@@ -54,7 +54,8 @@ func declareReplay(flags *flag.FlagSet) func() error {
 		if dlq := r.Settings.DLQ; !dlq.Enable || dlq.Writer == "log" {
 			loadErr = errors.Join(loadErr, errors.New("DLQ_WRITER_TYPE: replay reads a KAFKA or FILE DLQ, with DLQ_SINK_ENABLE=true"))
 		}
-		// The worker whose settings these are may be running beside it.
+		// A worker with the same settings may be running at the same time, so do not use its admin
+		// port or add to its metrics.
 		options.Settings.Application.AdminAddress, options.Settings.Application.StatsD = "off", false
 		w, err := build(options, loadErr)
 		if err != nil {
@@ -62,7 +63,7 @@ func declareReplay(flags *flag.FlagSet) func() error {
 		}
 		if *dryRun {
 			if err = r.List(context.Background(), os.Stdout); err == nil {
-				fmt.Printf("Would send %d dead letters.%s\n", r.Chosen, leftOut(&r))
+				fmt.Printf("Would send %d dead letters.%s\n", r.Selected, describeSkipped(&r))
 			}
 			return err
 		}
@@ -88,7 +89,7 @@ func runReplay(w *worker.Worker, r *replay.Replay) error {
 	}
 	c := w.State().Balance()
 	failed := c.DeadLettered + c.Dropped
-	fmt.Printf("Delivered %d dead letters; %d failed again, and %d were filtered or skipped.%s\n", c.Delivered, failed, c.Filtered+c.Skipped, leftOut(r))
+	fmt.Printf("Delivered %d dead letters; %d failed again, and %d were filtered or skipped.%s\n", c.Delivered, failed, c.Filtered+c.Skipped, describeSkipped(r))
 	switch {
 	case !r.Finished:
 		return errors.New("the replay was stopped before its end; run it again to go on")
@@ -98,12 +99,12 @@ func runReplay(w *worker.Worker, r *replay.Replay) error {
 	return nil
 }
 
-func leftOut(r *replay.Replay) (text string) {
-	if r.Passed > 0 {
-		text = fmt.Sprintf(" %d are not selected, or are another worker's.", r.Passed)
+func describeSkipped(r *replay.Replay) (text string) {
+	if r.NotSelected > 0 {
+		text = fmt.Sprintf(" %d are not selected, or are another worker's.", r.NotSelected)
 	}
-	if r.Earlier > 0 {
-		text += fmt.Sprintf(" An earlier replay has been over %d; --from-start takes them too.", r.Earlier)
+	if r.AlreadyReplayed > 0 {
+		text += fmt.Sprintf(" An earlier replay has been over %d; --from-start takes them too.", r.AlreadyReplayed)
 	}
 	return text
 }

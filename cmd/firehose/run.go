@@ -27,7 +27,7 @@ func runWorker(env environment, warnings ...string) error {
 		return logFailure(options.Log, err)
 	}
 	if options.Settings.Pipeline.Source == "http" {
-		go collectSeldom()
+		go reduceGCFrequency()
 	}
 	err = runUntilSignal(w)
 	if err != nil {
@@ -39,8 +39,8 @@ func runWorker(env environment, warnings ...string) error {
 	return err
 }
 
-// runUntilSignal drains the worker at a first signal, and aborts it at a second.
-// The process ends with the worker, and nothing waits for its connections to close.
+// runUntilSignal runs the worker. The first signal drains it, and a second one aborts it. The worker
+// is not closed, because the process exits next and should not wait for connections to close.
 func runUntilSignal(w *worker.Worker) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)

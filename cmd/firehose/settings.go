@@ -83,13 +83,13 @@ func settingsPage() string {
 // reference describes the settings, and then the properties of the Kafka clients.
 func reference() []config.Section {
 	consumer, producer := kafkaclient.ConsumerProperties(), kafkaclient.ProducerProperties()
-	ownTo := func(own, other []kafkaclient.Property) []kafkaclient.Property {
+	without := func(own, other []kafkaclient.Property) []kafkaclient.Property {
 		return slices.DeleteFunc(slices.Clone(own), func(p kafkaclient.Property) bool { return slices.Contains(other, p) })
 	}
 	return append(config.Reference(),
-		propertySection("Kafka consumer", "Each name starts with "+config.ConsumerPrefix+".", ownTo(consumer, producer)),
-		propertySection("Kafka producers", "Each name starts with "+config.ProducerPrefix+" or "+config.DLQPrefix+".", ownTo(producer, consumer)),
-		propertySection("Every Kafka client", "Each name starts with one of the three prefixes above.", ownTo(consumer, ownTo(consumer, producer))),
+		propertySection("Kafka consumer", "Each name starts with "+config.ConsumerPrefix+".", without(consumer, producer)),
+		propertySection("Kafka producers", "Each name starts with "+config.ProducerPrefix+" or "+config.DLQPrefix+".", without(producer, consumer)),
+		propertySection("Every Kafka client", "Each name starts with one of the three prefixes above.", without(consumer, without(consumer, producer))),
 	)
 }
 

@@ -14,7 +14,7 @@ func (s *Settings) warn(format string, args ...any) {
 	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
 }
 
-// checker finds the problems that no one setting shows by itself.
+// checker finds the problems that involve more than one setting's own value.
 type checker struct {
 	*Settings
 	problems []error
@@ -37,15 +37,15 @@ func (c *checker) require(reason string, names ...string) {
 }
 
 // onlyWith refuses settings that would silently do nothing, such as credentials that are never sent.
-func (c *checker) onlyWith(condition string, holds bool, names ...string) {
+func (c *checker) onlyWith(condition string, isMet bool, names ...string) {
 	for _, name := range names {
-		c.refuse(name, "has no effect without "+condition, c.IsSet(name) && !holds)
+		c.refuse(name, "has no effect without "+condition, c.IsSet(name) && !isMet)
 	}
 }
 
 func (c *checker) brokers(name string, addresses List) {
 	for i, address := range addresses {
-		// Java's clients take a listener's name before the address.
+		// Java's clients accept a listener name before the address, as in PLAINTEXT://host:9092.
 		if _, rest, ok := strings.Cut(address, "://"); ok {
 			addresses[i] = rest
 		}
@@ -76,12 +76,12 @@ func (c *checker) source() {
 		c.refuse("SOURCE_KAFKA_TOPIC", fmt.Sprintf("%q must be a regular expression in RE2 syntax: %v", c.Kafka.Topic, err), err != nil)
 		c.refuse("SOURCE_KAFKA_TOPIC", fmt.Sprintf("%q is a regular expression, so separate topics with | and not with commas", c.Kafka.Topic),
 			strings.Contains(c.Kafka.Topic, ",") && !strings.ContainsAny(c.Kafka.Topic, "{["))
-		readsBack := func(topic string, brokers List) bool {
+		isSourceTopic := func(topic string, brokers List) bool {
 			return err == nil && pattern.MatchString(topic) && slices.ContainsFunc(brokers, func(b string) bool { return slices.Contains(c.Kafka.Brokers, b) })
 		}
 		const loop = "matches SOURCE_KAFKA_TOPIC, so the worker would read its own output without end"
-		c.refuse("DLQ_KAFKA_TOPIC", loop, c.DLQ.Enable && c.DLQ.Writer == "kafka" && readsBack(c.DLQ.Topic, c.DLQ.Brokers))
-		c.refuse("SINK_KAFKA_TOPIC", loop, c.Pipeline.Sink == "kafka" && readsBack(c.KafkaSink.Topic, c.KafkaSink.Brokers))
+		c.refuse("DLQ_KAFKA_TOPIC", loop, c.DLQ.Enable && c.DLQ.Writer == "kafka" && isSourceTopic(c.DLQ.Topic, c.DLQ.Brokers))
+		c.refuse("SINK_KAFKA_TOPIC", loop, c.Pipeline.Sink == "kafka" && isSourceTopic(c.KafkaSink.Topic, c.KafkaSink.Brokers))
 		return
 	case "file":
 		c.require("for the file source", "SOURCE_FILE_PATH")
@@ -108,7 +108,7 @@ func (c *checker) listener() {
 	c.refuse("SOURCE_HTTP_REPLY", "sink needs SINK_TYPE=http or httpv2", in.Reply == "sink" && !c.SinksToHTTP())
 	c.refuse("SOURCE_HTTP_REPLY", "sink answers with one response, so a request must be one record: use FRAMING=none and a FORMAT without rows",
 		in.Reply == "sink" && (in.Framing != "none" || slices.Contains([]string{"csv", "avro", "parquet"}, in.Format)))
-	c.refuse("APPLICATION_DRAIN_ENABLE", "a listener has no end to drain to", c.Application.ExitAtEnd)
+	c.refuse("APPLICATION_DRAIN_ENABLE", "a listener has no end to exit at", c.Application.ExitAtEnd)
 	if in.Reply == "accept" {
 		c.warn("%s=accept answers before records are delivered, so a stop or a crash can lose them", c.Variable("SOURCE_HTTP_REPLY"))
 	}

@@ -2,8 +2,8 @@ package config
 
 import "strings"
 
-// DifferencesFromJava lists where Java Firehose would behave otherwise with
-// these settings. It is empty for a source or a sink that Java Firehose lacks.
+// DifferencesFromJava lists the ways in which Java Firehose would behave differently with these
+// settings. It is empty for a source or a sink that Java Firehose does not have.
 func (s *Settings) DifferencesFromJava() (differences []string) {
 	if s.Pipeline.Source != "kafka" || s.Pipeline.Sink == "kafka" {
 		return nil

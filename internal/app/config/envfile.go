@@ -46,20 +46,20 @@ func readEnvFile(path string) (map[string]string, error) {
 
 var (
 	assignment = regexp.MustCompile(`^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*(=|$)`)
-	// Quotes are taken off only if they hold the whole value.
+	// Quotes are removed only if they enclose the whole value.
 	quotedValue = regexp.MustCompile(`^[ \t]*(?:'([^']*)'|"((?s:[^"\\]|\\.)*)")[ \t]*(?:#.*)?(?:\n|$)`)
 	// A comment starts after a space, and not within a JSON string.
 	stringOrComment = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|[ \t]#`)
 	escapes         = strings.NewReplacer(`\"`, `"`, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\t`, "\t", `\$`, "$")
 )
 
-// parseEnvFile reads what docker and Compose both do. The libraries for such
-// files replace $NAME, which would spoil passwords and templates.
+// parseEnvFile reads the env file formats of both docker and Compose. No library is used, because the
+// libraries for such files replace $NAME, which would change passwords and templates.
 func parseEnvFile(text string) (map[string]string, error) {
 	variables := map[string]string{}
 	for rest := text; rest != ""; {
 		line, next, _ := strings.Cut(rest, "\n")
-		// The line is not quoted, as it may hold a secret.
+		// The error does not include the line, because it may contain a secret.
 		problem := func(cause string) error {
 			return fmt.Errorf("line %d: %s", 1+strings.Count(text[:len(text)-len(rest)], "\n"), cause)
 		}
@@ -68,7 +68,7 @@ func parseEnvFile(text string) (map[string]string, error) {
 		case trimmed == "" || trimmed[0] == '#':
 		case start == nil:
 			return nil, problem("must be NAME=value; a value of several lines needs quotes")
-		case start[2] == "": // a bare name passes the environment's value on
+		case start[2] == "": // a name without a value means that the environment's value is used
 		default:
 			value := rest[len(start[0]):]
 			if quoted := quotedValue.FindStringSubmatch(value); quoted != nil {

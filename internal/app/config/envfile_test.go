@@ -28,7 +28,7 @@ func TestEnvFilesGiveTheSameValuesHoweverTheyAreWritten(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"docker":           docker,
-		"CRLF and a mark":  "\ufeff" + strings.ReplaceAll(docker, "\n", "\r\n"),
+		"CRLF and a BOM":   "\ufeff" + strings.ReplaceAll(docker, "\n", "\r\n"),
 		"PowerShell":       utf16,
 		"no final newline": strings.TrimSpace(docker),
 		"comments":         "# a worker\n\n  PASSED_ON\n" + strings.ReplaceAll(docker, "\n", "  # why\n"),

@@ -35,8 +35,8 @@ type field struct {
 
 func (f field) isSecret() bool { return f.Type == reflect.TypeFor[Secret]() }
 
-// isJava reports whether Java Firehose has the setting. The poll source shares
-// declarations with the sink, but is ours.
+// isJava reports whether Java Firehose has the setting. The poll source shares some declarations with
+// the HTTP sink, but Java Firehose has no poll source.
 func (f field) isJava() bool {
 	return f.Tag.Get("java") != "" && !strings.HasPrefix(f.name, "SOURCE_HTTP_")
 }
@@ -88,7 +88,7 @@ func load(env map[string]string, route string) (*Settings, []error) {
 	s := &Settings{Route: route, given: map[string]string{}}
 	l := loader{env, s}
 	var problems []error
-	// SINK_TYPE is declared before the settings whose names it decides.
+	// SINK_TYPE is declared first, so it is read before the settings whose names depend on it.
 	for _, f := range s.fields() {
 		if err := l.read(f); err != nil {
 			problems = append(problems, err)
@@ -101,7 +101,7 @@ func load(env map[string]string, route string) (*Settings, []error) {
 	return s, problems
 }
 
-// routePrefix starts the names of the route's overrides.
+// routePrefix returns the prefix of the variables that override settings for a route.
 func routePrefix(route string) string {
 	if route == "" {
 		return ""
@@ -117,10 +117,11 @@ func (s *Settings) spelling(name string) string {
 	return name
 }
 
-// find returns the variable that gives a setting, or "".
+// find returns the name of the variable that sets a setting, or "" if there is none.
 func (l loader) find(f field) string {
 	names := []string{l.settings.spelling(f.name)}
-	// Under httpv2, Java Firehose ignores the http sink's settings. Ours still apply.
+	// Under httpv2, Java Firehose ignores its SINK_HTTP_ settings. The settings that it does not have
+	// still work under that prefix.
 	if names[0] != f.name && (!f.isJava() || f.name == "SINK_HTTP_DATA_FORMAT") {
 		names = append(names, f.name)
 	}
@@ -169,7 +170,7 @@ func (l loader) read(f field) error {
 		return nil
 	}
 	if f.isSecret() || slices.Contains([]reflect.Type{reflect.TypeFor[Headers](), reflect.TypeFor[Form](), reflect.TypeFor[URL]()}, f.Type) || f.Tag.Get("java") == "url" {
-		return fmt.Errorf("%s: %w", variable, err) // the value may hold credentials
+		return fmt.Errorf("%s: %w", variable, err) // the value is not shown, because it may contain credentials
 	}
 	return fmt.Errorf("%s=%q: %w", variable, l.env[variable], err)
 }
@@ -179,7 +180,7 @@ var (
 	leadingZeros = regexp.MustCompile(`^0+(\d)`)
 )
 
-// expand replaces each ${NAME}, and returns the first that is not set.
+// expand replaces each ${NAME} with that variable. missing is the first reference to a variable that is not set.
 func (l loader) expand(text string) (expanded, missing string) {
 	expanded = reference.ReplaceAllStringFunc(text, func(match string) string {
 		value, ok := l.env[match[2:len(match)-1]]
@@ -199,7 +200,7 @@ func (l loader) normalise(f field, variable, text string) (string, error) {
 		if text, missing = l.expand(text); missing != "" {
 			return "", fmt.Errorf("refers to %s, which is not set", missing)
 		}
-		// The URL's placeholders must be found before its %% is reduced.
+		// In the URL, %% is left for the template compiler, which must find the placeholders first.
 		if f.Tag.Get("java") != "url" && !strings.Contains(variable, v2Prefix) {
 			text = strings.ReplaceAll(text, "%%", "%")
 		}
@@ -226,7 +227,7 @@ func (l loader) normalise(f field, variable, text string) (string, error) {
 	case reflect.Bool:
 		text = strings.ToLower(text)
 	case reflect.Int:
-		text = leadingZeros.ReplaceAllString(text, "$1") // not octal
+		text = leadingZeros.ReplaceAllString(text, "$1") // so that 010 is ten, and not an octal number
 	case reflect.Float64:
 		if strings.EqualFold(text, "none") {
 			text = "0"
@@ -271,7 +272,7 @@ func checkBounds(f field, what string, number float64, parseErr error) error {
 	low, _ := strconv.ParseFloat(f.Tag.Get("min"), 64)
 	high, err := strconv.ParseFloat(f.Tag.Get("max"), 64)
 	if err != nil {
-		high = math.MaxInt64 / 1e6 // as many milliseconds as a time.Duration holds
+		high = math.MaxInt64 / 1e6 // the most milliseconds that fit in a time.Duration
 	}
 	switch {
 	case parseErr == nil && number >= low && number <= high:
@@ -282,16 +283,18 @@ func checkBounds(f field, what string, number float64, parseErr error) error {
 	return fmt.Errorf("must be %s, at least %.0f", what, low)
 }
 
-// properties gathers the variables that are passed on to a Kafka client.
-func (l loader) properties(prefix string, ours ...string) map[string]string {
+// properties collects the variables that are passed to a Kafka client, without their prefix. It leaves
+// out the excluded names, which are the worker's own settings.
+func (l loader) properties(prefix string, excluded ...string) map[string]string {
 	properties := map[string]string{}
 	for _, prefix := range []string{prefix, routePrefix(l.settings.Route) + prefix} {
 		for variable, value := range l.env {
 			name, ok := strings.CutPrefix(variable, prefix)
-			// Kafka gives the empty value of this one property a meaning.
+			// For this one property, Kafka treats an empty value differently from an unset one.
 			isSet := strings.TrimSpace(value) != "" || name == "SSL_ENDPOINT_IDENTIFICATION_ALGORITHM"
-			if ok && isSet && !slices.Contains(ours, name) {
-				// Java Firehose passes these on as they are, so a password may hold ${...}.
+			if ok && isSet && !slices.Contains(excluded, name) {
+				// Java Firehose does not expand these values, so a password may contain ${...}. A
+				// reference to an unset variable is therefore kept as text.
 				properties[name], _ = l.expand(value)
 			}
 		}
@@ -301,21 +304,21 @@ func (l loader) properties(prefix string, ours ...string) map[string]string {
 
 // deriveDefaults fills in the defaults that depend on other settings.
 func (s *Settings) deriveDefaults(env map[string]string) {
-	fallBack := func(name string, setting *string, value string, when bool) {
+	setDefault := func(name string, setting *string, value string, when bool) {
 		if when && !s.IsSet(name) {
 			*setting = value
 		}
 	}
 	fromKafka := s.Pipeline.Source == "kafka"
-	fallBack("SINK_HTTP_ORDERING", &s.HTTP.Ordering, "none", s.Kafka.Mode == "async")
-	fallBack("SINK_HTTP_DATA_FORMAT", &s.HTTP.Format, "raw", !fromKafka)
-	fallBack("SOURCE_HTTP_FORMAT", &s.Inbound.Format, "bytes", s.Inbound.Reply == "sink")
-	fallBack("SOURCE_HTTP_FRAMING", &s.Inbound.Framing, "newline", s.Pipeline.Source == "file")
+	setDefault("SINK_HTTP_ORDERING", &s.HTTP.Ordering, "none", s.Kafka.Mode == "async")
+	setDefault("SINK_HTTP_DATA_FORMAT", &s.HTTP.Format, "raw", !fromKafka)
+	setDefault("SOURCE_HTTP_FORMAT", &s.Inbound.Format, "bytes", s.Inbound.Reply == "sink")
+	setDefault("SOURCE_HTTP_FRAMING", &s.Inbound.Framing, "newline", s.Pipeline.Source == "file")
 	if s.Pipeline.Source == "http_poll" && !s.IsSet("SOURCE_HTTP_MAX_BODY_BYTES") {
 		s.Inbound.MaxBodyBytes = 10_000_000
 	}
 	_, hasScope := env["SINK_HTTP_OAUTH2_SCOPE"]
-	fallBack("SINK_HTTP_OAUTH2_SCOPE", &s.HTTP.Client.OAuth2.Scope, "scope", s.Pipeline.Sink == "http" && !hasScope)
+	setDefault("SINK_HTTP_OAUTH2_SCOPE", &s.HTTP.Client.OAuth2.Scope, "scope", s.Pipeline.Sink == "http" && !hasScope)
 	if !fromKafka {
 		s.Schema.DataType = "json"
 		if s.Inbound.Format == "protobuf" {

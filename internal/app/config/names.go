@@ -11,13 +11,15 @@ import (
 )
 
 var (
-	ourPrefixes = regexp.MustCompile(`^(SOURCE|SINK|INPUT_SCHEMA|SCHEMA_REGISTRY|FILTER|RETRY|ERROR_TYPES|DLQ|APPLICATION|METRIC_STATSD|KAFKA_RECORD)_`)
-	// Going on without a misspelt one of these would send what should not be sent, or where it should not.
+	settingPrefixes = regexp.MustCompile(`^(SOURCE|SINK|INPUT_SCHEMA|SCHEMA_REGISTRY|FILTER|RETRY|ERROR_TYPES|DLQ|APPLICATION|METRIC_STATSD|KAFKA_RECORD)_`)
+	// A misspelt name that matches this is refused. If it were ignored, the worker could send the
+	// wrong records, or send them to the wrong place.
 	unsafeToIgnore = regexp.MustCompile(`^(FILTER_|DLQ_(SINK|WRITER)|(SINK_HTTP|SOURCE_HTTP|SOURCE_KAFKA).*(AUTH|TLS|SSL|SASL|SECURITY|SIGNING))`)
 )
 
-// harmless are Java Firehose's settings that have nothing to act on here.
-var harmless = []string{
+// ignoredJavaSettings are Java Firehose's settings that have no meaning for this worker. They are
+// accepted without a warning.
+var ignoredJavaSettings = []string{
 	"APPLICATION_THREAD_COUNT", "APPLICATION_THREAD_CLEANUP_DELAY", "SOURCE_KAFKA_POLL_TIMEOUT_MS",
 	"SOURCE_KAFKA_ASYNC_COMMIT_ENABLE", "SOURCE_KAFKA_COMMIT_ONLY_CURRENT_PARTITIONS_ENABLE",
 	"SINK_POOL_NUM_THREADS", "SINK_POOL_QUEUE_POLL_TIMEOUT_MS", "SOURCE_DATE_EPOCH",
@@ -27,19 +29,19 @@ var harmless = []string{
 // worker's prefixes, perhaps after a route's name, or a setting refers to it as ${NAME}.
 func IsSetting(env map[string]string, variable string) bool {
 	for _, route := range append(listOf(env["SOURCE_HTTP_ROUTES"]), "") {
-		if rest, ok := strings.CutPrefix(variable, routePrefix(route)); ok && isOurs(rest) {
+		if rest, ok := strings.CutPrefix(variable, routePrefix(route)); ok && hasSettingPrefix(rest) {
 			return true
 		}
 	}
 	return isReferenced(env, variable)
 }
 
-func isOurs(variable string) bool { return ourPrefixes.MatchString(variable) }
+func hasSettingPrefix(variable string) bool { return settingPrefixes.MatchString(variable) }
 
-// checkNames warns of the variables that look like ours and are not, and
-// refuses those that it would be unsafe to ignore.
+// checkNames warns about variables that have one of the worker's prefixes but are not settings. It
+// refuses those that would be unsafe to ignore.
 func (s *Settings) checkNames(env map[string]string) (problems []error) {
-	known := slices.Clone(harmless)
+	known := slices.Clone(ignoredJavaSettings)
 	for _, f := range s.fields() {
 		names := []string{f.name}
 		if rest, ok := strings.CutPrefix(f.name, v1Prefix); ok {
@@ -54,14 +56,14 @@ func (s *Settings) checkNames(env map[string]string) (problems []error) {
 	for _, variable := range slices.Sorted(maps.Keys(env)) {
 		name := variable
 		for _, route := range s.Inbound.Routes {
-			if rest, ok := strings.CutPrefix(variable, routePrefix(route)); ok && isOurs(rest) {
+			if rest, ok := strings.CutPrefix(variable, routePrefix(route)); ok && hasSettingPrefix(rest) {
 				name = rest
 			}
 		}
 		isProperty := slices.ContainsFunc([]string{ConsumerPrefix, ProducerPrefix, DLQPrefix}, func(prefix string) bool {
 			return strings.HasPrefix(name, prefix)
 		})
-		if !isOurs(name) || isProperty || slices.Contains(known, name) || strings.TrimSpace(env[variable]) == "" || isServiceLink(env, variable) || isReferenced(env, variable) {
+		if !hasSettingPrefix(name) || isProperty || slices.Contains(known, name) || strings.TrimSpace(env[variable]) == "" || isServiceLink(env, variable) || isReferenced(env, variable) {
 			continue
 		}
 		nearest := slices.MinFunc(known, func(a, b string) int {
@@ -85,7 +87,7 @@ func isServiceLink(env map[string]string, variable string) bool {
 	return match != nil && env[match[1]+"_SERVICE_HOST"] != ""
 }
 
-// isReferenced reports whether another variable takes this one in as ${NAME}.
+// isReferenced reports whether any variable refers to this one as ${NAME}.
 func isReferenced(env map[string]string, variable string) bool {
 	for _, value := range env {
 		if strings.Contains(value, "${"+variable+"}") {

@@ -14,9 +14,10 @@ type Section struct {
 // Entry describes one setting.
 type Entry struct {
 	Name, Default, Meaning string
-	// Words are the values that it takes, if they are few.
+	// Words are the allowed values, if the setting has a fixed list of them.
 	Words []string
-	// Secret settings can be given as files. Java says that Java Firehose has it too.
+	// Secret reports whether the setting is a secret, which can be given as a file. Java reports
+	// whether Java Firehose has the setting too.
 	Secret, Java bool
 }
 

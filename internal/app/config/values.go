@@ -17,13 +17,13 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// Millis is a time in milliseconds.
+// Millis is a duration in milliseconds.
 type Millis int
 
-// Duration converts m.
+// Duration returns m as a time.Duration.
 func (m Millis) Duration() time.Duration { return time.Duration(m) * time.Millisecond }
 
-// Duration is a time with its unit.
+// Duration is a duration that is written with its unit, such as 5s.
 type Duration time.Duration
 
 // Decode implements envconfig.Decoder.
@@ -36,7 +36,7 @@ func (d *Duration) Decode(text string) error {
 	return nil
 }
 
-// List is texts separated by commas or line ends.
+// List is a list of strings, separated by commas or line ends.
 type List []string
 
 // Decode implements envconfig.Decoder.
@@ -70,7 +70,7 @@ func (u *URL) Decode(text string) error {
 
 // Secret is a setting that is never printed. It is given as text, or as a file.
 type Secret struct {
-	// Path is the file that holds the secret, if it was given as one.
+	// Path is the file that contains the secret, if it was given as a file.
 	Path string
 	// text is a function so that fmt and reflection cannot print the value.
 	text func() string
@@ -93,7 +93,7 @@ func (s Secret) Text() string {
 // IsSet reports whether the secret was given in either way.
 func (s Secret) IsSet() bool { return s.Path != "" || s.Text() != "" }
 
-// Form is form fields.
+// Form is a set of form fields.
 type Form url.Values
 
 var formSeparator = regexp.MustCompile(`\s*[&,\n]\s*([\w.-]+\s*=)`)
@@ -144,13 +144,14 @@ func (r *StatusRanges) Decode(text string) error {
 	return nil
 }
 
-// ErrorTypes is a list of error types. Unlike other settings, it can be set to nothing.
+// ErrorTypes is a list of error types. Unlike in other settings, an empty value counts as set, and
+// means an empty list.
 type ErrorTypes struct {
 	Set   bool
 	Types []record.ErrorType
 }
 
-// AllErrorTypes are the names that an ErrorTypes list may hold.
+// AllErrorTypes are the names that an ErrorTypes list may contain.
 var AllErrorTypes = []record.ErrorType{
 	record.DeserializationError, record.InvalidMessageError, record.UnknownFieldsError, record.SinkRetryableError,
 	record.SinkNonRetryableError, record.Sink4xxError, record.Sink5xxError, record.SinkUnknownError,
@@ -161,7 +162,7 @@ func (e *ErrorTypes) Decode(text string) error {
 	*e = ErrorTypes{Set: true}
 	for _, name := range listOf(strings.ToUpper(text)) {
 		t := record.ErrorType(name)
-		if name == "DEFAULT_ERROR" { // Java Firehose's http sink has no other name for it
+		if name == "DEFAULT_ERROR" { // this is the only name that Java Firehose's http sink has for it
 			t = record.SinkRetryableError
 		}
 		if !slices.Contains(AllErrorTypes, t) {
@@ -182,7 +183,7 @@ type Headers []Header
 // followed by two slashes is part of a URL in a list of them.
 var headerStart = regexp.MustCompile("^\\s*[\\w!#$%&'*+.^`|~-]+\\s*:($|[^/]|/$|/[^/])")
 
-// Decode implements envconfig.Decoder. Its errors quote no value, as headers hold credentials.
+// Decode implements envconfig.Decoder. Its errors never include a value, because headers may contain credentials.
 func (h *Headers) Decode(text string) (err error) {
 	if strings.HasPrefix(text, "{") {
 		*h, err = headersFromJSON(text)

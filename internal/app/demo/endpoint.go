@@ -13,24 +13,24 @@ const (
 	failEvery     = 7
 )
 
-// Tally is what the endpoint has seen.
-type Tally struct{ Requests, Refused, Orders, Duplicates, OutOfOrder int }
+// Counts are the totals of the requests that the endpoint has received.
+type Counts struct{ Requests, Refused, Orders, Duplicates, OutOfOrder int }
 
 // endpoint refuses some requests, and checks the others against the order in which they were produced.
 type endpoint struct {
 	out    io.Writer
 	mu     sync.Mutex
-	tally  Tally
+	counts Counts
 	latest map[string]int64
 }
 
 func newEndpoint(out io.Writer) *endpoint { return &endpoint{out: out, latest: map[string]int64{}} }
 
-// Tally is safe in parallel.
-func (e *endpoint) Tally() Tally {
+// Counts returns the totals so far. It is safe for concurrent use.
+func (e *endpoint) Counts() Counts {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.tally
+	return e.counts
 }
 
 func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -45,19 +45,19 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	status, customer := http.StatusOK, r.PathValue("customer")
-	switch e.tally.Requests++; {
-	case e.tally.Requests%failEvery == 0:
+	switch e.counts.Requests++; {
+	case e.counts.Requests%failEvery == 0:
 		status = http.StatusServiceUnavailable
-		e.tally.Refused++
+		e.counts.Refused++
 	case order.Number == e.latest[customer]:
-		e.tally.Duplicates++
+		e.counts.Duplicates++
 	case order.Number < e.latest[customer]:
-		e.tally.OutOfOrder++
+		e.counts.OutOfOrder++
 	default:
-		e.tally.Orders++
+		e.counts.Orders++
 		e.latest[customer] = order.Number
 	}
-	if e.tally.Requests <= shownRequests {
+	if e.counts.Requests <= shownRequests {
 		_, _ = fmt.Fprintf(e.out, "  %d %s %-23s %s\n", status, r.Method, r.URL.EscapedPath(), body)
 	}
 	w.WriteHeader(status)

@@ -21,7 +21,7 @@ import (
 
 const progressInterval = time.Second
 
-// Replay is one pass over a route's DLQ, up to where that ended at the start.
+// Replay is one pass over a route's DLQ. It does not read dead letters that are added after it has started.
 type Replay struct {
 	Settings  *config.Settings
 	Selection Selection
@@ -29,14 +29,15 @@ type Replay struct {
 	FromStart bool
 	Log       *slog.Logger
 
-	// Chosen and Passed count the letters that were selected, and those that were
-	// not. Earlier counts the positions that an earlier replay has been over.
-	Chosen, Passed, Earlier int64
-	// Finished says that the end was reached.
+	// Selected and NotSelected count the dead letters that were read. AlreadyReplayed counts the
+	// positions that were skipped because an earlier replay had read them.
+	Selected, NotSelected, AlreadyReplayed int64
+	// Finished reports whether the replay reached the end of the DLQ.
 	Finished bool
 }
 
-// eachReader opens the DLQ, and visits its readers with the position to start at.
+// eachReader opens the DLQ, and calls visit for each reader that has dead letters left, with the
+// position to start at.
 func (r *Replay) eachReader(visit func(reader dlq.Reader, from int64) error) error {
 	readers, closer, err := r.open()
 	if closer != nil {
@@ -47,7 +48,7 @@ func (r *Replay) eachReader(visit func(reader dlq.Reader, from int64) error) err
 		if r.FromStart {
 			from = readers[i].First
 		}
-		if r.Earlier += from - readers[i].First; from < readers[i].End {
+		if r.AlreadyReplayed += from - readers[i].First; from < readers[i].End {
 			err = visit(readers[i], from)
 		}
 	}
@@ -63,7 +64,7 @@ func (r *Replay) open() ([]dlq.Reader, io.Closer, error) {
 			return nil, nil, err
 		}
 		reader, err := dlq.FileReader(file, s.DLQ.FilePath+".replay-"+id, func(line int64, err error) {
-			r.Log.Warn("passing over a line that is no dead letter, as a crash in a write leaves; such a record was not settled", "line", line, "error", err)
+			r.Log.Warn("passing over a line that is not a dead letter; a crash during a write can leave such a line, and its record was then not settled", "line", line, "error", err)
 		})
 		return []dlq.Reader{reader}, file, err
 	}
@@ -80,16 +81,16 @@ func (r *Replay) open() ([]dlq.Reader, io.Closer, error) {
 	return readers, client, err
 }
 
-// List prints the letters that Feed would send. It stores no bookmark.
+// List prints the dead letters that Feed would send. It stores no bookmark.
 func (r *Replay) List(ctx context.Context, out io.Writer) error {
 	matches := r.Selection.matcher(r.Settings, time.Now())
 	return r.eachReader(func(reader dlq.Reader, from int64) error {
 		return reader.Read(ctx, from, func(l *dlq.Stored) (err error) {
 			if !matches(l) {
-				r.Passed++
+				r.NotSelected++
 				return nil
 			}
-			r.Chosen++
+			r.Selected++
 			_, err = fmt.Fprintf(out, "%s %s/%d offset %d %s %q\n",
 				l.Time.UTC().Format(time.RFC3339), l.Record.Topic, l.Record.Partition, l.Record.Offset, cmp.Or(l.Type, "-"), l.Error)
 			return err
@@ -97,7 +98,7 @@ func (r *Replay) List(ctx context.Context, out io.Writer) error {
 	})
 }
 
-// Feed sends the letters through the engine, until ctx is done or the engine halts.
+// Feed sends the selected dead letters through the engine. It stops early if ctx is done or the engine halts.
 func (r *Replay) Feed(ctx context.Context, engine *delivery.Engine) error {
 	matches := r.Selection.matcher(r.Settings, time.Now())
 	err := r.eachReader(func(reader dlq.Reader, from int64) error {
@@ -115,25 +116,25 @@ func (r *Replay) Feed(ctx context.Context, engine *delivery.Engine) error {
 			engine.StopLingering()
 			read <- err
 		}()
-		markErr := r.follow(reader, stream, engine)
+		saveErr := r.saveProgress(reader, stream, engine)
 		stopReading()
-		return cmp.Or(markErr, <-read, stream.Err(), ctx.Err())
+		return cmp.Or(saveErr, <-read, stream.Err(), ctx.Err())
 	})
 	if errors.Is(err, delivery.ErrAbandoned) || errors.Is(err, context.Canceled) || engine.Err() != nil {
-		return nil // whoever stopped the engine says why
+		return nil // the code that stopped the engine reports the reason
 	}
 	return err
 }
 
-func (r *Replay) offer(ctx context.Context, engine *delivery.Engine, stream *delivery.Stream, l *dlq.Stored, isChosen bool) error {
-	if !isChosen {
-		r.Passed++
+func (r *Replay) offer(ctx context.Context, engine *delivery.Engine, stream *delivery.Stream, l *dlq.Stored, isSelected bool) error {
+	if !isSelected {
+		r.NotSelected++
 		stream.Pass(l.Position + 1)
 		return nil
 	}
 	for tries := 1; ; tries++ {
 		if item, err := engine.Prepare(ctx, &l.Record); err == nil {
-			r.Chosen++
+			r.Selected++
 			item.Place(l.Position)
 			return stream.Put(ctx, []*delivery.Item{item})
 		}
@@ -143,18 +144,18 @@ func (r *Replay) offer(ctx context.Context, engine *delivery.Engine, stream *del
 	}
 }
 
-// follow keeps the bookmark at what is settled, until the stream is done.
-func (r *Replay) follow(reader dlq.Reader, stream *delivery.Stream, engine *delivery.Engine) error {
+// saveProgress stores the stream's position as the bookmark at each interval, until the stream is done.
+func (r *Replay) saveProgress(reader dlq.Reader, stream *delivery.Stream, engine *delivery.Engine) error {
 	ticker := time.NewTicker(progressInterval)
 	defer ticker.Stop()
-	for marked, done := int64(-1), false; !done; {
+	for saved, done := int64(-1), false; !done; {
 		select {
 		case <-stream.Done():
 			done = true
 		case <-ticker.C:
 		}
 		position := stream.Position()
-		if position == marked {
+		if position == saved {
 			continue
 		}
 		if err := reader.SaveBookmark(position); err != nil {
@@ -162,7 +163,7 @@ func (r *Replay) follow(reader dlq.Reader, stream *delivery.Stream, engine *deli
 			<-stream.Done()
 			return fmt.Errorf("could not store how far the replay of %s has come: %w", reader.Name, err)
 		}
-		marked = position
+		saved = position
 		r.Log.Info("replaying", "from", reader.Name, "done", position-reader.First, "of", reader.End-reader.First, "delivered", engine.Snapshot().Counts.Delivered)
 	}
 	return nil

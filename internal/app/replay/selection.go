@@ -11,17 +11,18 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// Selection chooses letters. Its zero value takes all of a worker's own.
+// Selection chooses dead letters. Its zero value selects all that came from this worker's topics.
 type Selection struct {
-	// Since and Until bound when a record became a dead letter. Within bounds its age.
+	// Since and Until limit the time at which a record became a dead letter. Within is a maximum age,
+	// and replaces Since.
 	Since, Until time.Time
 	Within       time.Duration
 	Types        []record.ErrorType
 	Statuses     config.StatusRanges
 }
 
-// id names a selection's bookmarks. Each has its own, so that the letters which
-// one replay passes over are still there for another.
+// id identifies a selection's bookmarks. Each selection has its own, so that the dead letters which
+// one replay skips can still be sent by a replay with another selection.
 func (s Selection) id(settings *config.Settings) string {
 	types := slices.Sorted(slices.Values(s.Types))
 	sum := sha256.Sum256(fmt.Appendln(nil, settings.Kafka.Topic, settings.InboundTopic(), s.Since.Unix(), s.Until.Unix(), s.Within, types, s.Statuses))
@@ -32,11 +33,13 @@ func (s Selection) matcher(settings *config.Settings, now time.Time) func(*dlq.S
 	if s.Within > 0 {
 		s.Since = now.Add(-s.Within)
 	}
-	topics, _ := settings.Kafka.TopicPattern() // the settings report a bad one
-	// Many workers may share a DLQ, and each has its own endpoint.
+	topics, _ := settings.Kafka.TopicPattern() // config.Load has already reported an invalid pattern
+	// Several workers with different endpoints may share a DLQ, so take only the dead letters from
+	// this worker's topics.
 	isOurs := func(l *dlq.Stored) bool { return l.Type == "" || topics.MatchString(l.Record.Topic) }
 	if settings.Pipeline.Source != "kafka" {
-		// What could not be cut into a record is not sent as one, unless it is asked for by type.
+		// Input that could not be decoded may not be a single record. It is sent only if its error
+		// type is selected explicitly.
 		isOurs = func(l *dlq.Stored) bool {
 			return l.Record.Topic == settings.InboundTopic() && (l.Type != record.DeserializationError || len(s.Types) > 0)
 		}

@@ -28,25 +28,24 @@ const (
 	maxScratchBytes = 64 << 10
 )
 
-// ReadBody reads and decodes a response's body. It takes at most limit
-// bytes from the wire, and returns at most limit bytes. With an error, body
-// holds what could be decoded before it.
+// ReadBody reads and decompresses a response's body. It reads at most limit bytes from the connection,
+// and returns at most limit bytes. After an error, body has what was decoded before it.
 func ReadBody(resp *http.Response, limit int64) (body []byte, truncated bool, err error) {
 	encoding := resp.Header.Get("Content-Encoding")
-	wire, cut, err := readUpTo(resp.Body, limit)
-	if len(wire) == 0 || encoding == "" {
-		return wire, cut, err
+	raw, rawTruncated, err := readUpTo(resp.Body, limit)
+	if len(raw) == 0 || encoding == "" {
+		return raw, rawTruncated, err
 	}
 	if err != nil {
 		return nil, false, err
 	}
-	decoder, err := Decompress(bytes.NewReader(wire), encoding)
+	decoder, err := Decompress(bytes.NewReader(raw), encoding)
 	if err == nil {
 		defer decoder.Close()
 		body, truncated, err = readUpTo(decoder, limit)
 	}
-	if cut && !errors.Is(err, ErrUnsupportedEncoding) {
-		// The decoder may object to an end that is our doing.
+	if rawTruncated && !errors.Is(err, ErrUnsupportedEncoding) {
+		// Ignore the decoder's error, which may only mean that the limit cut its input short.
 		return body, true, nil
 	}
 	return body, truncated, err
@@ -104,7 +103,7 @@ func Decompress(r io.Reader, encoding string) (io.ReadCloser, error) {
 	return nil, fmt.Errorf("%w %.40q: use gzip, deflate, lz4 or zstd", ErrUnsupportedEncoding, encoding)
 }
 
-// inflate reads zlib, as HTTP defines deflate, and the bare stream that some
+// inflate reads zlib, which is what HTTP means by deflate. It also reads raw deflate data, which some
 // servers send under that name.
 func inflate(r io.Reader) (io.ReadCloser, error) {
 	buffered := bufio.NewReader(r)

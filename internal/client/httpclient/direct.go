@@ -16,43 +16,46 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// Resendable names a header that, without values, is not sent. It lets a request be
-// repeated on a new connection if the server had closed an idle one.
+// Resendable is the name of a header that marks a request as safe to repeat on a new connection, if
+// the server had closed the idle one. Set it without values, so that it is not sent.
 const Resendable = "X-Idempotency-Key"
 
 const (
-	// inlineBytes is the largest body that a socket surely takes without blocking.
+	// inlineBytes is the largest body that can certainly be written to a socket without blocking.
 	inlineBytes = 8 << 10
-	// freshFor is how long after a response a connection is reused unchecked.
-	freshFor = time.Millisecond
-	// writeGrace is how long a write may outlast its response before the connection is given up.
+	// skipCheckWithin is how long after a response a connection is reused without checking that it is
+	// still open and idle.
+	skipCheckWithin = time.Millisecond
+	// writeGrace is how long a request's write may continue after its response has arrived. After
+	// that, the connection is closed.
 	writeGrace       = 50 * time.Millisecond
 	maxInformational = 5
 )
 
-// A directConn speaks plain HTTP/1.1 on its caller's goroutine. net/http's
-// transport passes each request through two more, which costs more than all the
-// rest of a record. Requests and responses are still written and parsed by net/http.
+// A directConn sends plain HTTP/1.1 requests on its caller's goroutine. net/http's transport passes
+// each request through two more goroutines, which costs more than all other work for a record.
+// net/http still writes the requests and parses the responses.
 type directConn struct {
 	net.Conn
 	pool *pool
 	host string
-	// limit bounds what reader takes for a response's headers.
+	// limit limits how many bytes reader reads for a response's headers.
 	limit     io.LimitedReader
 	reader    *bufio.Reader
 	interrupt func()
 	idleSince time.Time
 
-	// The rest is about the request under way. written is nil once it is all sent.
+	// These fields belong to the request in flight. written receives the result of a write in the
+	// background, and is nil if the request was written inline.
 	stopWatching func() bool
 	written      chan error
 }
 
 var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 64<<10) }}
 
-// goesDirect reports whether a request is one for a directConn. Any that is odd
-// is left to net/http, with its checks and its errors.
-func (p *pool) goesDirect(req *http.Request) bool {
+// canSendDirect reports whether a directConn can send the request. Unusual requests are left to
+// net/http's transport, which validates them and reports the errors.
+func (p *pool) canSendDirect(req *http.Request) bool {
 	_, isResendable := req.Header[Resendable]
 	if !canPeek || !isResendable || req.URL.Scheme != "http" || req.URL.Host == "" || req.Body != nil && req.GetBody == nil {
 		return false
@@ -74,10 +77,10 @@ func (p *pool) roundTripDirect(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
 	if c := p.takeIdle(req.URL.Host); c != nil {
 		response, err := c.exchange(req)
-		// After a success, the connection may be another sender's already.
+		// Read c only after an error. After a success, another sender may already be using the connection.
 		switch isStale := err != nil && c.limit.N == maxResponseHeaderBytes; {
 		case err == nil && response.StatusCode == http.StatusRequestTimeout && response.Close:
-			_ = response.Body.Close() // that is how some servers close an idle connection
+			_ = response.Body.Close() // some servers send a 408 when they close an idle connection
 		case !isStale || ctx.Err() != nil:
 			return response, err
 		}
@@ -157,7 +160,7 @@ func (c *directConn) readResponse(req *http.Request) (*http.Response, error) {
 	return nil, errors.New("the server sends only informational responses")
 }
 
-// release ends the exchange, and keeps the connection if it is fit for another.
+// release ends the request. It returns the connection to the pool if it can be reused, and otherwise closes it.
 func (c *directConn) release(reusable bool) {
 	if reusable && c.written != nil {
 		select {
@@ -174,7 +177,8 @@ func (c *directConn) release(reusable bool) {
 	}
 }
 
-// directBody releases its connection at its end. It is not safe in parallel.
+// directBody is a response body that releases its connection when it is fully read or closed. It is
+// not safe for concurrent use.
 type directBody struct {
 	conn     *directConn
 	body     io.Reader

@@ -21,7 +21,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // A step is what a server does with one request.
 type step struct {
-	// reply is written as it is, and then late once the client has its response.
+	// reply is written unchanged. late is written after the client has read its response.
 	reply, late string
 	// early answers before the body is read. hangUp closes after the reply.
 	early, hangUp bool
@@ -31,12 +31,12 @@ func ok(body string) string {
 	return "HTTP/1.1 200 OK\r\nContent-Length: " + string(rune('0'+len(body))) + "\r\n\r\n" + body
 }
 
-// scripted is a server that takes its steps in turn, on whatever connection a request comes.
+// scripted is a server that follows its steps in order, one for each request, on any connection.
 type scripted struct {
 	url         string
 	transport   *Transport
 	connections atomic.Int32
-	// answered gets what is left to do of each step that has a late part.
+	// answered receives a function that finishes each step that has a late part.
 	answered chan func()
 }
 
@@ -134,7 +134,7 @@ func TestEachRequestGetsItsOwnAnswer(t *testing.T) {
 				}
 				if got = append(got, answer); len(s.answered) > 0 {
 					(<-s.answered)()
-					time.Sleep(20 * freshFor)
+					time.Sleep(20 * skipCheckWithin)
 				}
 			}
 			if !slices.Equal(got, c.want) || s.connections.Load() != c.connections {
@@ -153,7 +153,7 @@ func TestRefusalBeforeTheBodyIsReadIsSeen(t *testing.T) {
 	}
 }
 
-func TestLateAnswerNeverPassesForTheNextRequests(t *testing.T) {
+func TestALateResponseIsNotTakenForThatOfTheNextRequest(t *testing.T) {
 	s := newScripted(t, step{late: ok("x")}, step{reply: ok("b")})
 	ctx, cancel := context.WithCancel(t.Context())
 	gaveUp := make(chan error)
@@ -171,7 +171,7 @@ func TestLateAnswerNeverPassesForTheNextRequests(t *testing.T) {
 	}
 }
 
-// An answer without a body hands its connection on before RoundTrip returns.
+// After a response without a body, the connection returns to the pool before RoundTrip returns.
 func TestSendersThatShareConnectionsDoNotRace(t *testing.T) {
 	const senders, requests = 8, 200
 	s := newScripted(t, slices.Repeat([]step{{reply: ok("")}}, senders*requests)...)

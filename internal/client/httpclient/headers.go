@@ -10,8 +10,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// hopByHop are the headers that describe one connection or one framing of a
-// body, and so are wrong on any other.
+// hopByHop are the headers that describe one connection, or how a body is encoded on it. They would be
+// wrong on another connection.
 var hopByHop = []string{
 	"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer",
 	"Transfer-Encoding", "Upgrade", "Expect", "Content-Length", "Content-Encoding",
@@ -60,8 +60,8 @@ func MaskHeaders(header http.Header) map[string]string {
 	return shown
 }
 
-// Excerpt returns the start of a response's body as one line. Servers like to
-// quote the credentials that they refuse, so the request's are masked.
+// Excerpt returns the start of a response's body as one line. Servers often repeat the credentials
+// that they refuse, so the request's credentials are masked.
 func Excerpt(request *http.Request, body []byte) string {
 	const length, shortestSecret = 512, 4
 	for _, named := range []map[string][]string{request.Header, request.URL.Query()} {
@@ -70,7 +70,7 @@ func Excerpt(request *http.Request, body []byte) string {
 				continue
 			}
 			for _, value := range values {
-				// The last word, as the value may start with a scheme such as Bearer.
+				// Mask only the last word, because the value may start with a scheme such as Bearer.
 				if secret := value[strings.LastIndexByte(value, ' ')+1:]; len(secret) >= shortestSecret {
 					body = bytes.ReplaceAll(body, []byte(secret), []byte(masked))
 				}

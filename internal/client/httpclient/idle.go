@@ -9,8 +9,9 @@ import (
 func (p *pool) takeIdle(host string) *directConn {
 	for {
 		c := p.popIdle(host)
-		// Whatever a server sent unasked must not pass for the answer to the next request.
-		if c == nil || time.Since(c.idleSince) < freshFor || isQuiet(c.Conn.(*listedConn).Conn) {
+		// If the server has sent data without a request, close the connection. That data would be read
+		// as the next response.
+		if c == nil || time.Since(c.idleSince) < skipCheckWithin || isOpenAndIdle(c.Conn.(*trackedConn).Conn) {
 			return c
 		}
 		_ = c.Close()
@@ -44,7 +45,7 @@ func (p *pool) putIdle(c *directConn) {
 	}
 }
 
-// closeIdle closes the direct connections that have been idle for at least so long.
+// closeIdle closes the direct connections that have been idle for at least age.
 func (p *pool) closeIdle(age time.Duration) {
 	var old []*directConn
 	p.mu.Lock()

@@ -7,4 +7,4 @@ import "net"
 // canPeek is false, so every request goes through net/http's transport.
 const canPeek = false
 
-func isQuiet(net.Conn) bool { return false }
+func isOpenAndIdle(net.Conn) bool { return false }

@@ -10,12 +10,12 @@ import (
 
 const canPeek = true
 
-// isQuiet reports whether a TCP connection is open, with nothing to read. It does not block.
-func isQuiet(conn net.Conn) (quiet bool) {
+// isOpenAndIdle reports whether a TCP connection is open, with nothing to read. It does not block.
+func isOpenAndIdle(conn net.Conn) (idle bool) {
 	raw, err := conn.(*net.TCPConn).SyscallConn()
 	return err == nil && raw.Read(func(fd uintptr) bool {
 		_, err := syscall.Read(int(fd), make([]byte, 1))
-		quiet = errors.Is(err, syscall.EAGAIN)
+		idle = errors.Is(err, syscall.EAGAIN)
 		return true
-	}) == nil && quiet
+	}) == nil && idle
 }

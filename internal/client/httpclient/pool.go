@@ -15,7 +15,7 @@ import (
 
 const (
 	connectTimeout = 30 * time.Second
-	// idleTimeout is under the 60 s after which many load balancers hang up.
+	// idleTimeout is less than the 60 s after which many load balancers close an idle connection.
 	idleTimeout            = 50 * time.Second
 	pingAfter              = 15 * time.Second
 	pingTimeout            = 10 * time.Second
@@ -25,8 +25,8 @@ const (
 	writeBufferBytes = 16 << 10
 )
 
-// pool is one generation of connections. It lists them itself, because
-// net/http can neither count them nor close a busy one.
+// pool is a set of connections that are replaced together. It tracks them itself, because net/http can
+// neither count its connections nor close a busy one.
 type pool struct {
 	transport *http.Transport
 	proxy     func(*url.URL) (*url.URL, error)
@@ -35,7 +35,7 @@ type pool struct {
 
 	mu   sync.Mutex
 	open map[net.Conn]struct{}
-	// idle holds direct connections, the most recently used last.
+	// idle has the idle direct connections, the most recently used last.
 	idle   []*directConn
 	closed bool
 }
@@ -73,12 +73,12 @@ func (p *pool) dial(ctx context.Context, network, address string) (net.Conn, err
 		return nil, net.ErrClosed
 	}
 	p.open[conn] = struct{}{}
-	return &listedConn{conn, p}, nil
+	return &trackedConn{conn, p}, nil
 }
 
-// sweep closes the idle connections, and reports whether none is left. One
-// that is still being dialled is left to the idle time-out.
-func (p *pool) sweep() (empty bool) {
+// closeAllIdle closes the idle connections, and reports whether the pool has no open connection left.
+// A connection that is still being dialled is not counted, and the idle time-out closes it later.
+func (p *pool) closeAllIdle() (empty bool) {
 	p.closeIdle(0)
 	p.transport.CloseIdleConnections()
 	p.mu.Lock()
@@ -96,12 +96,12 @@ func (p *pool) close() {
 	}
 }
 
-type listedConn struct {
+type trackedConn struct {
 	net.Conn
 	pool *pool
 }
 
-func (c *listedConn) Close() error {
+func (c *trackedConn) Close() error {
 	c.pool.mu.Lock()
 	delete(c.pool.open, c.Conn)
 	c.pool.mu.Unlock()

@@ -15,7 +15,7 @@ import (
 // masked, and answers 200 without sending it.
 type Printer struct {
 	Out io.Writer
-	// Authorized says that the real request would gain an Authorization header.
+	// Authorized reports whether the real request would get an Authorization header.
 	Authorized bool
 }
 
@@ -50,7 +50,7 @@ func (p Printer) RoundTrip(request *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, err
 }
 
-// printable quotes text that would not stay text on a terminal.
+// printable quotes text that has control characters or invalid UTF-8, so that a terminal does not interpret it.
 func printable(text string) string {
 	isControl := func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }
 	if !utf8.ValidString(text) || strings.ContainsFunc(text, isControl) {

@@ -8,8 +8,8 @@ import (
 
 const mask = "***"
 
-// Redact returns a URL that is fit for logs: no user info, no fragment, and
-// query values masked. It also takes URLs that do not parse, such as templates.
+// Redact returns a URL that is safe to log. It removes the user info and the fragment, and masks the
+// query's values. It also accepts URLs that do not parse, such as templates.
 func Redact(u string) string {
 	scheme, rest, found := strings.Cut(u, "://")
 	if found && !strings.ContainsAny(scheme, ":/?#@") {
@@ -22,7 +22,7 @@ func Redact(u string) string {
 		authority = rest[:end]
 	}
 	if _, err := url.Parse("//" + authority); err != nil {
-		// A password with a bare "/", "?" or "#" in it: all up to the last "@" may be secret.
+		// The password may contain an unescaped "/", "?" or "#", so treat everything up to the last "@" as secret.
 		authority = rest
 	}
 	rest = rest[strings.LastIndexByte(authority, '@')+1:]

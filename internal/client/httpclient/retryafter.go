@@ -10,8 +10,8 @@ import (
 
 const maxRetryAfterSeconds = 300
 
-// RetryAfter returns the wait that a Retry-After header asks for, in seconds or
-// as a date, up to 5 minutes. It is 0 if the header is absent, bad or past.
+// RetryAfter returns the wait that a Retry-After header asks for, in seconds or as a date, up to 5
+// minutes. It returns 0 if the header is absent or invalid, or if its date is in the past.
 func RetryAfter(h http.Header, now time.Time) time.Duration {
 	value := strings.TrimSpace(h.Get("Retry-After"))
 	if value == "" {

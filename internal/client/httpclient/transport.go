@@ -1,6 +1,6 @@
-// Package httpclient is the HTTP client that every outgoing request uses: a
-// connection pool that needs no tuning, and helpers to read responses within
-// a limit and to describe failures without giving away credentials.
+// Package httpclient is the HTTP client that every outgoing request uses. It has a connection pool
+// that needs no tuning, and helpers that read responses within a limit and describe failures without
+// revealing credentials.
 package httpclient
 
 import (
@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	longestUpkeepInterval  = time.Second
-	shortestUpkeepInterval = 10 * time.Millisecond
+	maxMaintenanceInterval = time.Second
+	minMaintenanceInterval = 10 * time.Millisecond
 )
 
 // Config describes a Transport.
@@ -25,18 +25,18 @@ type Config struct {
 	TLS auth.TLS
 	// MaxConnections limits the connections to one host. Zero means no limit.
 	MaxConnections int
-	// MaxAge is how long a connection takes new requests, so that a change in
-	// DNS is followed. Zero means no limit.
+	// MaxAge is how long a connection is used for new requests, so that a change in DNS takes effect.
+	// Zero means no limit.
 	MaxAge time.Duration
 }
 
-// Transport is an http.RoundTripper that replaces its connections when they
-// grow old or the TLS files change. Requests in flight finish where they are.
-// It neither asks for compressed responses nor decodes them: see ReadBody.
+// Transport is an http.RoundTripper that replaces its connections when they reach MaxAge or the TLS
+// files change. Requests in flight finish on their old connections. It neither asks for compressed
+// responses nor decodes them: see ReadBody.
 type Transport struct {
-	current atomic.Pointer[pool]
-	stop    context.CancelFunc
-	upkeep  sync.WaitGroup
+	current     atomic.Pointer[pool]
+	stop        context.CancelFunc
+	maintenance sync.WaitGroup
 }
 
 // New returns a Transport, which must be closed.
@@ -48,14 +48,14 @@ func New(config Config) (*Transport, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	t := &Transport{stop: stop}
 	t.current.Store(newPool(currentTLS(), config.MaxConnections))
-	t.upkeep.Go(func() { t.keepUp(ctx, config, currentTLS) })
+	t.maintenance.Go(func() { t.maintain(ctx, config, currentTLS) })
 	return t, nil
 }
 
 // RoundTrip sends one request.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	p := t.current.Load()
-	if p.goesDirect(req) {
+	if p.canSendDirect(req) {
 		return p.roundTripDirect(req)
 	}
 	return p.transport.RoundTrip(req)
@@ -64,13 +64,13 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 // Close closes every connection, which fails the requests still in flight.
 func (t *Transport) Close() {
 	t.stop()
-	t.upkeep.Wait()
+	t.maintenance.Wait()
 }
 
-func (t *Transport) keepUp(ctx context.Context, config Config, currentTLS func() *tls.Config) {
-	interval := longestUpkeepInterval
+func (t *Transport) maintain(ctx context.Context, config Config, currentTLS func() *tls.Config) {
+	interval := maxMaintenanceInterval
 	if config.MaxAge > 0 {
-		interval = min(interval, max(config.MaxAge/4, shortestUpkeepInterval))
+		interval = min(interval, max(config.MaxAge/4, minMaintenanceInterval))
 	}
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
@@ -85,9 +85,10 @@ func (t *Transport) keepUp(ctx context.Context, config Config, currentTLS func()
 			return
 		case <-ticker.C:
 		}
-		// net/http closes only what is idle now, so a busy connection takes several
-		// sweeps. The first comes a tick after the swap, when late requests have dialled.
-		retired = slices.DeleteFunc(retired, (*pool).sweep)
+		// net/http closes only the connections that are idle now, so a retired pool is checked at each
+		// tick until it is empty. The first check is one tick after its replacement, so that requests
+		// which still chose the old pool have connected.
+		retired = slices.DeleteFunc(retired, (*pool).closeAllIdle)
 		current.closeIdle(idleTimeout)
 		tooOld := config.MaxAge > 0 && time.Since(current.created) >= config.MaxAge
 		if settings := currentTLS(); tooOld || settings != current.tls {

@@ -14,8 +14,8 @@ import (
 // idleCheck is how long Browse waits for a record before it looks for transaction markers.
 const idleCheck = 500 * time.Millisecond
 
-// Browse visits a partition's records from an offset to before end, outside any
-// group. The record is only valid during the visit.
+// Browse calls visit for each record of a partition with an offset from next to end-1. It uses no
+// consumer group. The record is valid only during the call.
 func Browse(ctx context.Context, client sarama.Client, topic string, partition int32, next, end int64, visit func(*record.Record) error) error {
 	if next >= end {
 		return nil
@@ -64,14 +64,15 @@ func Latest(ctx context.Context, client sarama.Client, pattern *regexp.Regexp, c
 		return nil, err
 	}
 	for _, topic := range topics {
-		partitions, _ := client.Partitions(topic) // from the answer that named it
+		partitions, _ := client.Partitions(topic) // this reads the metadata that MatchingTopics has just fetched
 		for _, partition := range partitions {
 			oldest, end, err := Bounds(client, topic, partition)
 			if err == nil {
-				// Each transaction's marker takes an offset too.
+				// Read twice as many offsets as records are wanted, because each transaction marker
+				// uses an offset too.
 				err = Browse(ctx, client, topic, partition, max(oldest, end-2*int64(count)), end, func(r *record.Record) error {
 					latest = append(latest, *r)
-					r.Headers = nil // or the next record would reuse them
+					r.Headers = nil // otherwise the next record would overwrite the copy's headers
 					return nil
 				})
 			}
@@ -93,7 +94,7 @@ func FirstError(consumer sarama.PartitionConsumer) error {
 	return sarama.ErrClosedClient
 }
 
-// SetRecord makes r a view of the message, reusing r's slice of headers.
+// SetRecord fills r from the message, without copying its bytes. It reuses r's slice of headers.
 func SetRecord(r *record.Record, message *sarama.ConsumerMessage) {
 	headers := r.Headers[:0]
 	for _, h := range message.Headers {

@@ -1,8 +1,8 @@
-// Package kafkaclient turns the properties of Kafka's Java client, as Firehose
-// users give them in the environment, into sarama's configuration.
+// Package kafkaclient turns the properties of Kafka's Java client, as Firehose users give them in the
+// environment, into sarama's configuration.
 //
-// A property is keyed by its variable's name less the prefix, so
-// session.timeout.ms is SESSION_TIMEOUT_MS. The prefix is only used in messages.
+// A property's key is its variable's name without the prefix, so session.timeout.ms is
+// SESSION_TIMEOUT_MS. The prefix is used only in messages.
 package kafkaclient
 
 import (
@@ -14,8 +14,8 @@ import (
 	"github.com/rcrowley/go-metrics"
 )
 
-// MaxDecompressedBatchBytes is the most that one record batch may inflate to.
-// A larger one fails with [sarama.ErrDecompressedBatchTooLarge].
+// MaxDecompressedBatchBytes is the maximum size of one record batch after decompression. A larger one
+// fails with [sarama.ErrDecompressedBatchTooLarge].
 const MaxDecompressedBatchBytes = 64 << 20
 
 // Both are globals that sarama reads without a lock, so they are set before any client exists.
@@ -35,7 +35,7 @@ type Settings struct {
 	Warnings []string
 }
 
-// Property describes a property that is honoured, for the settings reference.
+// Property describes a supported property, for the settings reference.
 type Property struct {
 	Name, Default, Meaning string
 	// Secret properties are never printed, and may be given as Name_FILE.
@@ -55,7 +55,8 @@ var (
 	clientProperties = []Property{clientID, connectTimeout, retryBackoff, dnsLookup}
 )
 
-// answerMargin is the time allowed for an answer that a broker holds back on purpose to arrive.
+// answerMargin is added to the read time-out of a request that the broker may delay on purpose, such
+// as a fetch or a join.
 const answerMargin = 5 * time.Second
 
 // newConfig reads what consumers and producers have in common.

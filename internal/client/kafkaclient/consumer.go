@@ -42,13 +42,13 @@ var (
 		Meaning: "Longest time that a broker holds a fetch for want of records. A partition that resumes after a pause can wait as long"}
 )
 
-var consumerVocabulary = vocabulary{
-	honoured: []Property{
+var consumerNames = propertyNames{
+	supported: []Property{
 		offsetReset, isolationLevel, assignmentStrategy, groupProtocol, instanceID, rack,
 		sessionTimeout, heartbeatInterval, rebalanceTimeout, consumerRequestTimeout, consumerMetadataAge,
 		partitionFetchBytes, fetchMaxBytes, fetchMinBytes, fetchWait,
 	},
-	quiet: strings.Fields(`
+	ignored: strings.Fields(`
 		MAX_POLL_RECORDS KEY_DESERIALIZER VALUE_DESERIALIZER
 		AUTO_COMMIT_ENABLE ENABLE_AUTO_COMMIT AUTO_COMMIT_INTERVAL_MS MANUAL_COMMIT_MIN_INTERVAL_MS
 		ALLOW_AUTO_CREATE_TOPICS CHECK_CRCS DEFAULT_API_TIMEOUT_MS EXCLUDE_INTERNAL_TOPICS`),
@@ -56,9 +56,9 @@ var consumerVocabulary = vocabulary{
 	refused: map[string]string{"GROUP_ID": "give the group in SOURCE_KAFKA_CONSUMER_GROUP_ID"},
 }
 
-// ConsumerProperties lists the properties that [Consumer] honours.
+// ConsumerProperties lists the properties that [Consumer] supports.
 func ConsumerProperties() []Property {
-	return slices.Concat(consumerVocabulary.honoured, sharedVocabulary.honoured)
+	return slices.Concat(consumerNames.supported, sharedNames.supported)
 }
 
 // Consumer returns the settings of a member of a consumer group. It reads the
@@ -66,20 +66,20 @@ func ConsumerProperties() []Property {
 // every problem, each starting with its variable's name.
 func Consumer(prefix string, properties map[string]string) (*Settings, error) {
 	r := &reader{prefix: prefix, values: properties}
-	checkNames(r, consumerVocabulary, sharedVocabulary)
+	checkNames(r, consumerNames, sharedNames)
 	config := newConfig(r)
 	config.RackID = r.text(rack)
-	// Zero would turn sarama's refresh off, where to Java it means "always".
+	// Zero is refused: it turns sarama's refresh off, but in Java it means "always refresh".
 	config.Metadata.RefreshFrequency = r.millis(consumerMetadataAge, 1)
 	config.Consumer.Return.Errors = true
 	config.Consumer.Retry.Backoff = config.Metadata.Retry.Backoff
 	applyGroup(r, config)
 	applyFetch(r, config)
 
-	// sarama has one deadline for all answers. Covering the whole rebalance
-	// time-out would leave a hung broker unnoticed for five minutes, whereas a
-	// join that times out is only repeated. So it covers the usual long waits:
-	// for a dead member to expire and, by default, for a live one to drain.
+	// sarama has one read time-out for all responses. If it covered the whole rebalance time-out, a
+	// broker that hangs would not be noticed for five minutes. A join that times out is simply
+	// repeated. So the time-out covers only the usual long waits: for a dead member's session to
+	// expire and, with the default settings, for a live member to drain.
 	config.Net.WriteTimeout = r.millis(consumerRequestTimeout, 1)
 	config.Net.ReadTimeout = max(config.Net.WriteTimeout,
 		config.Consumer.Group.Session.Timeout+answerMargin, config.Consumer.MaxWaitTime+answerMargin)
@@ -104,7 +104,8 @@ func applyGroup(r *reader, config *sarama.Config) {
 	group.Rebalance.Timeout = r.millis(rebalanceTimeout, 2)
 	group.Rebalance.GroupStrategies = strategies(r)
 	group.Rebalance.Retry.Backoff = config.Metadata.Retry.Backoff
-	// More tries than sarama's 4, since they are closer: a coordinator takes seconds to move.
+	// sarama's default is 4 retries. These come at shorter intervals, and a coordinator takes seconds
+	// to move, so more are needed.
 	group.Rebalance.Retry.Max = 16
 
 	group.InstanceId = r.text(instanceID)
@@ -128,7 +129,7 @@ func strategies(r *reader) []sarama.BalanceStrategy {
 	var chosen []sarama.BalanceStrategy
 	for _, class := range classes {
 		name := trimPackage(class, "org.apache.kafka.clients.consumer")
-		// The names on the wire, such as cooperative-sticky, are taken too.
+		// The names in Kafka's protocol, such as cooperative-sticky, are accepted too.
 		name = strings.TrimSuffix(strings.ReplaceAll(name, "-", ""), "assignor") + "assignor"
 		if newStrategy, found := lookUp(assignors, name); found {
 			chosen = append(chosen, newStrategy())
@@ -140,7 +141,7 @@ func strategies(r *reader) []sarama.BalanceStrategy {
 	return chosen
 }
 
-// applyFetch leaves Fetch.Max unset: sarama skips a record that is larger.
+// applyFetch leaves Fetch.Max unset, because sarama would skip any record that is larger than it.
 func applyFetch(r *reader, config *sarama.Config) {
 	consumer := &config.Consumer
 	consumer.Fetch.Default = fetchSize(r, partitionFetchBytes)

@@ -23,7 +23,7 @@ var (
 	oidSHA1TripleDES = asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 12, 1, 3}
 )
 
-// decryptKey opens a PKCS #8 EncryptedPrivateKeyInfo.
+// decryptKey decrypts a PKCS #8 EncryptedPrivateKeyInfo.
 func decryptKey(der []byte, password string) (crypto.PrivateKey, error) {
 	var encrypted struct {
 		Scheme pkix.AlgorithmIdentifier
@@ -48,8 +48,8 @@ func decryptKey(der []byte, password string) (crypto.PrivateKey, error) {
 	}
 }
 
-// decryptTripleDES undoes `openssl pkcs8 -v1 PBE-SHA1-3DES`, which Kafka users
-// choose because many JDKs cannot read PBES2. Our libraries do not export it.
+// decryptTripleDES decrypts a key from `openssl pkcs8 -v1 PBE-SHA1-3DES`. Kafka users choose that
+// scheme because many JDKs cannot read PBES2. None of the libraries in use exports a function for it.
 func decryptTripleDES(encrypted, parameters []byte, password string) (crypto.PrivateKey, error) {
 	var derivation struct {
 		Salt       []byte
@@ -92,7 +92,7 @@ func derivePKCS12(purpose byte, password string, salt []byte, iterations, size i
 			digest = sha1.Sum(digest[:])
 		}
 		derived = append(derived, digest[:]...)
-		// Each block of the input, as a big-endian number, gains the digest plus one.
+		// Add the digest plus one to each block of the input, as big-endian numbers.
 		addend := fillBlocks(digest[:])
 		for block := range slices.Chunk(input, sha1.BlockSize) {
 			carry := 1

@@ -13,8 +13,8 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// Explain adds what to check to an error from sarama, which it wraps. An error
-// that it has no advice for, or has already explained, is returned as it is.
+// Explain wraps an error from sarama with advice on what to check. If there is no advice for the
+// error, or it already has some, it is returned unchanged.
 func Explain(err error) error {
 	if err == nil || has[explained](err) {
 		return err

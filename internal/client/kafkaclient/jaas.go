@@ -15,16 +15,16 @@ type login struct {
 	options map[string]string
 }
 
-// These follow java.io.StreamTokenizer as Kafka sets it up, except that a bare
-// word may start with a digit, and a line may end in a properties file's backslash.
-// A quoted string ends on its line.
+// These patterns follow java.io.StreamTokenizer as Kafka configures it, with two additions: an
+// unquoted word may start with a digit, and a line may end in a backslash, as in a properties file. A
+// quoted string must end on the line where it starts.
 var (
 	jaasGap    = regexp.MustCompile(`^(?:[\x00- \x{A0}\x{FEFF}]|\\\s|/\*(?s:.*?)\*/|//.*)*`)
 	jaasToken  = regexp.MustCompile(`^(?:[=;{}]|[\w$.\-\pL\pM\pN]+|"(?:\\(?s:.)|[^"\\\r\n])*"|'(?:\\(?s:.)|[^'\\\r\n])*')`)
 	jaasEscape = regexp.MustCompile(`\\(?:[0-3][0-7]{2}|[0-7]{1,2}|(?s:.))`)
 )
 
-// parseJAAS never quotes the text in its errors, since any part may be a password.
+// parseJAAS parses a JAAS entry. Its errors never include the text, because any part of it may be a password.
 func parseJAAS(text string) (login, error) {
 	tokens, err := splitJAAS(unwrapJAAS(text))
 	if err == nil && slices.Contains(tokens, "{") {
@@ -54,14 +54,15 @@ func parseJAAS(text string) (login, error) {
 	return entry, nil
 }
 
-// unwrapJAAS removes what comes along when the line is copied from a properties
-// file or a shell into a place that takes it literally, such as docker's --env-file.
+// unwrapJAAS removes the property name, outer quotes and extra escapes. They remain when the line is
+// copied from a properties file or a shell into a place that does not interpret them, such as docker's
+// --env-file.
 func unwrapJAAS(text string) string {
 	text = strings.TrimPrefix(strings.TrimSpace(text), "sasl.jaas.config=")
 	if last := len(text) - 1; last > 0 && text[0] == text[last] && (text[0] == '"' || text[0] == '\'') {
 		text = text[1:last]
 	}
-	// In a plain line, no backslash stands before the first quote.
+	// A backslash before the first quote means that the whole line was escaped once more.
 	if first := strings.IndexAny(text, `"'`); first > 0 && text[first-1] == '\\' {
 		text = strings.NewReplacer(`\\`, `\`, `\"`, `"`).Replace(text)
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// LazyProducer connects when it is first used, so that a worker starts, and
-// says what it waits for, while its brokers are down. It is safe in parallel.
+// LazyProducer connects when it is first used. So a worker can start while the brokers are down, and
+// report that it is waiting for them. It is safe for concurrent use.
 type LazyProducer struct {
 	brokers []string
 	config  *sarama.Config
@@ -24,8 +24,8 @@ func NewLazyProducer(brokers []string, config *sarama.Config) *LazyProducer {
 	return &LazyProducer{brokers: brokers, config: config}
 }
 
-// Send returns nil once the brokers have all of the messages. It may keep them
-// after it has returned for ctx, so they must not point into reused memory.
+// Send returns nil once the brokers have acknowledged all the messages. If it returns because ctx is
+// done, sarama may still be using the messages, so the caller must not reuse their memory.
 func (p *LazyProducer) Send(ctx context.Context, messages []*sarama.ProducerMessage) error {
 	result := make(chan error, 1)
 	p.sending.Go(func() { result <- p.send(messages) }) // sarama takes no context
@@ -65,7 +65,7 @@ func (p *LazyProducer) connect() (producer sarama.SyncProducer, err error) {
 	return p.producer, err
 }
 
-// Close waits for the sends under way, and disconnects.
+// Close waits for the sends in flight, and disconnects.
 func (p *LazyProducer) Close() error {
 	p.sending.Wait()
 	if p.producer == nil {

@@ -6,11 +6,12 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// SkipMarkers returns the offset of the next record that a consumer would be
-// given, as far as one fetch shows. sarama passes over transaction markers,
-// aborted records and compacted batches without saying so, which at a
-// partition's end would leave a lag for ever, and a drain that never ends.
-// On any doubt or error it returns the offset that it was given.
+// SkipMarkers returns the offset of the next record that a consumer would receive, as far as one fetch
+// shows. sarama silently skips transaction markers, aborted records and compacted batches. If a
+// partition ends with those, its lag would never reach zero, and a worker that is set to exit at the
+// end would never exit.
+//
+// If there is an error, or the result is not certain, SkipMarkers returns the offset that it was given.
 func SkipMarkers(client sarama.Client, topic string, partition int32, offset int64) int64 {
 	leader, err := client.Leader(topic, partition)
 	if err != nil {

@@ -8,8 +8,8 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// Messages holds copies of records, for a producer that may keep them after a
-// failed Send. The zero value is empty.
+// Messages contains copies of records, because a producer may still use its messages after a failed
+// Send. The zero value is empty.
 type Messages struct {
 	List []*sarama.ProducerMessage
 
@@ -18,7 +18,7 @@ type Messages struct {
 	bytes   []byte
 }
 
-// slot lets a message point at its key and value, which spares an allocation each.
+// slot stores a message together with its key and value, which saves an allocation for each of them.
 type slot struct {
 	message    sarama.ProducerMessage
 	key, value sarama.ByteEncoder

@@ -9,11 +9,11 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// vocabulary sorts the names of Java's properties by what is done with them.
-type vocabulary struct {
-	honoured []Property
-	// quiet names only matter to a JVM, or are read by the caller.
-	quiet []string
+// propertyNames groups the names of Java's properties by how they are handled.
+type propertyNames struct {
+	supported []Property
+	// ignored names get no warning. They matter only to a JVM, or the caller reads them itself.
+	ignored []string
 	// warned and refused names map to the reason given.
 	warned, refused map[string]string
 }
@@ -23,9 +23,9 @@ const (
 	noKerberos    = "Kerberos is not supported"
 )
 
-var sharedVocabulary = vocabulary{
-	honoured: slices.Concat(clientProperties, securityProperties),
-	quiet: strings.Fields(`
+var sharedNames = propertyNames{
+	supported: slices.Concat(clientProperties, securityProperties),
+	ignored: strings.Fields(`
 		BOOTSTRAP_RESOLVE_TIMEOUT_MS CONNECTIONS_MAX_IDLE_MS ENABLE_METRICS_PUSH
 		METADATA_CLUSTER_CHECK_ENABLE METADATA_RECOVERY_REBOOTSTRAP_TRIGGER_MS METADATA_RECOVERY_STRATEGY
 		AUTO_INCLUDE_JMX_REPORTER METRIC_REPORTERS METRICS_NUM_SAMPLES METRICS_RECORDING_LEVEL METRICS_SAMPLE_WINDOW_MS
@@ -56,18 +56,18 @@ var sharedVocabulary = vocabulary{
 	},
 }
 
-// checkNames reports each of the reader's names that none of the vocabularies honours.
-func checkNames(r *reader, vocabularies ...vocabulary) {
+// checkNames warns about, or refuses, each of the reader's properties that is neither supported nor ignored.
+func checkNames(r *reader, groups ...propertyNames) {
 	var accepted []string
 	warned, refused := map[string]string{}, map[string]string{}
-	for _, v := range vocabularies {
-		for _, p := range v.honoured {
+	for _, v := range groups {
+		for _, p := range v.supported {
 			accepted = append(accepted, p.Name)
 			if p.Secret {
 				accepted = append(accepted, p.Name+fileSuffix)
 			}
 		}
-		accepted = append(accepted, v.quiet...)
+		accepted = append(accepted, v.ignored...)
 		maps.Copy(warned, v.warned)
 		maps.Copy(refused, v.refused)
 	}

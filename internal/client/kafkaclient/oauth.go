@@ -41,7 +41,8 @@ var otherGrants = []string{
 	"oauth.client.assertion", "oauth.client.assertion.location",
 }
 
-// tokenProvider gives sarama a token for each login, by the JAAS line as it is then.
+// tokenProvider gives sarama a token for each login. It uses the current JAAS line, which can change
+// if it is in a file.
 type tokenProvider struct {
 	properties *reader
 	jaas       auth.Secret
@@ -59,7 +60,7 @@ type oauthLogin struct {
 
 func newTokenProvider(r *reader, jaas auth.Secret) *tokenProvider {
 	text := jaas.Reveal()
-	return &tokenProvider{properties: r.scratch(), jaas: jaas, readFrom: text, login: readOAuth(r, text)}
+	return &tokenProvider{properties: r.withSameValues(), jaas: jaas, readFrom: text, login: readOAuth(r, text)}
 }
 
 func (p *tokenProvider) Token() (*sarama.AccessToken, error) {
@@ -73,12 +74,12 @@ func (p *tokenProvider) Token() (*sarama.AccessToken, error) {
 	return &sarama.AccessToken{Token: token, Extensions: login.extensions}, nil
 }
 
-// current keeps the last good login while the JAAS line's file holds a bad one.
+// current returns the login for the current JAAS line. If that line is invalid, it returns the last valid login.
 func (p *tokenProvider) current() oauthLogin {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if text := p.jaas.Reveal(); text != p.readFrom {
-		r := p.properties.scratch()
+		r := p.properties.withSameValues()
 		if login := readOAuth(r, text); len(r.problems) == 0 {
 			p.login, p.readFrom = login, text
 		}
@@ -86,7 +87,7 @@ func (p *tokenProvider) current() oauthLogin {
 	return p.login
 }
 
-// tokenError keeps a failure of the token endpoint from being explained as a broker's.
+// tokenError marks a failure of the token endpoint, so that Explain does not give advice about the broker.
 type tokenError struct{ error }
 
 func (e tokenError) Error() string { return "getting a token for Kafka: " + e.error.Error() }
@@ -115,12 +116,12 @@ func readOAuth(r *reader, jaas string) oauthLogin {
 	case err == nil && address.Host != "" && (address.Scheme == "https" || address.Scheme == "http"):
 		login.token = clientCredentials(r, endpoint, login.timeout, options)
 	default:
-		// A URL may hold credentials, so it is not shown.
+		// The URL is not shown, because it may contain credentials.
 		r.problems = append(r.problems, fmt.Errorf(
 			"%s%s: OAUTHBEARER needs an https, http or file URL, here or in the JAAS option oauth.token.endpoint.uri",
 			r.prefix, tokenURL.Name))
 	}
-	warnOfLeftovers(r, options)
+	warnOfUnusedOptions(r, options)
 	return login
 }
 
@@ -191,21 +192,22 @@ func clientCredentials(r *reader, endpoint string, timeout time.Duration, option
 	return auth.NewTokens(client).Token
 }
 
-// tokenTransport takes its TLS settings from the JAAS options, as Java does: the brokers' do not apply.
+// tokenTransport takes its TLS settings from the JAAS options, as Java does. The TLS settings for the
+// brokers do not apply.
 func tokenTransport(r *reader, options map[string]string) http.RoundTripper {
 	ssl := &reader{prefix: r.describe(jaasConfig) + ": option ", values: map[string]string{}}
 	for name, value := range takePrefixed(options, "ssl.", "oauth.ssl.") {
 		ssl.values["SSL_"+strings.ToUpper(strings.ReplaceAll(name, ".", "_"))] = value
 	}
-	checkNames(ssl, sharedVocabulary)
-	// Tokens are fetched minutes apart, and nothing would close an idle connection.
+	checkNames(ssl, sharedNames)
+	// Keep-alive is off, because tokens are fetched minutes apart and nothing would close an idle connection.
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: newTLSConfig(ssl), DisableKeepAlives: true}
 	r.problems, r.warnings = append(r.problems, ssl.problems...), append(r.warnings, ssl.warnings...)
 	return transport
 }
 
-// plainBasicAuth sends credentials unencoded, as Java's handlers do. x/oauth2
-// URL-encodes them, which some servers take for a different secret.
+// plainBasicAuth sends credentials without URL encoding, as Java's handlers do. x/oauth2 encodes them,
+// and some servers then see a different secret.
 type plainBasicAuth struct {
 	id     string
 	secret auth.Secret

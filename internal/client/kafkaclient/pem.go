@@ -19,11 +19,11 @@ var (
 	errKeyPassword = errors.New("the key's password, SSL_KEY_PASSWORD, is wrong or missing")
 
 	pemBlock = regexp.MustCompile(`(?s)-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END [A-Z0-9 ]+-----`)
-	// Line ends become spaces, \n or a backslash on their way through properties files and variables.
+	// When PEM is put in a properties file or a variable, its line ends can become spaces, \n or backslashes.
 	pemFiller = regexp.MustCompile(`\\[rn]|[\\\s]`)
 )
 
-// pemBlocks does not need line ends, as Kafka does not and encoding/pem does.
+// pemBlocks also accepts PEM without line ends, as Kafka does. encoding/pem does not accept that.
 func pemBlocks(text string) ([]pem.Block, error) {
 	matches := pemBlock.FindAllStringSubmatch(text, -1)
 	if len(matches) == 0 || len(matches) != strings.Count(text, pemBegin) {

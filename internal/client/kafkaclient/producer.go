@@ -33,12 +33,12 @@ var (
 		Meaning: "How often to look for new partitions"}
 )
 
-var producerVocabulary = vocabulary{
-	honoured: []Property{
+var producerNames = propertyNames{
+	supported: []Property{
 		acks, idempotence, producerRetries, compression, linger, batchSize, maxRequestSize,
 		partitioner, ignoreKeys, producerRequestTimeout, producerMetadataAge,
 	},
-	quiet: strings.Fields(`
+	ignored: strings.Fields(`
 		BROKERS TOPIC KEY_SERIALIZER VALUE_SERIALIZER BUFFER_MEMORY MAX_BLOCK_MS DELIVERY_TIMEOUT_MS
 		MAX_IN_FLIGHT_REQUESTS_PER_CONNECTION METADATA_MAX_IDLE_MS TRANSACTION_TIMEOUT_MS CLIENT_RACK
 		PARTITIONER_ADAPTIVE_PARTITIONING_ENABLE PARTITIONER_AVAILABILITY_TIMEOUT_MS`),
@@ -50,9 +50,9 @@ var producerVocabulary = vocabulary{
 	refused: map[string]string{"TRANSACTIONAL_ID": "records are not written in transactions"},
 }
 
-// ProducerProperties lists the properties that [Producer] honours.
+// ProducerProperties lists the properties that [Producer] supports.
 func ProducerProperties() []Property {
-	return slices.Concat(producerVocabulary.honoured, sharedVocabulary.honoured)
+	return slices.Concat(producerNames.supported, sharedNames.supported)
 }
 
 // maxProducerRetries is small because sarama's retries cannot be interrupted.
@@ -62,10 +62,10 @@ const maxProducerRetries = 10
 // in-sync replicas have the record. Files and errors are as for [Consumer].
 func Producer(prefix string, properties map[string]string) (*Settings, error) {
 	r := &reader{prefix: prefix, values: properties}
-	checkNames(r, producerVocabulary, sharedVocabulary)
+	checkNames(r, producerNames, sharedNames)
 	config := newConfig(r)
 	config.Metadata.RefreshFrequency = r.millis(producerMetadataAge, 1)
-	// With more, a retried batch could land behind a later one.
+	// With more than one request in flight, a retried batch could be written after a later one.
 	config.Net.MaxOpenRequests = 1
 
 	producer := &config.Producer
@@ -77,7 +77,7 @@ func Producer(prefix string, properties map[string]string) (*Settings, error) {
 	producer.Idempotent = r.flag(idempotence)
 	producer.Retry.Max = int(min(max(r.number(producerRetries, 0, math.MaxInt32), 1), maxProducerRetries))
 	producer.Retry.Backoff = config.Metadata.Retry.Backoff
-	// These govern the request for a producer id, which sarama would try 50 times.
+	// These settings apply to the request for a producer id, which sarama would otherwise try 50 times.
 	producer.Transaction.Retry.Max, producer.Transaction.Retry.Backoff = producer.Retry.Max, producer.Retry.Backoff
 	producer.Timeout = r.millis(producerRequestTimeout, 1)
 	config.Net.WriteTimeout = producer.Timeout
@@ -89,7 +89,7 @@ func Producer(prefix string, properties map[string]string) (*Settings, error) {
 		{"none", sarama.CompressionNone}, {"gzip", sarama.CompressionGZIP}, {"snappy", sarama.CompressionSnappy},
 		{"lz4", sarama.CompressionLZ4}, {"zstd", sarama.CompressionZSTD},
 	})
-	// A size without a wait would make sarama hold a small batch for ever.
+	// With a size but no wait, sarama would never send a batch that is smaller than the size.
 	if wait, size := r.millis(linger, 0), r.size(batchSize, 0); wait > 0 && size > 0 {
 		producer.Flush.Frequency, producer.Flush.Bytes = wait, int(size)
 	}

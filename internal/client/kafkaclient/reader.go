@@ -12,8 +12,8 @@ import (
 
 const fileSuffix = "_FILE"
 
-// reader decodes properties and collects what is wrong with them. A bad value
-// reads as the default, so that one mistake is reported once.
+// reader decodes properties and collects their problems. It returns the default for a bad value, so
+// that one mistake does not cause further errors.
 type reader struct {
 	prefix   string
 	values   map[string]string
@@ -21,8 +21,8 @@ type reader struct {
 	warnings []string
 }
 
-// scratch returns a reader of the same values, with nothing collected.
-func (r *reader) scratch() *reader {
+// withSameValues returns a reader of the same values, with no problems or warnings.
+func (r *reader) withSameValues() *reader {
 	return &reader{prefix: r.prefix, values: r.values}
 }
 
@@ -82,7 +82,8 @@ func (r *reader) flag(p Property) bool {
 	return choose(r, p, []choice[bool]{{"true", true}, {"false", false}})
 }
 
-// secret returns p's value, or one that follows the file named by p's _FILE variable.
+// secret returns p's value. If p's _FILE variable is set, the secret is read from that file, and again
+// when the file changes.
 func (r *reader) secret(p Property) auth.Secret {
 	value, path := r.text(p), strings.TrimSpace(r.values[p.Name+fileSuffix])
 	if path == "" {
@@ -99,7 +100,7 @@ func (r *reader) secret(p Property) auth.Secret {
 	return secret
 }
 
-// choice is a word that a property may hold, and what it stands for.
+// choice is a word that a property accepts, and the value that it means.
 type choice[T any] struct {
 	word  string
 	value T

@@ -29,7 +29,7 @@ const (
 	oauthModule   = kafkaSecurity + ".oauthbearer.OAuthBearerLoginModule"
 )
 
-// builtInHandlers do nothing that is not done here.
+// builtInHandlers are accepted, because this package does everything that they do.
 var builtInHandlers = []string{
 	kafkaSecurity + ".oauthbearer.OAuthBearerLoginCallbackHandler",
 	kafkaSecurity + ".oauthbearer.secured.OAuthBearerLoginCallbackHandler",
@@ -90,7 +90,7 @@ func readPassword(r *reader, jaas string) (user, password string) {
 		r.refuse(jaasConfig, `required with this mechanism, as: %s required username="..." password="...";`, scramModule)
 		return "", ""
 	}
-	// Java takes either module with either mechanism.
+	// Java accepts either module with either mechanism.
 	options := readOptions(r, jaas, scramModule, plainModule)
 	if options == nil {
 		return "", ""
@@ -102,7 +102,7 @@ func readPassword(r *reader, jaas string) (user, password string) {
 	if strings.EqualFold(take(options, "tokenauth"), "true") {
 		r.refuse(jaasConfig, "delegation tokens (tokenauth) are not supported; use a SCRAM user")
 	}
-	warnOfLeftovers(r, options)
+	warnOfUnusedOptions(r, options)
 	return user, password
 }
 
@@ -117,7 +117,7 @@ func take(options map[string]string, names ...string) (value string) {
 	return value
 }
 
-func warnOfLeftovers(r *reader, options map[string]string) {
+func warnOfUnusedOptions(r *reader, options map[string]string) {
 	if len(options) > 0 {
 		r.warn(jaasConfig, "these options have no effect: %s", strings.Join(slices.Sorted(maps.Keys(options)), ", "))
 	}
@@ -130,7 +130,8 @@ type scramLogin struct {
 	jaas auth.Secret
 }
 
-// Begin prefers the JAAS line as it is now to the credentials read at start.
+// Begin uses the credentials in the current JAAS line. If that line is invalid, it uses those that
+// were read at start.
 func (s *scramLogin) Begin(user, password, authorizationID string) error {
 	var r reader
 	if newUser, newPassword := readPassword(&r, s.jaas.Reveal()); len(r.problems) == 0 {

@@ -34,7 +34,8 @@ func applySecurity(r *reader, config *sarama.Config) {
 	}
 }
 
-// warnUnused warns of the first of the properties that is set: one line is enough for one cause.
+// warnUnused warns about the first of the properties that is set. They all have the same reason, so
+// one warning is enough.
 func warnUnused(r *reader, properties []Property, reason string) {
 	if i := slices.IndexFunc(properties, r.isSet); i >= 0 {
 		r.warnings = append(r.warnings, r.prefix+properties[i].Name+": has no effect: "+reason)

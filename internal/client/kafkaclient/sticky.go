@@ -6,20 +6,22 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// stickyBytes is how much goes to one partition before the next is taken: the batch.size of Java's producer.
+// stickyBytes is how many bytes go to one partition before the next is chosen. It is the default
+// batch.size of Java's producer.
 const stickyBytes = 16 << 10
 
-// stickyPartitioner places records as Java's producer does. Those without a key
-// go in runs, since sarama's choice for each one would make every batch tiny.
+// stickyPartitioner chooses partitions as Java's producer does. Consecutive records without a key go
+// to the same partition. sarama would choose a partition for each of them, which would make every
+// batch very small.
 type stickyPartitioner struct {
 	// byKey is nil if keys are ignored.
-	byKey      sarama.Partitioner
-	turn, left int
+	byKey               sarama.Partitioner
+	sequence, bytesLeft int
 }
 
 func newStickyPartitioner(readsKeys bool) sarama.PartitionerConstructor {
 	return func(topic string) sarama.Partitioner {
-		p := &stickyPartitioner{turn: rand.IntN(1 << 16)}
+		p := &stickyPartitioner{sequence: rand.IntN(1 << 16)}
 		if readsKeys {
 			p.byKey = sarama.NewMurmur2Partitioner(topic)
 		}
@@ -31,11 +33,11 @@ func (p *stickyPartitioner) Partition(message *sarama.ProducerMessage, partition
 	if p.MessageRequiresConsistency(message) {
 		return p.byKey.Partition(message, partitions)
 	}
-	if p.left <= 0 {
-		p.turn, p.left = p.turn+1, stickyBytes
+	if p.bytesLeft <= 0 {
+		p.sequence, p.bytesLeft = p.sequence+1, stickyBytes
 	}
-	p.left -= message.ByteSize(2)
-	return int32(p.turn % int(partitions)), nil
+	p.bytesLeft -= message.ByteSize(2)
+	return int32(p.sequence % int(partitions)), nil
 }
 
 func (p *stickyPartitioner) RequiresConsistency() bool { return p.byKey != nil }

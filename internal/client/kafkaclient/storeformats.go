@@ -13,8 +13,8 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 )
 
-// The content tells a store's format. Its declared type cannot: keytool has
-// written PKCS12 by default since Java 9, into files that are named and typed JKS.
+// A store's format is detected from its content, because its declared type is often wrong. Since Java
+// 9, keytool writes PKCS12 by default, even into files that are named and declared as JKS.
 func isJKS(content []byte) bool { return bytes.HasPrefix(content, []byte{0xFE, 0xED, 0xFE, 0xED}) }
 func isPEM(content []byte) bool { return bytes.Contains(content, []byte(pemBegin)) }
 
@@ -33,7 +33,7 @@ func decodeTrusted(content []byte, password string) ([]*x509.Certificate, error)
 	if err == nil {
 		return trusted, nil
 	}
-	// One file often serves as both stores.
+	// One file is often both the key store and the trust store.
 	if _, first, others, chainErr := pkcs12.DecodeChain(content, password); chainErr == nil {
 		return append(others, first), nil
 	}
@@ -72,7 +72,8 @@ func loadJKS(content []byte, password string) (keystore.KeyStore, error) {
 	case err.Error() != "got invalid digest":
 		return store, fmt.Errorf("is a damaged JKS store: %w", err)
 	case password == "":
-		// The password only guards the digest, which Java does not check without one.
+		// The password protects only the store's integrity hash. Without a password, Java does not
+		// check that hash.
 		return store, nil
 	}
 	return store, errStorePassword
@@ -91,7 +92,8 @@ func jksTrusted(content []byte, password string) ([]*x509.Certificate, error) {
 		} else if chain, _ := store.GetPrivateKeyEntryCertificateChain(alias); len(chain) > 0 {
 			stored = chain[0]
 		}
-		// Copies of Java's cacerts hold old roots that Go rejects. They must not spoil the rest.
+		// Copies of Java's cacerts contain old root certificates that Go rejects. Skip those, so that
+		// the others can be used.
 		if certificate, err := x509.ParseCertificate(stored.Content); err == nil {
 			trusted = append(trusted, certificate)
 		}
@@ -139,8 +141,8 @@ func jksIdentity(entry keystore.PrivateKeyEntry) (tls.Certificate, error) {
 	return newIdentity(key, chain)
 }
 
-// newIdentity picks key's certificate and its issuers, in order, out of
-// certificates, which may hold a trust store's too.
+// newIdentity finds the key's certificate, and then its issuers in order. certificates may also
+// contain unrelated ones, such as those of a trust store.
 func newIdentity(key crypto.PrivateKey, certificates []*x509.Certificate) (tls.Certificate, error) {
 	signer, ok := key.(crypto.Signer)
 	if !ok {

@@ -44,7 +44,7 @@ const maxStoreBytes = 4 << 20
 
 var storeTypes = []choice[struct{}]{{word: "JKS"}, {word: "PKCS12"}, {word: "PEM"}}
 
-// readTrustStore returns nil, which stands for the system's authorities, when no store is set.
+// readTrustStore returns nil if no store is set, which means that the system's authorities are trusted.
 func readTrustStore(r *reader) *x509.CertPool {
 	choose(r, trustStoreType, storeTypes)
 	password := strings.TrimSpace(r.secret(trustStorePassword).Reveal())
@@ -78,9 +78,9 @@ func readTrustStore(r *reader) *x509.CertPool {
 	return poolOf(trusted)
 }
 
-// followKeyStore returns a callback that presents the key store as it is at
-// each handshake, or as it last was when it could be read. Without a store it is nil.
-func followKeyStore(r *reader) func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+// reloadingKeyStore returns a callback that reads the key store again for each handshake. If that
+// fails, the callback uses the last version that could be read. The result is nil if no store is set.
+func reloadingKeyStore(r *reader) func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 	source, load := keyStoreLoader(r)
 	if load == nil {
 		return nil
@@ -100,7 +100,8 @@ func followKeyStore(r *reader) func(*tls.CertificateRequestInfo) (*tls.Certifica
 				return &identity, nil
 			}
 		}
-		// As Java does: a broker that only asks for a certificate would refuse a foreign one.
+		// Send no certificate, as Java does. A broker for which client certificates are optional
+		// accepts that, but would refuse one from an unknown authority.
 		return &tls.Certificate{}, nil
 	}
 }
@@ -140,7 +141,7 @@ func keyStoreLoader(r *reader) (source Property, load func() ([]tls.Certificate,
 
 func readStore(path string) ([]byte, error) {
 	if strings.Contains(path, pemBegin) {
-		// Opening it would put what may be a private key into the error.
+		// The error from opening it would contain the text, which may be a private key.
 		return nil, errors.New("must be a file's path, not PEM text")
 	}
 	file, err := os.Open(path)

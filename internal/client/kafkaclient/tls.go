@@ -21,15 +21,16 @@ var (
 )
 
 func newTLSConfig(r *reader) *tls.Config {
-	config := &tls.Config{RootCAs: readTrustStore(r), GetClientCertificate: followKeyStore(r)}
+	config := &tls.Config{RootCAs: readTrustStore(r), GetClientCertificate: reloadingKeyStore(r)}
 	applyVersions(r, config)
 
 	algorithm, given := r.values[hostCheck.Name]
-	// An env file passes the "" that was meant as empty with its quotes.
+	// An env file may pass "" with its quotes, although an empty value was meant.
 	switch algorithm = strings.Trim(strings.TrimSpace(algorithm), `"'`); {
 	case given && algorithm == "":
 		r.warn(hostCheck, "empty, so a trusted certificate is accepted for any host name")
-		// Go cannot skip the name alone: it skips everything, and the chain is checked here.
+		// Go cannot skip only the host name check. So all its checks are turned off, and the
+		// certificate chain is verified here.
 		config.InsecureSkipVerify = true
 		config.VerifyConnection = func(state tls.ConnectionState) error {
 			return verifyChain(state.PeerCertificates, config.RootCAs)

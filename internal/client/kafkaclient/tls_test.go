@@ -24,7 +24,7 @@ const (
 	keySecret   = "key-" + secretMark
 )
 
-// pki is an authority, a broker that trusts it, and a client that it vouches for.
+// pki is a certificate authority, a broker that trusts it, and a client certificate that it has signed.
 type pki struct {
 	ca                     *x509.Certificate
 	client                 tls.Certificate
@@ -56,7 +56,7 @@ func (p pki) encryptedKey() string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: der}))
 }
 
-// jks holds both the authority and the client, whose key has a password of its own.
+// jks returns a store with both the authority and the client's key, which has its own password.
 func (p pki) jks(t *testing.T) []byte {
 	store, content := keystore.New(), &bytes.Buffer{}
 	for _, err := range []error{

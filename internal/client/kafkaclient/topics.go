@@ -10,16 +10,17 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// MatchingTopics asks the cluster for the topics whose whole names match, less
-// Kafka's internal ones. It is an error if there are none.
+// MatchingTopics asks the cluster for the topics whose whole names match, except Kafka's internal
+// ones. It is an error if there are none.
 func MatchingTopics(client sarama.Client, pattern *regexp.Regexp) ([]string, error) {
-	// A plain name is asked for alone, which spares a large cluster from listing all.
+	// If the pattern is a literal name, ask only for that topic, so that a large cluster does not have
+	// to list all of them.
 	var asked []string
 	if name, isPlain := pattern.LiteralPrefix(); isPlain {
 		asked = []string{name}
 	}
 	err := client.RefreshMetadata(asked...)
-	// These are about single topics or partitions, and the rest of the answer holds.
+	// These errors concern single topics or partitions, and the rest of the response is still valid.
 	partial := errors.Is(err, sarama.ErrUnknownTopicOrPartition) || errors.Is(err, sarama.ErrLeaderNotAvailable)
 	if err != nil && !partial {
 		return nil, err
@@ -41,7 +42,7 @@ func MatchingTopics(client sarama.Client, pattern *regexp.Regexp) ([]string, err
 // ErrNoTopic is returned when no topic matches a pattern.
 var ErrNoTopic = errors.New("no topic matches")
 
-// Bounds returns a partition's first offset, and the one after its last.
+// Bounds returns a partition's first offset, and the offset after its last record.
 func Bounds(client sarama.Client, topic string, partition int32) (oldest, newest int64, err error) {
 	if oldest, err = client.GetOffset(topic, partition, sarama.OffsetOldest); err == nil {
 		newest, err = client.GetOffset(topic, partition, sarama.OffsetNewest)

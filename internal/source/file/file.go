@@ -20,9 +20,10 @@ import (
 type Options struct {
 	// Path is "-" for standard input.
 	Path string
-	// Follow waits at the end of a named, regular file for more to be appended.
+	// Follow makes the source wait at the end of the file for more data. It applies only to a regular
+	// file that is given by its path.
 	Follow bool
-	// Progress, if not nil, is a terminal to keep a line of progress on.
+	// Progress, if not nil, is a terminal on which a progress line is shown.
 	Progress io.Writer
 	Log      *slog.Logger
 }
@@ -70,13 +71,13 @@ func (s *Source) name() string {
 	return s.Path
 }
 
-// Run feeds the engine until the input ends or ctx is done, and waits for what it has fed.
+// Run feeds the engine until the input ends or ctx is done, and then waits until its stream is done.
 func (s *Source) Run(ctx context.Context, in *intake.Intake) (err error) {
-	// A file's offsets are its records' numbers, so that sending it again gives
-	// the same idempotency keys. What comes through a pipe is always new.
+	// In a regular file, a record's offset is its number, so that sending the file again gives the
+	// same idempotency keys. Input from a pipe is always new, so its offsets come from the clock.
 	first := int64(1)
 	if s.info == nil {
-		first = intake.Offsets(time.Now(), 0)
+		first = intake.ReserveOffsets(time.Now(), 0)
 	}
 	stream := in.Engine.Open(delivery.StreamOptions{Topic: in.Topic, Start: first, OneLane: true})
 	settled := func() int64 { return stream.Position() - first }
@@ -85,7 +86,7 @@ func (s *Source) Run(ctx context.Context, in *intake.Intake) (err error) {
 	}
 	feeding, stopFeeding := context.WithCancel(ctx)
 	defer stopFeeding()
-	// Nothing waits for this goroutine, as a read of standard input cannot be interrupted.
+	// Nothing waits for this goroutine, because a read of standard input cannot be interrupted.
 	fed := make(chan error, 1)
 	go func() { fed <- s.feed(feeding, in, stream, first) }()
 	select {
@@ -104,7 +105,7 @@ func (s *Source) Run(ctx context.Context, in *intake.Intake) (err error) {
 		s.Log.Warn("stopped before the end of the input", "file", s.name(), "records_settled", settled())
 	}
 	if err == nil || errors.Is(err, delivery.ErrAbandoned) || errors.Is(err, context.Canceled) {
-		return nil // whoever stopped the engine says why
+		return nil // the code that stopped the engine reports the reason
 	}
 	return fmt.Errorf("%s: %w", s.name(), err)
 }
@@ -123,7 +124,7 @@ func (s *Source) feed(ctx context.Context, in *intake.Intake, stream *delivery.S
 		number++
 		item, err := in.Item(ctx, &r, row, number)
 		if bad, ok := errors.AsType[*intake.BadRecord](err); ok && bad.Remedy == "" {
-			bad.Remedy = intake.Tolerate // there is no caller to hand it back to
+			bad.Remedy = intake.BadDataRemedy // a file has no caller to reject the record to, so the worker stops
 		}
 		if err == nil {
 			err = stream.Put(ctx, []*delivery.Item{item})

@@ -10,22 +10,24 @@ import (
 
 const followInterval = 200 * time.Millisecond
 
-// follower reads a file that has no end.
+// follower reads a growing file. At the end of the file it waits for more data, and does not return io.EOF.
 type follower struct {
 	*Source
 	stop     <-chan struct{}
 	position int64
-	// inLine says that the last byte read was not a line's end.
-	inLine, announced bool
+	// midLine reports whether the last byte read was not a newline. loggedWait reports whether the
+	// wait for more data has been logged.
+	midLine, loggedWait bool
 }
 
 func (f *follower) Read(p []byte) (int, error) {
 	for {
-		// Asked before the read, so that the last bytes of a rotated file are not missed.
+		// Call Stat before the read. In the other order, bytes that are written just before a rotation
+		// could be missed.
 		current, statErr := os.Stat(f.Path)
 		n, err := f.file.Read(p)
 		if n > 0 {
-			f.position, f.inLine = f.position+int64(n), p[n-1] != '\n'
+			f.position, f.midLine = f.position+int64(n), p[n-1] != '\n'
 			f.atEnd.Store(false)
 		}
 		if !errors.Is(err, io.EOF) {
@@ -34,8 +36,8 @@ func (f *follower) Read(p []byte) (int, error) {
 		if statErr != nil || !os.SameFile(current, f.info) || current.Size() < f.position {
 			return 0, errors.New("the file was moved, replaced or cut short; to follow a log that rotates, pipe tail -F into SOURCE_FILE_PATH=-")
 		}
-		f.atEnd.Store(!f.inLine)
-		f.announce()
+		f.atEnd.Store(!f.midLine)
+		f.logWaitOnce()
 		select {
 		case <-time.After(followInterval):
 		case <-f.stop:
@@ -44,13 +46,13 @@ func (f *follower) Read(p []byte) (int, error) {
 	}
 }
 
-func (f *follower) announce() {
+func (f *follower) logWaitOnce() {
 	switch {
-	case f.announced:
-	case f.inLine:
+	case f.loggedWait:
+	case f.midLine:
 		f.Log.Warn("waiting for the last line to end; to send it as it is and exit, set APPLICATION_DRAIN_ENABLE=true", "file", f.Path)
 	default:
 		f.Log.Info("waiting for more lines; to exit at the end of the file, set APPLICATION_DRAIN_ENABLE=true", "file", f.Path)
 	}
-	f.announced = true
+	f.loggedWait = true
 }

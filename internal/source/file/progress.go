@@ -9,7 +9,7 @@ import (
 
 const progressInterval = 200 * time.Millisecond
 
-// showProgress keeps a line on the terminal until the function that it returns is called.
+// showProgress updates a progress line on the terminal, until stop is called.
 func (s *Source) showProgress(settled func() int64) (stop func()) {
 	started := time.Now()
 	draw := func(end string) {
@@ -22,7 +22,7 @@ func (s *Source) showProgress(settled func() int64) (stop func()) {
 		for {
 			select {
 			case <-time.After(progressInterval):
-				draw("\r") // so that a log line overwrites it
+				draw("\r") // return to the start of the line, so that a log line overwrites it
 			case <-done:
 				draw("\n")
 				return
@@ -35,7 +35,8 @@ func (s *Source) showProgress(settled func() int64) (stop func()) {
 	}
 }
 
-// total estimates how many records the input has from those read so far. It is 0 if there is no telling.
+// total estimates the number of records in the input from those read so far. It returns 0 if no
+// estimate is possible.
 func (s *Source) total() int64 {
 	if s.atEnd.Load() {
 		return s.read.Load()

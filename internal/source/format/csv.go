@@ -16,7 +16,7 @@ import (
 
 const (
 	maxColumns = 10_000
-	// maxDelimiters bounds a row, as the parser takes 40 bytes for each cell, however empty.
+	// maxDelimiters limits a row, because the parser allocates 40 bytes for each cell, even an empty one.
 	maxDelimiters = 200_000
 )
 
@@ -85,7 +85,7 @@ func (f csvFormat) read(in input, emit func(Row) bool) error {
 		case err != nil:
 			return err
 		case !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" }):
-		case columns == nil && strings.EqualFold(string(trimSpace(raw)), "sep="+string(f.delimiter)): // Excel's hint
+		case columns == nil && strings.EqualFold(string(trimSpace(raw)), "sep="+string(f.delimiter)): // Excel can start a file with a line that names the delimiter
 		case columns == nil:
 			if columns, err = f.header(cells, raw); err != nil {
 				return fmt.Errorf("the header %w", err)
@@ -100,7 +100,7 @@ func (f csvFormat) read(in input, emit func(Row) bool) error {
 	}
 }
 
-// hint names the cause if a row seems to be written in another dialect.
+// hint returns advice for an error message, if the row seems to use another delimiter or line ending.
 func (f csvFormat) hint(raw []byte) string {
 	raw = trimSpace(raw)
 	if endsLinesInCR(raw) {

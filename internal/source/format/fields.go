@@ -57,7 +57,7 @@ func (fs fields) index(name string) int {
 	return slices.IndexFunc(fs, func(f field) bool { return f.name == name })
 }
 
-// indexInAnyCase prefers the field that has the name's own case.
+// indexInAnyCase finds a field in any letter case. It prefers an exact match.
 func (fs fields) indexInAnyCase(name string) int {
 	if i := fs.index(name); i >= 0 {
 		return i
@@ -65,7 +65,7 @@ func (fs fields) indexInAnyCase(name string) int {
 	return slices.IndexFunc(fs, func(f field) bool { return strings.EqualFold(f.name, name) })
 }
 
-// check reports the first way in which a compact JSON record does not fit.
+// check returns the first difference between a compact JSON record and the declared fields.
 func (fs fields) check(record []byte) error {
 	if len(fs) == 0 {
 		return nil
@@ -87,7 +87,7 @@ func (fs fields) check(record []byte) error {
 	}
 	for i, f := range fs {
 		if !present[i] && !f.nullable {
-			return f.absent("missing")
+			return f.absentError("missing")
 		}
 	}
 	return nil
@@ -96,9 +96,9 @@ func (fs fields) check(record []byte) error {
 func (f field) check(value []byte) error {
 	switch null := jsontext.IsNull(value); {
 	case null && !f.nullable:
-		return f.absent("null")
-	case !null && !f.kind.fits(value):
-		return f.misfit()
+		return f.absentError("null")
+	case !null && !f.kind.accepts(value):
+		return f.typeError()
 	}
 	return nil
 }
@@ -112,21 +112,21 @@ func (f field) appendCell(dst, cell []byte) ([]byte, error) {
 	case len(cell) == 0 && f.nullable:
 		return append(dst, "null"...), nil
 	case len(cell) == 0 && f.kind.name != "string":
-		return nil, f.absent("empty")
+		return nil, f.absentError("empty")
 	}
 	start := len(dst)
 	dst, ok := f.kind.fromText(dst, cell)
 	if !ok {
-		return nil, f.misfit()
+		return nil, f.typeError()
 	}
 	return dst, f.check(dst[start:])
 }
 
-func (f field) absent(how string) error {
+func (f field) absentError(how string) error {
 	return fmt.Errorf("%q is %s, and is not nullable in SOURCE_HTTP_FIELDS", f.name, how)
 }
 
-// misfit does not quote the value, which may be a secret.
-func (f field) misfit() error {
-	return fmt.Errorf("%q must be %s (%s in SOURCE_HTTP_FIELDS)", f.name, f.kind.means, f.kind.name)
+// typeError does not include the value, which may be a secret.
+func (f field) typeError() error {
+	return fmt.Errorf("%q must be %s (%s in SOURCE_HTTP_FIELDS)", f.name, f.kind.description, f.kind.name)
 }

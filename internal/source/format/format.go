@@ -1,4 +1,4 @@
-// Package format cuts request bodies, responses and files into records.
+// Package format splits request bodies, responses and files into records.
 package format
 
 import (
@@ -12,8 +12,8 @@ import (
 	"github.com/firehose/firehose/internal/source/format/rowfile"
 )
 
-// Row is one record. A bad one has Err, which says where and why, and holds in
-// Value the bytes that could not be read.
+// Row is one record. For a bad record, Err says where it is and what is wrong, and Value has the bytes
+// that could not be read.
 type Row struct {
 	Value []byte
 	Err   error
@@ -30,12 +30,12 @@ type input struct {
 	body []byte
 }
 
-// Decoder reads one format. It is safe for parallel use.
+// Decoder reads one format. It is safe for concurrent use.
 type Decoder struct {
 	limits
 	fields fields
 	read   reader
-	// whole is set when an input is one record, and reads a body in place.
+	// whole is set when each input is one record. It reads a body without copying it.
 	whole func(body []byte) (row Row, found bool)
 }
 
@@ -104,8 +104,8 @@ func New(in Options) (*Decoder, error) {
 	return d, nil
 }
 
-// Body returns the records of a request or a response. They may share its
-// memory. An error means that none can be read, and is ErrTooLarge for a limit.
+// Body returns the records of a request or a response. They may share the body's memory. An error
+// means that no record can be read. It wraps ErrTooLarge if a limit was exceeded.
 func (d *Decoder) Body(body []byte) ([]Row, error) {
 	if len(body) > d.maxBytes {
 		return nil, d.tooLong("the body")
@@ -137,8 +137,8 @@ func (d *Decoder) Body(body []byte) ([]Row, error) {
 	return rows, nil
 }
 
-// Stream yields the records of an input of any size, each as soon as it has
-// arrived and in memory of its own. An error is the last thing yielded.
+// Stream yields the records of an input of any size, each as soon as it has arrived. They do not share
+// memory. Nothing is yielded after an error.
 func (d *Decoder) Stream(r io.Reader) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
 		wanted := true
@@ -152,7 +152,7 @@ func (d *Decoder) Stream(r io.Reader) iter.Seq2[Row, error] {
 	}
 }
 
-// buffered returns the input behind a buffer that is no larger than a small body.
+// buffered returns a buffered reader of the input. For a small body, the buffer is no larger than the body.
 func (in input) buffered() *bufio.Reader {
 	if in.body != nil {
 		return bufio.NewReaderSize(in.Reader, min(len(in.body), readSize))

@@ -11,10 +11,10 @@ import (
 	"io"
 )
 
-// A converter turns the bytes of one frame, which it may keep, into a record's value.
+// A converter turns the bytes of one frame into a record's value. It may keep those bytes.
 type converter func(frame []byte) ([]byte, error)
 
-// row converts the frame that is the given line or record.
+// row converts a frame. unit and number say where the frame is, as in "line 3", for the error message.
 func (convert converter) row(frame []byte, unit string, number int) Row {
 	value, err := convert(frame)
 	if err != nil {
@@ -37,7 +37,7 @@ func (d *Decoder) frameText(framing string, body func([]byte) (Row, bool), line,
 	}
 }
 
-// frameBinary frames values that may hold any byte, a line break included.
+// frameBinary sets the reader for values that may contain any byte, including a line break.
 func (d *Decoder) frameBinary(framing string, convert converter) {
 	switch framing {
 	case "newline":
@@ -56,7 +56,7 @@ func (d *Decoder) frameBinary(framing string, convert converter) {
 	}
 }
 
-// decodeBase64 takes either alphabet, with or without padding.
+// decodeBase64 accepts the standard and the URL alphabet, with or without padding.
 func decodeBase64(text []byte) ([]byte, error) {
 	encoding := base64.RawStdEncoding
 	if bytes.ContainsAny(text, "-_") {
@@ -65,7 +65,7 @@ func decodeBase64(text []byte) ([]byte, error) {
 	return encoding.AppendDecode([]byte{}, bytes.TrimRight(text, "="))
 }
 
-// all reads an input that is one record. An empty one has none.
+// all reads the whole input as one record. An empty input has no record.
 func (l limits) all(whole func([]byte) (Row, bool)) reader {
 	return func(in input, emit func(Row) bool) error {
 		body, err := io.ReadAll(io.LimitReader(in, int64(l.maxBytes)+1))
@@ -98,8 +98,8 @@ func (l limits) lines(convert converter) reader {
 	}
 }
 
-// readLine returns the next line without its ending. Unlike bufio.Scanner, it
-// does not pass off the start of a line as all of it when a read fails.
+// readLine returns the next line without its ending. bufio.Scanner is not used, because after a failed
+// read it returns the incomplete line as if it were complete.
 func (l limits) readLine(source *bufio.Reader) (line []byte, err error) {
 	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull) && len(line) <= l.maxBytes+len("\r"); {
 		var part []byte
@@ -170,7 +170,7 @@ func brokenArray(number int, err error) error {
 	return fmt.Errorf("record %d: %w", number, err)
 }
 
-// prefixed reads records that each follow their length as a varint.
+// prefixed reads records that each have their length in front, as a varint.
 func (l limits) prefixed(convert converter) reader {
 	return func(in input, emit func(Row) bool) error {
 		source := in.buffered()
@@ -193,8 +193,8 @@ func (l limits) prefixed(convert converter) reader {
 	}
 }
 
-// readSized reads as many bytes as the input says follow. Memory is taken only
-// as they arrive, since the size may lie.
+// readSized reads size bytes. It allocates memory only as they arrive, because size comes from the
+// input and may be wrong.
 func (l limits) readSized(source io.Reader, size uint64, what string) ([]byte, error) {
 	if size > uint64(l.maxBytes) {
 		return nil, l.tooLong(what)

@@ -9,13 +9,13 @@ import (
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
-// scratch holds buffers for the compact copies that checks work on.
+// scratch has the buffers for the compact JSON that the checks read.
 var scratch = sync.Pool{New: func() any { return new([]byte) }}
 
-// checkJSON returns text as it was sent, less the space around it, if it is one
-// value that fits the fields.
+// checkJSON checks that text is one JSON value that matches the declared fields. It returns the text
+// as it was sent, without the white space around it.
 func (d *Decoder) checkJSON(text []byte) ([]byte, error) {
-	// Files that were joined have a byte-order mark on later lines too.
+	// Concatenated files can have a byte-order mark on later lines too.
 	text = bytes.TrimLeft(text, "\uFEFF")
 	compact := scratch.Get().(*[]byte)
 	defer scratch.Put(compact)
@@ -62,7 +62,7 @@ func (d *Decoder) jsonLine(line []byte) ([]byte, error) {
 	return nil, err
 }
 
-// jsonElement compacts an element, as its indentation belongs to the array.
+// jsonElement compacts an element, because its indentation comes from the array around it.
 func (d *Decoder) jsonElement(element []byte) ([]byte, error) {
 	value, err := jsontext.AppendCompact(nil, element)
 	if err != nil {

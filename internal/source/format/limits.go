@@ -7,11 +7,11 @@ import (
 	"github.com/firehose/firehose/internal/source/format/rowfile"
 )
 
-// ErrTooLarge marks input that is past a limit of size or count.
+// ErrTooLarge marks input that exceeds a limit of size or count.
 var ErrTooLarge = rowfile.ErrTooLarge
 
-// expansion is how many times larger than a body its rows may be as JSON, which
-// repeats the columns' names in each.
+// expansion is how many times larger than a body its rows may be. They grow because JSON repeats the
+// column names in each row.
 const expansion = 8
 
 type limits struct {
@@ -32,8 +32,8 @@ func (l limits) tooExpanded(what string) error {
 	return fmt.Errorf("%w: %s would take over %d bytes (%d times SOURCE_HTTP_MAX_BODY_BYTES)", ErrTooLarge, what, l.maxExpanded(), expansion)
 }
 
-// window stands before a parser that would buffer a record of any length. It
-// keeps the bytes of the record being read, and fails once they are too many.
+// window is a reader for a parser that would otherwise buffer a record of any length. It keeps the
+// bytes of the current record, and fails once they exceed the limit.
 type window struct {
 	limits
 	source io.Reader
@@ -51,7 +51,7 @@ func (w *window) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// take lets go of the input before a position, and returns it.
+// take removes the input before a position from the window, and returns it.
 func (w *window) take(position int64) []byte {
 	n := position - w.start
 	taken := w.kept[:n:n]

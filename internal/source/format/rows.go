@@ -34,7 +34,7 @@ func (d *Decoder) fileRows(kind rowfile.Kind) reader {
 				row, err := d.readLine(source)
 				switch {
 				case errors.Is(err, io.EOF):
-					return true // what has no line end was cut short, which Read reports
+					return true // a last line without a newline is incomplete, and rowfile.Read reports the reason
 				case err != nil:
 					rowErr = fmt.Errorf("row %d: %w", number, err)
 					return false

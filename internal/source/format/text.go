@@ -14,10 +14,10 @@ import (
 
 var errNotUTF8 = errors.New("not UTF-8; save the text as UTF-8")
 
-// mayStartMark reports whether a byte-order mark can start with c.
-func mayStartMark(c byte) bool { return c == 0xEF || c >= 0xFE }
+// mayStartBOM reports whether a byte-order mark can start with c.
+func mayStartBOM(c byte) bool { return c == 0xEF || c >= 0xFE }
 
-// asText gives read its input in UTF-8, without a byte-order mark.
+// asText wraps a reader so that it gets its input in UTF-8, without a byte-order mark.
 func asText(read reader) reader {
 	return func(in input, emit func(Row) bool) error {
 		source := in.buffered()
@@ -27,17 +27,18 @@ func asText(read reader) reader {
 		} else if err != nil {
 			return err
 		}
-		// The decoder waits for three bytes, which a short first line may not have.
-		if in.Reader = source; mayStartMark(first[0]) {
+		// Use the decoder only if there may be a byte-order mark. It waits for three bytes, which
+		// would delay a shorter first line.
+		if in.Reader = source; mayStartBOM(first[0]) {
 			in.Reader = transform.NewReader(source, unicode.BOMOverride(transform.Nop))
 		}
 		return read(in, emit)
 	}
 }
 
-// bodyText is asText for a body.
+// bodyText returns a body in UTF-8, without a byte-order mark.
 func bodyText(body []byte) []byte {
-	if len(body) > 0 && mayStartMark(body[0]) {
+	if len(body) > 0 && mayStartBOM(body[0]) {
 		if text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body); err == nil {
 			return text
 		}

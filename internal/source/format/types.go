@@ -12,10 +12,10 @@ import (
 
 // fieldType is a type that SOURCE_HTTP_FIELDS can name.
 type fieldType struct {
-	name, means string
-	// fits reports whether a compact JSON value, not null, is of the type.
-	fits func(value []byte) bool
-	// fromText appends a CSV cell as JSON, which fits then checks.
+	name, description string
+	// accepts reports whether a compact JSON value, which is not null, has this type.
+	accepts func(value []byte) bool
+	// fromText appends a CSV cell as JSON. The result is then checked with accepts.
 	fromText func(dst, cell []byte) ([]byte, bool)
 }
 
@@ -81,16 +81,17 @@ func boolCell(dst, cell []byte) ([]byte, bool) {
 	return strconv.AppendBool(dst, truth), err == nil
 }
 
-// integerCell takes 12.0, as data frames write it. 12.000 could be twelve thousand.
+// integerCell also accepts 12.0, which is how data frame libraries write integers. It refuses 12.000,
+// which could mean twelve thousand.
 func integerCell(dst, cell []byte) ([]byte, bool) {
 	n, err := strconv.ParseInt(strings.TrimSuffix(string(cell), ".0"), 10, 64)
 	return strconv.AppendInt(dst, n, 10), err == nil
 }
 
-// numberCell keeps the digits of a number that is JSON already.
+// numberCell leaves a number unchanged if it is valid JSON already.
 func numberCell(dst, cell []byte) ([]byte, bool) {
 	f, err := strconv.ParseFloat(string(cell), 64)
-	// ParseFloat also takes NaN, Inf and hexadecimal.
+	// ParseFloat also accepts NaN, Inf and hexadecimal, which JSON does not.
 	if err != nil || len(bytes.Trim(cell, "0123456789+-.eE")) > 0 {
 		return dst, false
 	}

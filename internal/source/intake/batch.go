@@ -9,12 +9,12 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// maxPrepared bounds the items that a batch holds outside the engine's buffer.
-// Each has its own copy of the headers, so all of them could take hundreds of
-// times the body's size.
+// maxPrepared limits the bytes of rendered items that a batch keeps outside the engine's buffer. Each
+// item has its own copy of the headers, so all the items together could be hundreds of times larger
+// than the body.
 const maxPrepared = 256 << 10
 
-// Batch is the records of one request or response: all are taken, or none.
+// Batch is the records of one request or response. If one of them is refused as a bad record, none is sent.
 type Batch struct {
 	Intake  *Intake
 	Rows    []format.Row
@@ -24,18 +24,18 @@ type Batch struct {
 
 	received time.Time
 	first    int64
-	// ready holds the items of the rows just before next.
+	// ready has the rendered items that Put has not passed on yet. next is the index of the row after them.
 	ready []*delivery.Item
 	next  int
 }
 
-// Check renders every record, and returns the error that Intake.Item has for the first bad one.
+// Check renders every record. It returns the error from Intake.Item for the first bad one.
 func (b *Batch) Check(ctx context.Context) error {
 	b.received = time.Now()
-	b.first = Offsets(b.received, len(b.Rows))
+	b.first = ReserveOffsets(b.received, len(b.Rows))
 	err := b.prepareMore(ctx)
 	for i := b.next; i < len(b.Rows) && err == nil; i++ {
-		_, err = b.item(ctx, i) // Put renders it again
+		_, err = b.item(ctx, i) // this item is discarded, and Put renders it again
 	}
 	return err
 }
@@ -46,8 +46,8 @@ func (b *Batch) Open(options delivery.StreamOptions) *delivery.Stream {
 	return b.Intake.Engine.Open(options)
 }
 
-// Put hands the records over, waiting for room, and lets go of the rows. It
-// ends the stream: after an error, by aborting it.
+// Put passes the records to the stream, and waits for room in the buffer if necessary. It then
+// releases the rows and ends the stream. After an error, it aborts the stream.
 func (b *Batch) Put(ctx context.Context, stream *delivery.Stream) (err error) {
 	for len(b.ready) > 0 && err == nil {
 		if err = stream.Put(ctx, b.ready); err == nil {

@@ -1,5 +1,5 @@
-// Package intake makes the engine's items of the bytes that the webhook, poll
-// and file sources read, and applies SOURCE_HTTP_BAD_DATA to them.
+// Package intake turns the bytes that the webhook, poll and file sources read into items for the
+// engine. It applies SOURCE_HTTP_BAD_DATA to the records that cannot be read or rendered.
 package intake
 
 import (
@@ -15,7 +15,7 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// BadData is what a record that cannot be read or rendered leads to.
+// BadData is the policy for a record that cannot be read or rendered.
 type BadData string
 
 // The policies.
@@ -26,22 +26,22 @@ const (
 	Fail       BadData = "fail"
 )
 
-// Intake feeds one engine. It is safe in parallel.
+// Intake prepares records for one engine. It is safe for concurrent use.
 type Intake struct {
 	Engine  *delivery.Engine
 	Decoder *format.Decoder
 	// Topic names the records' origin in logs, templates and dead letters.
 	Topic   string
 	BadData BadData
-	// DeadLetters holds the types that go to the DLQ whatever BadData says.
+	// DeadLetters lists the error types that go to the DLQ regardless of BadData.
 	DeadLetters delivery.TypeList
 }
 
-// BadRecord is a record that was not taken.
+// BadRecord is the error for a record that was refused.
 type BadRecord struct {
 	// Err says which record, and why.
 	Err error
-	// Remedy is set if the record is to stop the worker, and names the setting to change.
+	// Remedy is set if the record must stop the worker. It names the setting to change.
 	Remedy string
 }
 
@@ -52,14 +52,14 @@ func (b *BadRecord) Error() string {
 	return fmt.Sprintf("stopped at %v; to get past it, %s", b.Err, b.Remedy)
 }
 
-// Tolerate is the remedy for a bad record.
-const Tolerate = "set SOURCE_HTTP_BAD_DATA to drop or dlq"
+// BadDataRemedy tells the user how to get past a bad record.
+const BadDataRemedy = "set SOURCE_HTTP_BAD_DATA to drop or dlq"
 
 var nextOffset atomic.Int64
 
-// Offsets reserves n offsets in a row, and returns the first. They follow the
-// clock, so that no later run repeats one: idempotency keys are made of them.
-func Offsets(now time.Time, n int) int64 {
+// ReserveOffsets reserves n consecutive offsets, and returns the first. They are based on the clock,
+// so that a later run never repeats one. That matters because idempotency keys are made from offsets.
+func ReserveOffsets(now time.Time, n int) int64 {
 	for {
 		next := nextOffset.Load()
 		if first := max(next, now.UnixNano()); nextOffset.CompareAndSwap(next, first+int64(n)) {
@@ -68,15 +68,15 @@ func Offsets(now time.Time, n int) int64 {
 	}
 }
 
-// Item prepares the row that is the given record of its input, counted from 1.
-// Its error is a *BadRecord, or that of ctx after a wait for the schema.
+// Item turns a row into an item. number is the row's position in its input, counted from 1. The error
+// is a *BadRecord, or the error of ctx if that ended while the schema was unavailable.
 func (in *Intake) Item(ctx context.Context, r *record.Record, row format.Row, number int) (*delivery.Item, error) {
 	r.Topic, r.Value = in.Topic, row.Value
 	if row.Err != nil {
 		if bytes.HasPrefix(row.Value, []byte("\x1f\x8b")) {
 			row.Err = fmt.Errorf("%w; the data looks like gzip, so decompress it, or send it with Content-Encoding: gzip", row.Err)
 		}
-		return in.judge(in.Engine.Reject(r, record.Undecodable(row.Err)), row.Err)
+		return in.applyBadData(in.Engine.Reject(r, record.Undecodable(row.Err)), row.Err)
 	}
 	for tries := 1; ; tries++ {
 		item, err := in.Engine.Prepare(ctx, r)
@@ -84,14 +84,14 @@ func (in *Intake) Item(ctx context.Context, r *record.Record, row format.Row, nu
 		case err == nil && item.Failure() == nil:
 			return item, nil
 		case err == nil:
-			return in.judge(item, fmt.Errorf("record %d: %w", number, item.Failure().Err))
+			return in.applyBadData(item, fmt.Errorf("record %d: %w", number, item.Failure().Err))
 		case !delivery.OutageBackoff.Sleep(ctx, tries):
 			return nil, ctx.Err()
 		}
 	}
 }
 
-func (in *Intake) judge(item *delivery.Item, cause error) (*delivery.Item, error) {
+func (in *Intake) applyBadData(item *delivery.Item, cause error) (*delivery.Item, error) {
 	switch class := item.Failure().Type; {
 	case item.ListedForFailing():
 		return nil, &BadRecord{Err: cause, Remedy: fmt.Sprintf("take %s out of ERROR_TYPES_FOR_FAILING", class)}
@@ -100,15 +100,15 @@ func (in *Intake) judge(item *delivery.Item, cause error) (*delivery.Item, error
 	case in.BadData == Drop:
 		item.Drop()
 	case in.BadData == Fail:
-		return nil, &BadRecord{Err: cause, Remedy: Tolerate}
+		return nil, &BadRecord{Err: cause, Remedy: BadDataRemedy}
 	default:
 		return nil, &BadRecord{Err: cause}
 	}
 	return item, nil
 }
 
-// Rows cuts a body into records. A body that cannot be cut is one bad record,
-// so the only error is format.ErrTooLarge.
+// Rows splits a body into records. A body that cannot be split becomes one bad record, so the only
+// error is format.ErrTooLarge.
 func (in *Intake) Rows(body []byte) ([]format.Row, error) {
 	rows, err := in.Decoder.Body(body)
 	if err != nil && !errors.Is(err, format.ErrTooLarge) {

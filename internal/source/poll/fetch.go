@@ -20,7 +20,7 @@ type response struct {
 	body   []byte
 }
 
-// Probe checks that the server answers, with whatever status.
+// Probe checks that the server answers. Any status is accepted.
 func (s *Source) Probe(ctx context.Context) error {
 	if r, failure := s.send(ctx, http.MethodHead, ""); r.status == 0 {
 		return fmt.Errorf("SOURCE_HTTP_POLL_URL: %s does not answer: %w; to start regardless, set SOURCE_HTTP_POLL_VALIDATION_METHOD=none", s.address(), failure.Err)
@@ -28,7 +28,7 @@ func (s *Source) Probe(ctx context.Context) error {
 	return nil
 }
 
-// fetch polls once. After a failure the response holds what did arrive.
+// fetch polls once. After a failure, the response contains whatever was received.
 func (s *Source) fetch(ctx context.Context) (response, *record.Failure) {
 	return s.send(ctx, s.Method, s.Body)
 }
@@ -38,25 +38,25 @@ func (s *Source) send(ctx context.Context, method, body string) (r response, _ *
 	defer cancel()
 	request, err := s.request(ctx, method, body)
 	if err != nil {
-		return r, s.unanswered(ctx, err)
+		return r, s.transportFailure(ctx, err)
 	}
 	answer, err := s.Transport.RoundTrip(request)
 	if err != nil {
-		return r, s.unanswered(ctx, err)
+		return r, s.transportFailure(ctx, err)
 	}
 	defer answer.Body.Close()
 	if answer.Request != nil {
-		request = answer.Request // as it was sent, with its credentials
+		request = answer.Request // this is the request as it was sent, with its credentials
 	}
 	text, truncated, err := httpclient.ReadBody(answer, int64(s.MaxBytes))
 	r = response{status: answer.StatusCode, header: answer.Header, body: text}
 	switch {
 	case r.status/100 != 2 && r.status != http.StatusNotModified:
 		excerpt := httpclient.Excerpt(request, text)
-		r.body = []byte(excerpt) // a dead letter must not hold credentials that the server quotes
-		return r, refused(r, excerpt)
+		r.body = []byte(excerpt) // the excerpt masks credentials that the server repeats, so a dead letter cannot contain them
+		return r, statusFailure(r, excerpt)
 	case err != nil:
-		return r, s.unanswered(ctx, err)
+		return r, s.transportFailure(ctx, err)
 	case truncated:
 		r.body = nil
 		return r, &record.Failure{Type: record.DeserializationError, Err: fmt.Errorf("the response is over %d bytes (SOURCE_HTTP_MAX_BODY_BYTES)", s.MaxBytes)}
@@ -70,19 +70,19 @@ func (s *Source) request(ctx context.Context, method, body string) (*http.Reques
 		return nil, err
 	}
 	maps.Copy(request.Header, s.Headers)
-	suggest := func(name, value string) {
+	setDefault := func(name, value string) {
 		if value != "" && request.Header[name] == nil {
 			request.Header.Set(name, value)
 		}
 	}
-	suggest("User-Agent", "firehose")
-	suggest("Accept-Encoding", "gzip")
+	setDefault("User-Agent", "firehose")
+	setDefault("Accept-Encoding", "gzip")
 	if json.Valid([]byte(body)) {
-		suggest("Content-Type", "application/json")
+		setDefault("Content-Type", "application/json")
 	}
 	if s.Conditional {
-		suggest("If-None-Match", s.settled.Get("ETag"))
-		suggest("If-Modified-Since", s.settled.Get("Last-Modified"))
+		setDefault("If-None-Match", s.settled.Get("ETag"))
+		setDefault("If-Modified-Since", s.settled.Get("Last-Modified"))
 	}
 	if user := request.URL.User; user != nil && request.Header["Authorization"] == nil {
 		password, _ := user.Password()
@@ -92,14 +92,14 @@ func (s *Source) request(ctx context.Context, method, body string) (*http.Reques
 	return request, nil
 }
 
-func (s *Source) unanswered(ctx context.Context, err error) *record.Failure {
+func (s *Source) transportFailure(ctx context.Context, err error) *record.Failure {
 	if err = httpclient.Cause(err); errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = fmt.Errorf("no answer within %v (SOURCE_HTTP_POLL_TIMEOUT_MS)", s.Timeout)
 	}
 	return &record.Failure{Type: record.SinkRetryableError, Party: record.Source, Err: err}
 }
 
-func refused(r response, excerpt string) *record.Failure {
+func statusFailure(r response, excerpt string) *record.Failure {
 	failure := &record.Failure{Type: record.SinkUnknownError, Party: record.Source, Status: r.status, RetryAfter: httpclient.RetryAfter(r.header, time.Now())}
 	message := fmt.Sprintf("status %d", r.status)
 	switch r.status / 100 {

@@ -1,4 +1,4 @@
-// Package poll fetches a URL again and again, and makes records of each new response.
+// Package poll fetches a URL at an interval, and turns each new response into records.
 package poll
 
 import (
@@ -27,10 +27,10 @@ type Options struct {
 	Conditional bool
 	// OnError is retry, drop, dlq or fail.
 	OnError string
-	// Transport carries the credentials. Redirects are never followed.
+	// Transport adds the credentials. Redirects are never followed.
 	Transport http.RoundTripper
 	MaxBytes  int
-	// Backoff, MaxRetries and FailAfterRetries shape ON_ERROR=retry.
+	// Backoff, MaxRetries and FailAfterRetries apply when OnError is retry.
 	Backoff          delivery.Backoff
 	MaxRetries       int
 	FailAfterRetries bool
@@ -44,7 +44,7 @@ type Options struct {
 type Source struct {
 	Options
 	intake *intake.Intake
-	// settled holds the headers of the last response whose records are all settled.
+	// settled has the headers of the last response whose records are all settled.
 	settled http.Header
 }
 
@@ -53,14 +53,15 @@ func New(options Options) *Source { return &Source{Options: options} }
 
 func (s *Source) address() string { return httpclient.Redact(s.URL) }
 
-// Run polls until ctx is done, and then sees through the response in hand.
+// Run polls until ctx is done. If it has received a response by then, it waits until that response's
+// records are settled.
 func (s *Source) Run(ctx context.Context, in *intake.Intake) error {
 	s.intake = in
 	s.Log.Info("polling", "url", s.address(), "interval", s.Interval.String())
 	for ctx.Err() == nil {
-		err := s.round(ctx)
+		err := s.pollWithRetries(ctx)
 		if errors.Is(err, delivery.ErrAbandoned) {
-			return nil // whoever stopped the engine says why
+			return nil // the code that stopped the engine reports the reason
 		}
 		if err != nil || s.ExitAtEnd {
 			return err
@@ -70,8 +71,8 @@ func (s *Source) Run(ctx context.Context, in *intake.Intake) error {
 	return nil
 }
 
-// round is one poll, with its retries.
-func (s *Source) round(ctx context.Context) error {
+// pollWithRetries makes one poll, and applies OnError if it fails.
+func (s *Source) pollWithRetries(ctx context.Context) error {
 	for tries := 1; ctx.Err() == nil; tries++ {
 		response, failure := s.fetch(ctx)
 		if failure != nil && ctx.Err() != nil {
@@ -79,7 +80,7 @@ func (s *Source) round(ctx context.Context) error {
 		}
 		if failure == nil {
 			var err error
-			if failure, err = s.take(ctx, response); failure == nil {
+			if failure, err = s.deliver(ctx, response); failure == nil {
 				return err
 			}
 		}
@@ -87,16 +88,16 @@ func (s *Source) round(ctx context.Context) error {
 		stopped := func(remedy string) error {
 			return fmt.Errorf("stopped polling %s: %w; to get past it, %s", s.address(), failure.Err, remedy)
 		}
-		switch policy, usedUp := s.OnError, tries > s.MaxRetries; {
+		switch policy, noRetriesLeft := s.OnError, tries > s.MaxRetries; {
 		case policy == "fail":
 			return stopped("set SOURCE_HTTP_POLL_ON_ERROR to retry, drop or dlq")
 		case policy == "dlq":
 			return s.deadLetter(response.body, failure)
 		case policy == "drop":
 			return nil
-		case usedUp && (s.FailAfterRetries || s.ExitAtEnd):
+		case noRetriesLeft && (s.FailAfterRetries || s.ExitAtEnd):
 			return stopped("raise RETRY_MAX_ATTEMPTS")
-		case usedUp:
+		case noRetriesLeft:
 			return nil
 		}
 		sleep(ctx, max(s.Backoff.Wait(tries), failure.RetryAfter))
@@ -104,8 +105,9 @@ func (s *Source) round(ctx context.Context) error {
 	return nil
 }
 
-// take returns once a response's records are settled. A failure means that none was taken.
-func (s *Source) take(ctx context.Context, r response) (*record.Failure, error) {
+// deliver passes a response's records to the engine, and waits until they are settled. If it returns a
+// failure, the response could not be read, and none of its records was passed on.
+func (s *Source) deliver(ctx context.Context, r response) (*record.Failure, error) {
 	var rows []format.Row
 	var err error
 	if len(r.body) > 0 {
@@ -125,7 +127,7 @@ func (s *Source) take(ctx context.Context, r response) (*record.Failure, error) 
 	}
 	s.Health.Recovered(record.Source, 0)
 	stream := batch.Open(delivery.StreamOptions{})
-	// The server may not give this response again, so a stop does not interrupt it.
+	// A stop does not interrupt this, because the server may never return the same response again.
 	if err := batch.Put(context.WithoutCancel(ctx), stream); err != nil {
 		return nil, err
 	}
@@ -138,10 +140,11 @@ func (s *Source) take(ctx context.Context, r response) (*record.Failure, error) 
 	return nil, nil
 }
 
-// deadLetter records a failed poll, with whatever body it had. Its own topic keeps it out of a replay.
+// deadLetter writes a failed poll to the DLQ, with its body if it had one. The dead letter has a
+// separate topic, so that a replay does not send it as a record.
 func (s *Source) deadLetter(body []byte, failure *record.Failure) error {
 	now := time.Now()
-	r := &record.Record{Topic: s.intake.Topic + "_failure", Offset: intake.Offsets(now, 1), Timestamp: now, Value: append([]byte{}, body...)}
+	r := &record.Record{Topic: s.intake.Topic + "_failure", Offset: intake.ReserveOffsets(now, 1), Timestamp: now, Value: append([]byte{}, body...)}
 	item := s.intake.Engine.Reject(r, failure)
 	item.DeadLetter()
 	stream := s.intake.Engine.Open(delivery.StreamOptions{Topic: r.Topic, Start: r.Offset})

@@ -7,16 +7,16 @@ import (
 	"time"
 )
 
-// answer is a response that has yet to be written.
+// answer is an HTTP response that has not been written yet.
 type answer struct {
 	status int
 	header http.Header
 	body   []byte
-	// problem says why the request was refused. The caller sees it, but only the
-	// log sees cause, which may describe the systems behind the worker.
+	// problem says why the request was refused, and is sent to the caller. cause is only logged,
+	// because it may describe the systems behind the worker.
 	problem string
 	cause   error
-	// release, if not nil, frees the room that the body takes.
+	// release, if not nil, is called after the write. It frees the request's slot and memory.
 	release func()
 }
 
@@ -29,32 +29,33 @@ func (a *answer) write(w http.ResponseWriter, r *http.Request, timeout time.Dura
 		defer a.release()
 	}
 	if !a.refused() && a.header == nil && a.body == nil {
-		w.WriteHeader(a.status) // nothing is held for it, so a client may be as slow as it likes
+		w.WriteHeader(a.status) // there is no body to keep in memory, so no write deadline is needed
 		return
 	}
 	control, now := http.NewResponseController(w), time.Now()
 	if a.refused() {
-		a.describe(w.Header())
+		a.setErrorBody(w.Header())
 		if r.Body != http.NoBody && a.status != http.StatusRequestTimeout {
-			// Before it answers, net/http reads what is left of a small body.
+			// net/http reads the rest of a small request body before it writes the response, so allow
+			// time for that too.
 			_ = control.SetReadDeadline(now.Add(timeout))
 			now = now.Add(timeout)
 		}
 	} else if a.header != nil {
-		w.Header()["Content-Type"] = nil // not to be guessed from the body
+		w.Header()["Content-Type"] = nil // this stops net/http from guessing the type from the body
 		maps.Copy(w.Header(), a.header)
 	}
 	_ = control.SetWriteDeadline(now.Add(timeout))
 	w.WriteHeader(a.status)
-	_, _ = w.Write(a.body) // a caller that has gone needs no answer
+	_, _ = w.Write(a.body) // an error means that the caller has disconnected
 }
 
-func (a *answer) describe(header http.Header) {
+func (a *answer) setErrorBody(header http.Header) {
 	header.Set("Content-Type", "application/json")
 	header.Set("X-Content-Type-Options", "nosniff")
 	if a.status == http.StatusTooManyRequests || a.status == http.StatusServiceUnavailable {
 		header.Set("Retry-After", "1")
 	}
-	text, _ := json.Marshal(map[string]string{"error": a.problem}) // strings always encode
+	text, _ := json.Marshal(map[string]string{"error": a.problem}) // encoding strings cannot fail
 	a.body = append(text, '\n')
 }

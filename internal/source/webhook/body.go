@@ -12,17 +12,17 @@ import (
 	"github.com/firehose/firehose/internal/client/httpclient"
 )
 
-// smallBody is how much each request may read without asking for room. A slow
-// client therefore holds up only large requests, and only after sending this much.
+// smallBody is how many bytes a request may read before it must reserve memory from the route's limit.
+// So a slow client can block only other large requests, and only after it has sent this much.
 const smallBody = 64 << 10
 
-// readBody reads the bytes on the wire.
+// readBody reads the request's body, without decompressing it.
 func (x *exchange) readBody(ctx context.Context, w http.ResponseWriter, r *http.Request) ([]byte, answer) {
 	if r.Body == http.NoBody {
 		return nil, answer{}
 	}
 	limit := int64(x.Settings.MaxBodyBytes)
-	// One byte more than may come, so that the end of the body is seen.
+	// Read one byte more than is expected, so that the read reaches the end of the body.
 	wanted := limit + 1
 	if r.ContentLength >= 0 {
 		wanted = r.ContentLength + 1
@@ -33,8 +33,8 @@ func (x *exchange) readBody(ctx context.Context, w http.ResponseWriter, r *http.
 	}
 	body, err := fill(x.scratch.body[:0:size], r.Body)
 	if err == nil && wanted > smallBody {
-		restart := x.stopClientClock(w, r)
-		if x.bodies.Acquire(ctx, wanted) != nil {
+		restart := x.pauseReadDeadline(w, r)
+		if x.bodyMemory.Acquire(ctx, wanted) != nil {
 			return nil, x.interrupted(ctx)
 		}
 		x.reserved = wanted
@@ -52,8 +52,8 @@ func (x *exchange) readBody(ctx context.Context, w http.ResponseWriter, r *http.
 	return nil, refusal(http.StatusBadRequest, fmt.Sprintf("the body is cut short or badly framed: %v", err))
 }
 
-// fill reads until the buffer is full or an error comes. Unlike io.ReadFull it
-// keeps the source's own error, which tells an end from a broken connection.
+// fill reads until the buffer is full or a read fails. Unlike io.ReadFull, it returns the source's own
+// error, so the caller can tell the end of the body from a broken connection.
 func fill(buffer []byte, source io.Reader) (_ []byte, err error) {
 	for len(buffer) < cap(buffer) && err == nil {
 		var n int
@@ -63,7 +63,7 @@ func fill(buffer []byte, source io.Reader) (_ []byte, err error) {
 	return buffer, err
 }
 
-// readUpTo is fill with a buffer that grows to at most limit bytes.
+// readUpTo works like fill, but grows the buffer up to limit bytes.
 func readUpTo(buffer []byte, source io.Reader, limit int) (_ []byte, err error) {
 	for len(buffer) < limit && err == nil {
 		larger := make([]byte, 0, min(max(8*len(buffer), 4<<10), limit))
@@ -72,9 +72,9 @@ func readUpTo(buffer []byte, source io.Reader, limit int) (_ []byte, err error) 
 	return buffer, err
 }
 
-func (rt *route) decompress(wire []byte, encoding string) ([]byte, answer) {
+func (rt *route) decompress(compressed []byte, encoding string) ([]byte, answer) {
 	var body []byte
-	decoder, err := httpclient.Decompress(bytes.NewReader(wire), encoding)
+	decoder, err := httpclient.Decompress(bytes.NewReader(compressed), encoding)
 	if err == nil {
 		defer decoder.Close()
 		body, err = readUpTo(nil, decoder, rt.Settings.MaxBodyBytes+1)

@@ -7,8 +7,9 @@ import (
 	"strings"
 )
 
-// admits reports whether a request has the token or the password. If both are set, either will do.
-func admits(in *Settings, r *http.Request) bool {
+// isAuthorized reports whether a request has the route's token or password. If the route has both,
+// either one is enough. If it has neither, every request is authorized.
+func isAuthorized(in *Settings, r *http.Request) bool {
 	hasToken, hasPassword := in.AuthToken.IsSet(), in.Password.IsSet()
 	if hasToken && equal(tokenOf(r, in.AuthHeader), in.AuthToken.Reveal()) == 1 {
 		return true
@@ -30,13 +31,15 @@ func tokenOf(r *http.Request, header string) string {
 	return ""
 }
 
-// equal compares digests, so that its time gives away neither a prefix nor the length.
+// equal returns 1 if the texts are equal, and otherwise 0. It compares their hashes, so that the time
+// it takes reveals neither the secret's length nor a matching prefix.
 func equal(given, secret string) int {
 	a, b := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(secret))
 	return subtle.ConstantTimeCompare(a[:], b[:])
 }
 
-func challenge(in *Settings, header http.Header) {
+// addChallenges adds a WWW-Authenticate header for each standard scheme that the route accepts.
+func addChallenges(in *Settings, header http.Header) {
 	if in.Password.IsSet() {
 		header.Add("WWW-Authenticate", `Basic realm="firehose", charset="UTF-8"`)
 	}
@@ -45,9 +48,10 @@ func challenge(in *Settings, header http.Header) {
 	}
 }
 
-// withheld returns the headers that stay out of records. Those that the route
-// checks always do. Other credentials are kept only for a sink that asks for them.
-func withheld(settings Route) map[string]bool {
+// excludedHeaders returns the request headers that are not copied into records. A header with the
+// route's own credentials is always excluded. Otherwise Authorization and Cookie are copied only if
+// the sink forwards them, or with SOURCE_HTTP_REPLY=sink.
+func excludedHeaders(settings Route) map[string]bool {
 	in := settings.Settings
 	names := map[string]bool{"Authorization": in.Reply != "sink", "Cookie": in.Reply != "sink"}
 	for _, name := range settings.Forwarded {
@@ -57,7 +61,7 @@ func withheld(settings Route) map[string]bool {
 		names["Authorization"] = true
 	}
 	names[http.CanonicalHeaderKey(in.AuthHeader)] = true
-	// A caller must not pass these off as ours.
+	// The worker sets these headers itself, so a caller must not be able to forge them.
 	for _, name := range [...]string{methodHeader, pathHeader, queryHeader, versionHeader} {
 		names[http.CanonicalHeaderKey(name)] = true
 	}

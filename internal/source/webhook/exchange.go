@@ -14,16 +14,16 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// exchange is a request that has its turn, with the room that it holds.
+// exchange is a request that is being handled. It has one of the route's slots, and may have reserved memory.
 type exchange struct {
 	*route
 	scratch *scratch
-	// reserved is its share of the route's bodies.
+	// reserved is the number of bytes that it has taken from the route's bodyMemory.
 	reserved    int64
 	isExpanding bool
 }
 
-// scratch is memory that the engine copies from, so that it can be reused.
+// scratch has the buffers of one request. The engine copies what it needs, so the next request can reuse them.
 type scratch struct {
 	body, text []byte
 	headers    []record.Header
@@ -55,8 +55,8 @@ func (x *exchange) run(ctx context.Context, w http.ResponseWriter, r *http.Reque
 	}
 	stream := batch.Open(delivery.StreamOptions{Returnable: mode != "accept", OneShot: mode == "sink"})
 	err := batch.Put(ctx, stream)
-	if mode != "echo" { // whose reply is as large as the rows
-		x.freeRoom()
+	if mode != "echo" { // an echo keeps its reservation, because its reply is as large as the rows
+		x.releaseMemory()
 	}
 	if err == nil && mode != "accept" {
 		err = x.await(ctx, stream)
@@ -69,7 +69,7 @@ func (x *exchange) run(ctx context.Context, w http.ResponseWriter, r *http.Reque
 	case mode == "echo":
 		return x.echo(r, batch.Replies)
 	case mode == "sink":
-		return passBack(batch.Replies[0])
+		return sinkAnswer(batch.Replies[0])
 	}
 	return answer{status: x.Settings.SuccessStatus}
 }
@@ -106,7 +106,8 @@ func (x *exchange) readRows(ctx context.Context, w http.ResponseWriter, r *http.
 
 // await returns nil once every record of the stream is settled.
 func (x *exchange) await(ctx context.Context, stream *delivery.Stream) error {
-	// A short wait for the stream alone spares most requests the cost of watching all else.
+	// First wait a short time for the stream alone. Most requests finish in that time, and so avoid
+	// the cost of starting the context's timer and watching for a stop.
 	x.scratch.timer.Reset(min(briefWait, x.Settings.AckTimeout))
 	select {
 	case <-stream.Done():
@@ -119,7 +120,7 @@ func (x *exchange) await(ctx context.Context, stream *delivery.Stream) error {
 		case <-stream.Done():
 			return stream.Err()
 		case <-stopping:
-			stream.Finish() // the caller can retry elsewhere, sooner than we can
+			stream.Finish() // do not wait for retries: the caller can send the request to another worker
 		case <-ctx.Done():
 			stream.Abort()
 			return ctx.Err()
@@ -127,6 +128,8 @@ func (x *exchange) await(ctx context.Context, stream *delivery.Stream) error {
 	}
 }
 
+// failed returns the answer for a request whose records were not delivered. It also stops the server
+// if the settings say that a bad record must.
 func (x *exchange) failed(ctx context.Context, err error) answer {
 	if bad, ok := errors.AsType[*intake.BadRecord](err); ok {
 		if bad.Remedy == "" {
@@ -153,18 +156,18 @@ func (x *exchange) failed(ctx context.Context, err error) answer {
 	return outcome
 }
 
-func (x *exchange) freeRoom() {
+func (x *exchange) releaseMemory() {
 	if x.isExpanding {
 		x.expanding.Release(1)
 	}
 	if x.reserved > 0 {
-		x.bodies.Release(x.reserved)
+		x.bodyMemory.Release(x.reserved)
 	}
 	x.isExpanding, x.reserved = false, 0
 }
 
 func (x *exchange) end() {
-	x.freeRoom()
+	x.releaseMemory()
 	scratches.Put(x.scratch)
-	<-x.turns
+	<-x.slots
 }

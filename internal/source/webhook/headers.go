@@ -10,7 +10,7 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// The record headers that describe the request.
+// These record headers describe the request.
 const (
 	methodHeader  = "http_method"
 	pathHeader    = "http_path"
@@ -18,8 +18,8 @@ const (
 	versionHeader = "http_version"
 )
 
-// appendHeaders appends a request's end-to-end headers, sorted by name, and then
-// those that describe it. Their bytes are appended to text.
+// appendHeaders appends a request's end-to-end headers, sorted by name, and then the headers that
+// describe the request. Their names and values are stored in text.
 func (rt *route) appendHeaders(headers []record.Header, text []byte, r *http.Request) ([]record.Header, []byte) {
 	add := func(name, value string) {
 		start := len(text)
@@ -28,7 +28,7 @@ func (rt *route) appendHeaders(headers []record.Header, text []byte, r *http.Req
 	}
 	connection := r.Header["Connection"]
 	for name, values := range r.Header {
-		if rt.withheld[name] || httpclient.IsHopByHop(name, connection...) {
+		if rt.excludedHeaders[name] || httpclient.IsHopByHop(name, connection...) {
 			continue
 		}
 		for _, value := range values {

@@ -9,28 +9,31 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// unanswered is for records that were filtered, dropped or dead-lettered.
-var unanswered = answer{status: http.StatusNoContent}
+// noReplyAnswer is the answer if the records were filtered, dropped or dead-lettered, so that there is
+// no reply from the sink.
+var noReplyAnswer = answer{status: http.StatusNoContent}
 
-func isUnanswered(reply record.Reply) bool { return reply.Status == 0 }
+func hasNoReply(reply record.Reply) bool { return reply.Status == 0 }
 
-func passBack(reply record.Reply) answer {
-	if isUnanswered(reply) {
-		return unanswered
+func sinkAnswer(reply record.Reply) answer {
+	if hasNoReply(reply) {
+		return noReplyAnswer
 	}
 	return answer{status: reply.Status, header: reply.Headers, body: reply.Body}
 }
 
-// echo answers with the request's headers and its records: one as it is, and
-// several as lines, or as an array if they came in one.
+// echo answers with the request's headers and its records. If the format has one record in a body,
+// that record is returned unchanged. Otherwise the records are returned as lines, or as a JSON array
+// if the request was one.
 func (rt *route) echo(r *http.Request, replies []record.Reply) answer {
-	if replies = slices.DeleteFunc(replies, isUnanswered); len(replies) == 0 {
-		return unanswered
+	if replies = slices.DeleteFunc(replies, hasNoReply); len(replies) == 0 {
+		return noReplyAnswer
 	}
 	header := httpclient.EndToEnd(r.Header)
-	maps.DeleteFunc(header, func(name string, _ []string) bool { return rt.withheld[name] })
+	maps.DeleteFunc(header, func(name string, _ []string) bool { return rt.excludedHeaders[name] })
 	maps.Copy(header, replies[0].Headers)
-	// A browser must not run what another site made it send here.
+	// Another site could make a browser send a script here. These headers stop the browser from
+	// running it when it is echoed.
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Content-Security-Policy", "sandbox")
 	outcome := answer{status: rt.Settings.SuccessStatus, header: header}

@@ -17,10 +17,10 @@ import (
 
 // Settings are one route's settings. docs/http-in.md describes them, as SOURCE_HTTP_*.
 type Settings struct {
-	// Paths is empty for any path, and Methods holds "*" for any method.
+	// An empty Paths matches any path, and "*" in Methods matches any method.
 	Paths, Methods []string
 
-	// AuthHeader must hold AuthToken. If it is empty, the token is a bearer token.
+	// AuthHeader names the header that must contain AuthToken. If it is empty, the token is a bearer token.
 	AuthHeader string
 	AuthToken  auth.Secret
 	Username   string
@@ -45,13 +45,13 @@ type Route struct {
 	Name     string
 	Settings Settings
 	Intake   *intake.Intake
-	// Forwarded names the headers that the sink sends on.
+	// Forwarded names the headers that the sink forwards.
 	Forwarded []string
 }
 
-// A route's memory is bounded in three steps: so many requests are served at
-// once, their large bodies share so many bytes, and so many of them at once may
-// grow by being decompressed or cut into rows.
+// A route's memory has three limits. MaxConcurrent limits the requests that are handled at once.
+// maxBodiesBytes limits the total size of their large bodies. maxExpanding limits how many bodies are
+// being decompressed or split into rows, which makes them larger.
 const (
 	maxBodiesBytes = 16 << 20
 	maxExpanding   = 2
@@ -59,30 +59,31 @@ const (
 
 type route struct {
 	Route
-	server   *Server
-	withheld map[string]bool
-	// hasRows says that a body may hold many records.
+	server          *Server
+	excludedHeaders map[string]bool
+	// hasRows reports whether a body can contain more than one record.
 	hasRows bool
 
-	turns             chan struct{}
-	waiting           atomic.Int64
-	bodies, expanding *semaphore.Weighted
+	// slots has an entry for each request that is being handled. waiting counts the requests that wait for a slot.
+	slots                 chan struct{}
+	waiting               atomic.Int64
+	bodyMemory, expanding *semaphore.Weighted
 }
 
 func newRoute(server *Server, settings Route) *route {
 	in := settings.Settings
 	return &route{
-		Route: settings, server: server, withheld: withheld(settings),
-		hasRows:   in.Framing != "none" || slices.Contains([]string{"csv", "avro", "parquet"}, in.Format),
-		turns:     make(chan struct{}, in.MaxConcurrent),
-		bodies:    semaphore.NewWeighted(max(maxBodiesBytes, int64(in.MaxBodyBytes)+1)),
-		expanding: semaphore.NewWeighted(maxExpanding),
+		Route: settings, server: server, excludedHeaders: excludedHeaders(settings),
+		hasRows:    in.Framing != "none" || slices.Contains([]string{"csv", "avro", "parquet"}, in.Format),
+		slots:      make(chan struct{}, in.MaxConcurrent),
+		bodyMemory: semaphore.NewWeighted(max(maxBodiesBytes, int64(in.MaxBodyBytes)+1)),
+		expanding:  semaphore.NewWeighted(maxExpanding),
 	}
 }
 
 func (rt *route) serve(w http.ResponseWriter, r *http.Request) answer {
-	if !admits(&rt.Settings, r) {
-		challenge(&rt.Settings, w.Header())
+	if !isAuthorized(&rt.Settings, r) {
+		addChallenges(&rt.Settings, w.Header())
 		return refusal(http.StatusUnauthorized, "the credentials are missing or wrong")
 	}
 	if r.ContentLength > int64(rt.Settings.MaxBodyBytes) {
@@ -90,7 +91,7 @@ func (rt *route) serve(w http.ResponseWriter, r *http.Request) answer {
 	}
 	ctx := &lazyDeadline{parent: r.Context(), deadline: time.Now().Add(rt.Settings.AckTimeout)}
 	defer ctx.release()
-	if outcome := rt.awaitTurn(ctx, w, r); outcome.refused() {
+	if outcome := rt.awaitSlot(ctx, w, r); outcome.refused() {
 		return outcome
 	}
 	x := exchange{route: rt, scratch: scratches.Get().(*scratch)}
@@ -98,18 +99,19 @@ func (rt *route) serve(w http.ResponseWriter, r *http.Request) answer {
 	if outcome.body == nil {
 		x.end()
 	} else {
-		// A caller that is slow to take a reply keeps its turn.
+		// The request keeps its slot until its reply is written, so that slow callers cannot make the
+		// worker keep more and more replies in memory.
 		outcome.release = x.end
 	}
 	return outcome
 }
 
-func (rt *route) awaitTurn(ctx context.Context, w http.ResponseWriter, r *http.Request) answer {
+func (rt *route) awaitSlot(ctx context.Context, w http.ResponseWriter, r *http.Request) answer {
 	if rt.server.stopping.Err() != nil {
 		return answerStopping
 	}
 	select {
-	case rt.turns <- struct{}{}:
+	case rt.slots <- struct{}{}:
 		return answer{}
 	default:
 	}
@@ -117,9 +119,9 @@ func (rt *route) awaitTurn(ctx context.Context, w http.ResponseWriter, r *http.R
 	if rt.waiting.Add(1) > int64(rt.Settings.MaxWaiting) {
 		return refusal(http.StatusTooManyRequests, "too many requests at once (SOURCE_HTTP_MAX_CONCURRENT_REQUESTS, SOURCE_HTTP_BUFFER_SIZE)")
 	}
-	defer rt.stopClientClock(w, r)()
+	defer rt.pauseReadDeadline(w, r)()
 	select {
-	case rt.turns <- struct{}{}:
+	case rt.slots <- struct{}{}:
 		return answer{}
 	case <-rt.server.stopping.Done():
 		return answerStopping
@@ -128,9 +130,10 @@ func (rt *route) awaitTurn(ctx context.Context, w http.ResponseWriter, r *http.R
 	}
 }
 
-// stopClientClock is for a wait that is not the client's fault. Only before the end
-// of a body may it be used: a deadline after that would cancel the request.
-func (rt *route) stopClientClock(w http.ResponseWriter, r *http.Request) (restart func()) {
+// pauseReadDeadline removes the read deadline during a wait that the client did not cause. It must be
+// called only before the body has been read to its end. After that, net/http would cancel the request
+// when the new deadline passed.
+func (rt *route) pauseReadDeadline(w http.ResponseWriter, r *http.Request) (restart func()) {
 	if r.Body == http.NoBody {
 		return func() {}
 	}
@@ -153,7 +156,8 @@ func (rt *route) interrupted(ctx context.Context) answer {
 	return refusal(http.StatusServiceUnavailable, "the caller hung up, so its records were withdrawn")
 }
 
-// awaitAccepted waits for the records whose callers have had their answer already.
+// awaitAccepted waits until the records that were answered before their delivery, with
+// SOURCE_HTTP_REPLY=accept, are settled.
 func (rt *route) awaitAccepted(ctx context.Context) {
 	for rt.Settings.Reply == "accept" && rt.Intake.Engine.Snapshot().Counts.InFlight > 0 {
 		select {

@@ -1,5 +1,4 @@
-// Package webhook takes records from HTTP requests, and tells each caller what
-// became of them.
+// Package webhook takes records from HTTP requests, and tells each caller whether they were delivered.
 package webhook
 
 import (
@@ -18,10 +17,11 @@ import (
 
 const (
 	maxHeaderBytes = 32 << 10
-	// idleTimeout outlasts that of common load balancers, so that they close first.
+	// idleTimeout is longer than that of common load balancers, so that the load balancer closes an
+	// idle connection first.
 	idleTimeout = 2 * time.Minute
-	// Every HTTP/2 stream has room in its connection's window, or those that wait
-	// for their turn would starve those that are being read.
+	// An HTTP/2 connection's window is large enough for the windows of all its streams. Otherwise the
+	// requests that wait for a slot could fill it, and block the requests that are being read.
 	maxStreams, streamWindow = 16, 128 << 10
 )
 
@@ -29,13 +29,13 @@ const (
 type Options struct {
 	// TLS is nil for plain HTTP.
 	TLS *tls.Config
-	// ClientTimeout bounds the wait for a client's request, and for it to take the answer.
-	// It starts anew after the request has had to wait for its turn, or for room.
+	// ClientTimeout limits how long a client may take to send its request, and to read the answer. It
+	// starts again after the request has waited for a slot or for memory.
 	ClientTimeout time.Duration
-	// Grace is how long requests under way may take after a stop.
+	// Grace is how long requests in flight may take after a stop.
 	Grace time.Duration
 	Log   *slog.Logger
-	// Answered is called in parallel, for each request. Route is empty if none matched.
+	// Answered is called for each request, concurrently. route is empty if no route matched.
 	Answered func(route string, status int)
 }
 
@@ -46,7 +46,8 @@ type Server struct {
 	table    table
 	logLimit *rate.Limiter
 
-	// stopping is done once the run is to end. The cause may be a bad record.
+	// stopping is done once the run must end. Its cause is errStopping, a bad record, or a failure of
+	// the listener.
 	stopping context.Context
 	stop     context.CancelCauseFunc
 }
@@ -64,22 +65,22 @@ func New(options Options, routes []Route) *Server {
 	return s
 }
 
-// Run serves until ctx is done or a record stops the worker. It then lets the
-// requests under way finish, and waits for the records that it has accepted.
+// Run serves until ctx is done or a record stops the worker. It then lets the requests in flight
+// finish, and waits for the records that it has accepted.
 func (s *Server) Run(ctx context.Context, listener net.Listener) error {
 	defer context.AfterFunc(ctx, func() { s.stop(errStopping) })()
-	patience, giveUp := context.WithCancelCause(context.Background())
-	defer giveUp(errStopping)
+	requests, cancelRequests := context.WithCancelCause(context.Background())
+	defer cancelRequests(errStopping)
 	server := &http.Server{
 		Handler:        s,
-		BaseContext:    func(net.Listener) context.Context { return patience },
+		BaseContext:    func(net.Listener) context.Context { return requests },
 		ReadTimeout:    s.options.ClientTimeout,
 		IdleTimeout:    idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
 		HTTP2: &http.HTTP2Config{
 			MaxConcurrentStreams: maxStreams, MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: maxStreams * streamWindow,
 		},
-		// Any port scan fails a handshake.
+		// These errors are logged at debug level, because any port scan causes a failed TLS handshake.
 		ErrorLog: slog.NewLogLogger(s.options.Log.Handler(), slog.LevelDebug),
 	}
 	if s.options.TLS != nil {
@@ -96,8 +97,8 @@ func (s *Server) Run(ctx context.Context, listener net.Listener) error {
 	for _, r := range s.routes {
 		r.Intake.Engine.StopLingering()
 	}
-	// The last part of the grace is for telling callers that their time is up.
-	defer time.AfterFunc(s.options.Grace-s.options.Grace/10, func() { giveUp(errStopping) }).Stop()
+	// Cancel the requests shortly before the grace period ends, so that there is time to answer them with 503.
+	defer time.AfterFunc(s.options.Grace-s.options.Grace/10, func() { cancelRequests(errStopping) }).Stop()
 	grace, cancel := context.WithTimeout(context.Background(), s.options.Grace)
 	defer cancel()
 	if server.Shutdown(grace) != nil {
@@ -134,7 +135,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	outcome.write(w, r, s.options.ClientTimeout)
 }
 
-// log leaves out the path, which may be a webhook's only secret.
+// log logs a refused request. It leaves out the path, which may be a webhook's only secret.
 func (s *Server) log(route string, r *http.Request, a answer) {
 	level := slog.LevelInfo
 	if a.status >= http.StatusInternalServerError {

@@ -14,7 +14,7 @@ import (
 type pattern struct {
 	path     string
 	isPrefix bool
-	// methods is nil for any.
+	// methods is nil if any method is allowed.
 	methods []string
 	route   *route
 }
@@ -31,23 +31,24 @@ func patternsOf(in Settings) (patterns []pattern) {
 	}
 	for _, path := range in.Paths {
 		path, isPrefix := strings.CutSuffix(path, "*")
-		if plain, err := url.PathUnescape(path); err == nil {
-			path = plain
+		if unescaped, err := url.PathUnescape(path); err == nil {
+			path = unescaped
 		}
 		patterns = append(patterns, pattern{path: path, isPrefix: isPrefix, methods: methods})
 	}
 	return patterns
 }
 
-func (p pattern) takes(method string) bool {
+func (p pattern) allows(method string) bool {
 	return p.methods == nil || slices.Contains(p.methods, method)
 }
 
 func (p pattern) overlaps(other pattern) bool {
-	return p.path == other.path && p.isPrefix == other.isPrefix && (p.methods == nil || slices.ContainsFunc(p.methods, other.takes))
+	return p.path == other.path && p.isPrefix == other.isPrefix && (p.methods == nil || slices.ContainsFunc(p.methods, other.allows))
 }
 
-// CheckPaths refuses routes of which one would hide another.
+// CheckPaths returns an error if two routes have the same path and a common method, because one of
+// them would never get those requests.
 func CheckPaths(routes []Route) error {
 	var problems []error
 	for i, route := range routes {
@@ -63,7 +64,7 @@ func CheckPaths(routes []Route) error {
 	return errors.Join(problems...)
 }
 
-// table holds patterns, the most specific first.
+// table lists the patterns of all routes, the most specific first.
 type table []pattern
 
 func newTable(routes []*route) (t table) {
@@ -83,13 +84,13 @@ func newTable(routes []*route) (t table) {
 	return t
 }
 
-// find returns the route for a request, or else the methods that its path has.
+// find returns the route for a request. If there is none, it returns the methods that are allowed for the path.
 func (t table) find(method, path string) (found *route, allowed []string) {
 	for _, p := range t {
 		if path != p.path && (!p.isPrefix || !strings.HasPrefix(path, p.path)) {
 			continue
 		}
-		if p.takes(method) {
+		if p.allows(method) {
 			return p.route, nil
 		}
 		allowed = append(allowed, p.methods...)

@@ -1,5 +1,5 @@
-// Package plancache keeps a worker's filter and rendering compiled against the
-// schema that each record needs.
+// Package plancache compiles a route's filter and templates against the schema that each record needs,
+// and caches the result. It compiles them again when the schema changes.
 package plancache
 
 import (
@@ -19,32 +19,32 @@ import (
 // Stage filters and renders a record, as delivery.Renderer does.
 type Stage func(*record.Rendered) error
 
-// Classes are the messages that a stage reads. Those that it does not need are nil.
+// Classes are the protobuf message types that a stage reads. Those that it does not need are nil.
 type Classes struct {
 	Value, Key, Parameter, Filter *parser.Message
-	// PerRecord says that they are one record's own, so that a field which they
-	// lack may be one that other records have.
+	// PerRecord reports whether the classes come from one record's own schema. A field that is missing
+	// from them may then exist in other records, so it is not an error in the settings.
 	PerRecord bool
-	// Tombstone says that the record has no value to take a schema from.
+	// Tombstone reports whether the record is a tombstone, which has no value and so no value schema.
 	Tombstone bool
 }
 
-// Class is a message that a stage needs.
+// Class names a protobuf message type that a stage needs.
 type Class struct {
-	// Setting names the class, and is empty if it is not needed.
+	// Setting is the setting that names the class. It is empty if the class is not needed.
 	Setting, Name string
-	// OfKey says that it is the key's bytes that are read with it.
+	// OfKey reports whether the class decodes the record's key, and not its value.
 	OfKey bool
 }
 
-func (c Class) needed() bool { return c.Setting != "" }
+func (p Class) needed() bool { return p.Setting != "" }
 
 // Options are a cache's settings. At most one of Load and Confluent is set.
 type Options struct {
 	Value, Key, Parameter, Filter Class
 	Compile                       func(Classes) (Stage, error)
 
-	// Load returns the schema: the same one, if it has not changed.
+	// Load returns the schema. If the schema has not changed, it must return the same pointer as before.
 	Load      func(context.Context) (*parser.Schema, error)
 	Confluent *parser.Confluent
 	// RefreshEvery is the time between loads. With zero the schema is loaded once.
@@ -59,108 +59,113 @@ type Options struct {
 // Cache is a delivery.Renderer.
 type Cache struct {
 	options Options
-	current atomic.Pointer[compiled]
+	current atomic.Pointer[plan]
 
-	// refreshMu lets one refresh serve all the records that ask for it.
-	refreshMu     sync.Mutex
-	lastPrompted  time.Time
-	outage        error
-	rejected      *parser.Schema
-	refreshes     atomic.Int64
-	failedRefresh atomic.Int64
+	// refreshMu allows one refresh at a time, so that records which need a refresh share one. It
+	// guards the next three fields.
+	refreshMu sync.Mutex
+	// lastOnDemand is when a record last caused a refresh. outage is that refresh's error, if the
+	// registry was unavailable.
+	lastOnDemand time.Time
+	outage       error
+	// rejected is the last schema that did not compile. It is not compiled or logged again.
+	rejected        *parser.Schema
+	refreshes       atomic.Int64
+	failedRefreshes atomic.Int64
 
 	versionsMu sync.RWMutex
-	versions   map[Classes]*compiled
+	versions   map[Classes]*plan
 }
 
-type compiled struct {
+// plan is a stage that was compiled for one set of classes, or the error from compiling it.
+type plan struct {
 	schema  *parser.Schema
 	classes Classes
 	stage   Stage
 	err     error
 }
 
-// New returns a cache. Prepare must succeed before it renders.
+// New returns a cache. Prepare must succeed before Render is called.
 func New(options Options) *Cache {
-	return &Cache{options: options, versions: map[Classes]*compiled{}}
+	return &Cache{options: options, versions: map[Classes]*plan{}}
 }
 
-func (p *Cache) needsSchema() bool {
-	o := &p.options
+func (c *Cache) needsSchema() bool {
+	o := &c.options
 	return o.Value.needed() || o.Key.needed() || o.Parameter.needed() || o.Filter.needed()
 }
 
 // NeedsRegistry reports whether Prepare may use the network.
-func (p *Cache) NeedsRegistry() bool { return p.needsSchema() && p.options.Confluent == nil }
+func (c *Cache) NeedsRegistry() bool { return c.needsSchema() && c.options.Confluent == nil }
 
-// Prepare loads the schema, if a field is read, and compiles against it. An
-// error that wraps record.ErrUnavailable is worth another try; any other joins
-// the problems with the settings.
-func (p *Cache) Prepare(ctx context.Context) error {
+// Prepare loads the schema, if any class is needed, and compiles against it. If the error wraps
+// record.ErrUnavailable, a later attempt may succeed. Any other error describes problems with the
+// settings.
+func (c *Cache) Prepare(ctx context.Context) error {
 	var schema *parser.Schema
 	switch {
-	case !p.needsSchema():
-	case p.options.Confluent != nil:
+	case !c.needsSchema():
+	case c.options.Confluent != nil:
 		return nil // each record names its schema
 	default:
 		var err error
-		if schema, err = p.options.Load(ctx); err != nil {
+		if schema, err = c.options.Load(ctx); err != nil {
 			return err
 		}
 	}
-	c := p.compile(schema)
-	if c.err == nil {
-		p.current.Store(c)
+	p := c.compile(schema)
+	if p.err == nil {
+		c.current.Store(p)
 	}
-	return c.err
+	return p.err
 }
 
-func (p *Cache) compile(schema *parser.Schema) *compiled {
-	c := &compiled{schema: schema}
+func (c *Cache) compile(schema *parser.Schema) *plan {
+	p := &plan{schema: schema}
 	find := func(class Class) *parser.Message {
 		if !class.needed() {
 			return nil
 		}
 		message, err := schema.Message(class.Name)
 		if err != nil {
-			c.err = errors.Join(c.err, fmt.Errorf("%s: %w", class.Setting, err))
+			p.err = errors.Join(p.err, fmt.Errorf("%s: %w", class.Setting, err))
 		}
 		return message
 	}
-	o := &p.options
-	c.classes = Classes{Value: find(o.Value), Key: find(o.Key), Parameter: find(o.Parameter), Filter: find(o.Filter)}
-	if c.err == nil {
-		c.stage, c.err = o.Compile(c.classes)
+	o := &c.options
+	p.classes = Classes{Value: find(o.Value), Key: find(o.Key), Parameter: find(o.Parameter), Filter: find(o.Filter)}
+	if p.err == nil {
+		p.stage, p.err = o.Compile(p.classes)
 	}
-	return c
+	return p
 }
 
-// Classes returns the messages in use, which are nil if each record names its own.
-func (p *Cache) Classes() Classes {
-	if c := p.current.Load(); c != nil {
-		return c.classes
+// Classes returns the classes in use. They are nil if each record names its own schema.
+func (c *Cache) Classes() Classes {
+	if p := c.current.Load(); p != nil {
+		return p.classes
 	}
 	return Classes{}
 }
 
 // Render implements delivery.Renderer.
-func (p *Cache) Render(ctx context.Context, r *record.Rendered) (err error) {
-	c := p.current.Load()
-	if c == nil {
-		c, err = p.forRecord(ctx, &r.Record)
-	} else if p.options.RefreshEvery > 0 {
-		c, err = p.upToDate(ctx, c, &r.Record)
+func (c *Cache) Render(ctx context.Context, r *record.Rendered) (err error) {
+	p := c.current.Load()
+	if p == nil {
+		p, err = c.forRecord(ctx, &r.Record)
+	} else if c.options.RefreshEvery > 0 {
+		p, err = c.upToDate(ctx, p, &r.Record)
 	}
 	if err != nil {
 		return err
 	}
-	err = c.stage(r)
-	if err == nil && p.options.RefuseUnknown {
-		if fields, _ := p.unknown(c, &r.Record); fields {
+	err = p.stage(r)
+	if err == nil && c.options.RefuseUnknown {
+		if fields, _ := c.findUnknown(p, &r.Record); fields {
 			return &record.Failure{Type: record.UnknownFieldsError, Err: errors.New("the record has fields that the schema lacks")}
 		}
 	}
-	if err != nil && p.options.Confluent == nil && parser.HasConfluentPrefix(r.Value) {
+	if err != nil && c.options.Confluent == nil && parser.HasConfluentPrefix(r.Value) {
 		if failure, ok := errors.AsType[*record.Failure](err); ok && failure.Type == record.DeserializationError {
 			return record.Undecodable(fmt.Errorf("%w; the value starts with Confluent's prefix, but SCHEMA_REGISTRY_CONFLUENT_URL is not set", failure.Err))
 		}
@@ -168,14 +173,14 @@ func (p *Cache) Render(ctx context.Context, r *record.Rendered) (err error) {
 	return err
 }
 
-// unknown reports what the record has that its schema lacks.
-func (p *Cache) unknown(c *compiled, r *record.Record) (fields, enums bool) {
-	class, message := p.options.Value, c.classes.Value
+// findUnknown reports whether the record has fields, or enum values, that its schema does not have.
+func (c *Cache) findUnknown(p *plan, r *record.Record) (fields, enums bool) {
+	class, message := c.options.Value, p.classes.Value
 	if message == nil {
-		class, message = p.options.Parameter, c.classes.Parameter
+		class, message = c.options.Parameter, p.classes.Parameter
 	}
 	if message == nil {
-		class, message = p.options.Filter, c.classes.Filter
+		class, message = c.options.Filter, p.classes.Filter
 	}
 	data := r.Value
 	if class.OfKey {
@@ -187,7 +192,7 @@ func (p *Cache) unknown(c *compiled, r *record.Record) (fields, enums bool) {
 	return message.Unknown(data)
 }
 
-// Refreshes returns how many refreshes have worked, and how many have not.
-func (p *Cache) Refreshes() (succeeded, failed int64) {
-	return p.refreshes.Load(), p.failedRefresh.Load()
+// Refreshes returns how many refreshes have succeeded, and how many have failed.
+func (c *Cache) Refreshes() (succeeded, failed int64) {
+	return c.refreshes.Load(), c.failedRefreshes.Load()
 }

@@ -8,59 +8,61 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// maxVersions bounds the plans that are kept, one for each set of schemas seen.
+// maxVersions limits the number of cached plans. There is one for each combination of schemas that
+// records have named.
 const maxVersions = 1024
 
-// forRecord returns the stage for the schemas that the record's prefixes name.
-func (p *Cache) forRecord(ctx context.Context, r *record.Record) (*compiled, error) {
-	classes, err := p.classesOf(ctx, r)
+// forRecord returns the plan for the schemas that the record's Confluent prefixes name.
+func (c *Cache) forRecord(ctx context.Context, r *record.Record) (*plan, error) {
+	classes, err := c.classesOf(ctx, r)
 	if errors.Is(err, record.ErrUnavailable) {
-		p.options.Health.Failed(record.Registry, err)
+		c.options.Health.Failed(record.Registry, err)
 	}
 	if err != nil {
 		return nil, err
 	}
-	p.options.Health.Recovered(record.Registry, 5*outageInterval)
+	c.options.Health.Recovered(record.Registry, 5*outageInterval)
 
-	p.versionsMu.RLock()
-	c := p.versions[classes]
-	p.versionsMu.RUnlock()
-	if c == nil {
-		c = &compiled{classes: classes}
-		c.stage, c.err = p.options.Compile(classes)
-		p.versionsMu.Lock()
-		if len(p.versions) >= maxVersions {
-			clear(p.versions)
+	c.versionsMu.RLock()
+	p := c.versions[classes]
+	c.versionsMu.RUnlock()
+	if p == nil {
+		p = &plan{classes: classes}
+		p.stage, p.err = c.options.Compile(classes)
+		c.versionsMu.Lock()
+		if len(c.versions) >= maxVersions {
+			clear(c.versions)
 		}
-		p.versions[classes] = c
-		p.versionsMu.Unlock()
+		c.versions[classes] = p
+		c.versionsMu.Unlock()
 	}
-	if c.err != nil {
-		return nil, record.Invalid(c.err)
+	if p.err != nil {
+		return nil, record.Invalid(p.err)
 	}
-	return c, nil
+	return p, nil
 }
 
-func (p *Cache) classesOf(ctx context.Context, r *record.Record) (classes Classes, err error) {
-	o := &p.options
+func (c *Cache) classesOf(ctx context.Context, r *record.Record) (classes Classes, err error) {
+	o := &c.options
 	var value, key *parser.Message
-	readsValue := func(c Class) bool { return c.needed() && !c.OfKey }
+	readsValue := func(p Class) bool { return p.needed() && !p.OfKey }
 	if r.Value != nil && (readsValue(o.Value) || readsValue(o.Parameter) || readsValue(o.Filter)) {
 		if value, err = o.Confluent.Message(ctx, r.Value); err != nil {
 			return classes, err
 		}
 	}
 	if (o.Key.needed() || o.Value.OfKey || o.Parameter.OfKey || o.Filter.OfKey || r.Value == nil) && parser.HasConfluentPrefix(r.Key) {
-		// A key that only looks prefixed, such as a big-endian number, is read without a schema.
+		// Other errors are ignored: a key such as a big-endian number can look as if it had a prefix,
+		// and is then read without a schema.
 		if key, err = o.Confluent.Message(ctx, r.Key); errors.Is(err, record.ErrUnavailable) || ctx.Err() != nil {
 			return classes, err
 		}
 	}
-	pick := func(c Class) *parser.Message {
+	pick := func(p Class) *parser.Message {
 		switch {
-		case !c.needed():
+		case !p.needed():
 			return nil
-		case c.OfKey || r.Value == nil:
+		case p.OfKey || r.Value == nil:
 			return key
 		}
 		return value

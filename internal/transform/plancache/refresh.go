@@ -10,18 +10,19 @@ import (
 )
 
 const (
-	// promptInterval is the least time between refreshes that records prompt.
-	promptInterval = 10 * time.Second
-	// outageInterval is that time while the registry is down, and records wait for it.
+	// onDemandInterval is the minimum time between refreshes that are caused by records.
+	onDemandInterval = 10 * time.Second
+	// outageInterval replaces onDemandInterval while the registry is down. It is shorter, because
+	// records are waiting.
 	outageInterval = 500 * time.Millisecond
 )
 
 // KeepFresh refreshes the schema at its interval until ctx is done.
-func (p *Cache) KeepFresh(ctx context.Context) {
-	if p.options.RefreshEvery == 0 || !p.NeedsRegistry() {
+func (c *Cache) KeepFresh(ctx context.Context) {
+	if c.options.RefreshEvery == 0 || !c.NeedsRegistry() {
 		return
 	}
-	ticker := time.NewTicker(p.options.RefreshEvery)
+	ticker := time.NewTicker(c.options.RefreshEvery)
 	defer ticker.Stop()
 	for {
 		select {
@@ -29,71 +30,74 @@ func (p *Cache) KeepFresh(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		p.refreshMu.Lock()
-		err := p.refresh(ctx)
-		p.refreshMu.Unlock()
+		c.refreshMu.Lock()
+		err := c.refresh(ctx)
+		c.refreshMu.Unlock()
 		if err != nil && ctx.Err() == nil {
-			p.options.Log.Warn("could not refresh the schema; keeping the old one", "error", err)
+			c.options.Log.Warn("could not refresh the schema; keeping the old one", "error", err)
 		}
 	}
 }
 
-// refresh is called with refreshMu held. It fails only if the registry is out
-// of reach: a schema that does not compile is reported, and the old plan kept.
-func (p *Cache) refresh(ctx context.Context) error {
-	schema, err := p.options.Load(ctx)
-	if err == nil && schema != p.current.Load().schema && schema != p.rejected {
-		c := p.compile(schema)
-		if err = c.err; err == nil {
-			p.current.Store(c)
-			p.options.Log.Info("the schema was refreshed")
+// refresh loads the schema and compiles against it. The caller must have locked refreshMu. It fails
+// only if the registry is unavailable or ctx is done. If the new schema cannot be used, it logs that
+// and keeps the old plan.
+func (c *Cache) refresh(ctx context.Context) error {
+	schema, err := c.options.Load(ctx)
+	if err == nil && schema != c.current.Load().schema && schema != c.rejected {
+		p := c.compile(schema)
+		if err = p.err; err == nil {
+			c.current.Store(p)
+			c.options.Log.Info("the schema was refreshed")
 		} else {
-			p.rejected = schema
+			c.rejected = schema
 		}
 	}
 	if err == nil {
-		p.refreshes.Add(1)
+		c.refreshes.Add(1)
 		return nil
 	}
-	p.failedRefresh.Add(1)
+	c.failedRefreshes.Add(1)
 	if errors.Is(err, record.ErrUnavailable) || ctx.Err() != nil {
 		return err
 	}
-	p.options.Log.Error("the refreshed schema cannot be used; keeping the old one", "error", err)
+	c.options.Log.Error("the refreshed schema cannot be used; keeping the old one", "error", err)
 	return nil
 }
 
-// upToDate refreshes the schema first if the record seems to be newer than it.
-func (p *Cache) upToDate(ctx context.Context, c *compiled, r *record.Record) (*compiled, error) {
-	fields, enums := p.unknown(c, r)
+// upToDate returns the plan for a record. If the record has unknown fields or enum values, its schema
+// may be newer than the cached one, so upToDate first refreshes the schema, unless it did so recently.
+func (c *Cache) upToDate(ctx context.Context, p *plan, r *record.Record) (*plan, error) {
+	fields, enums := c.findUnknown(p, r)
 	if !fields && !enums {
-		return c, nil
+		return p, nil
 	}
-	p.refreshMu.Lock()
-	defer p.refreshMu.Unlock()
-	if latest := p.current.Load(); latest != c {
+	c.refreshMu.Lock()
+	defer c.refreshMu.Unlock()
+	if latest := c.current.Load(); latest != p {
 		return latest, nil
 	}
-	since := time.Since(p.lastPrompted)
+	since := time.Since(c.lastOnDemand)
 	switch {
-	case p.outage != nil && since < outageInterval:
-		return nil, p.outage
-	case p.outage == nil && since < promptInterval:
-		// To refuse a record on a schema that is older than it could be a mistake.
-		if fields && p.options.RefuseUnknown && r.Timestamp.After(p.lastPrompted) && r.Timestamp.Before(time.Now()) {
+	case c.outage != nil && since < outageInterval:
+		return nil, c.outage
+	case c.outage == nil && since < onDemandInterval:
+		// The record was produced after the last refresh, so its fields may be in a newer schema. Make
+		// it wait for the next refresh, and do not refuse it yet.
+		if fields && c.options.RefuseUnknown && r.Timestamp.After(c.lastOnDemand) && r.Timestamp.Before(time.Now()) {
 			return nil, fmt.Errorf("the next refresh of the schema is not due yet: %w", record.ErrUnavailable)
 		}
-		return c, nil
+		return p, nil
 	}
 	started := time.Now()
-	err := p.refresh(ctx)
+	err := c.refresh(ctx)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	if p.lastPrompted, p.outage = started, err; err != nil {
-		p.options.Health.Failed(record.Registry, err)
+	if c.lastOnDemand, c.outage = started, err; err != nil {
+		c.options.Health.Failed(record.Registry, err)
 		return nil, err
 	}
-	p.options.Health.Recovered(record.Registry, 0)
-	return p.current.Load(), nil
+	c.options.Health.Recovered(record.Registry, 0)
+	return c.current.Load(), nil
 }

@@ -20,7 +20,7 @@ import (
 // avroValue is what the library decodes to when the schema is not known at compile time.
 type avroValue = any
 
-// AvroSchema reads single values, whose schema is the operator's. It is safe in parallel.
+// AvroSchema reads single Avro values, with a schema from the settings. It is safe for concurrent use.
 type AvroSchema struct{ schema *avro.Schema }
 
 // ParseAvroSchema reads a schema's JSON.
@@ -29,7 +29,7 @@ func ParseAvroSchema(text string) (AvroSchema, error) {
 	return AvroSchema{schema}, err
 }
 
-// JSON converts one value, which must take up all of data.
+// JSON converts one value to JSON. It is an error if data has more bytes after the value.
 func (s AvroSchema) JSON(data []byte) ([]byte, error) {
 	var value avroValue
 	rest, err := s.schema.Decode(data, &value)

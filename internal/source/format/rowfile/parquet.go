@@ -21,7 +21,7 @@ func openParquet(in *os.File, maxBytes int) (*parquet.File, error) {
 	if info, err := in.Stat(); err == nil && info.Mode().IsRegular() {
 		return parquet.OpenFile(in, info.Size(), options...)
 	}
-	// The index is at the end, so a stream must be held whole.
+	// Parquet's metadata is at the end of the file, so all of a stream must be read into memory.
 	data, err := io.ReadAll(io.LimitReader(in, int64(maxBytes)+1))
 	if err != nil {
 		return nil, err
@@ -64,12 +64,13 @@ func writeParquet(out *bufio.Writer, in *os.File, maxBytes int) error {
 	return nil
 }
 
-// node is a field of the schema. Its values are in the columns from first to before end.
+// node is a field of the schema. Its values are in the columns first to end-1.
 type node struct {
 	*format.SchemaElement
 	children   []*node
 	first, end int
-	// definition and repetition are the levels at which the field is present, and repeats.
+	// definition is the definition level at which the field is present, and repetition is the
+	// repetition level at which it repeats.
 	definition, repetition int
 	optional, repeated     bool
 }
@@ -109,7 +110,7 @@ func (s *schemaReader) node(parent *node, depth int) (*node, error) {
 	return n, nil
 }
 
-func (n *node) was(old deprecated.ConvertedType) bool {
+func (n *node) hasConvertedType(old deprecated.ConvertedType) bool {
 	return n.ConvertedType.Valid && n.ConvertedType.V == old
 }
 
@@ -121,7 +122,7 @@ func (n *node) entries() (entries *node, isMap bool) {
 	entries = n.children[0]
 	_, isList := n.LogicalType.Value.(*format.ListType)
 	_, isMap = n.LogicalType.Value.(*format.MapType)
-	if isMap = (isMap || n.was(deprecated.Map)) && len(entries.children) == 2; isMap || isList || n.was(deprecated.List) {
+	if isMap = (isMap || n.hasConvertedType(deprecated.Map)) && len(entries.children) == 2; isMap || isList || n.hasConvertedType(deprecated.List) {
 		return entries, isMap
 	}
 	return nil, false
@@ -129,7 +130,7 @@ func (n *node) entries() (entries *node, isMap bool) {
 
 // assembler builds a row's JSON from its columns, by their levels.
 type assembler struct {
-	// columns holds the row's values that are yet to be written.
+	// columns has the row's values that have not been written yet.
 	columns [][]parquet.Value
 	text    []byte
 }
@@ -144,7 +145,8 @@ func (a *assembler) line(root *node, row parquet.Row) []byte {
 	return append(a.text, '\n')
 }
 
-// skipIfAbsent takes the one value that an absent field leaves in each of its columns.
+// skipIfAbsent reports whether a field is absent. If so, it skips the null value that the field has in
+// each of its columns.
 func (a *assembler) skipIfAbsent(n *node) bool {
 	if a.columns[n.first][0].DefinitionLevel() >= n.definition {
 		return false

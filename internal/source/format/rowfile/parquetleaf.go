@@ -13,22 +13,22 @@ import (
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
-// logicalType also reads the annotations that older writers give instead.
+// logicalType returns the field's logical type. Older writers set only a converted type, which it translates.
 func (n *node) logicalType() format.LogicalTypeValue {
 	switch {
 	case n.LogicalType.Value != nil || !n.ConvertedType.Valid:
 		return n.LogicalType.Value
-	case n.was(deprecated.UTF8), n.was(deprecated.Enum), n.was(deprecated.Json):
+	case n.hasConvertedType(deprecated.UTF8), n.hasConvertedType(deprecated.Enum), n.hasConvertedType(deprecated.Json):
 		return &format.StringType{}
-	case n.was(deprecated.Decimal):
+	case n.hasConvertedType(deprecated.Decimal):
 		return &format.DecimalType{Scale: n.Scale.V}
-	case n.was(deprecated.Date):
+	case n.hasConvertedType(deprecated.Date):
 		return &format.DateType{}
-	case n.was(deprecated.TimestampMillis):
+	case n.hasConvertedType(deprecated.TimestampMillis):
 		return &format.TimestampType{Unit: format.TimeUnit{Value: &format.MilliSeconds{}}}
-	case n.was(deprecated.TimestampMicros):
+	case n.hasConvertedType(deprecated.TimestampMicros):
 		return &format.TimestampType{Unit: format.TimeUnit{Value: &format.MicroSeconds{}}}
-	case n.was(deprecated.Uint32), n.was(deprecated.Uint64):
+	case n.hasConvertedType(deprecated.Uint32), n.hasConvertedType(deprecated.Uint64):
 		return &format.IntType{}
 	}
 	return nil
@@ -72,7 +72,7 @@ func appendLeaf(dst []byte, n *node, v parquet.Value) []byte {
 			scale := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(t.Scale)), nil)
 			return appendDecimal(dst, new(big.Rat).SetFrac(big.NewInt(integerOf(v)), scale))
 		}
-		return appendDecimal(dst, avro.RatFromBytes(v.ByteArray(), int(t.Scale))) // both store it the same way
+		return appendDecimal(dst, avro.RatFromBytes(v.ByteArray(), int(t.Scale))) // Parquet and Avro encode a decimal's bytes in the same way
 	case *format.IntType:
 		if !t.IsSigned && v.Kind() == parquet.Int32 {
 			return strconv.AppendUint(dst, uint64(v.Uint32()), 10)

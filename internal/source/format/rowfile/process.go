@@ -1,8 +1,8 @@
-// Package rowfile reads the rows of Avro and Parquet as JSON.
+// Package rowfile reads the rows of Avro and Parquet files as JSON.
 //
-// A file of a few bytes can ask its reader for gigabytes, and Go cannot recover
-// from running out of memory. Files are therefore read by a second process of
-// this binary, which ends itself at a limit.
+// A file of a few bytes can make its reader allocate gigabytes, and Go cannot recover from running out
+// of memory. So files are read by a child process of this binary, which exits when it reaches a memory
+// limit.
 package rowfile
 
 import (
@@ -39,11 +39,11 @@ const (
 	exitTooLarge    = 4
 )
 
-// memoryLimit is what the reading of a file may take.
+// memoryLimit returns how much memory the child process may use.
 func memoryLimit(maxBytes int) int { return max(96<<20, 16*maxBytes) }
 
-// Read passes a file's rows, as JSON lines, to consume, which reports whether it
-// has read them all. maxBytes bounds an Avro block, and Parquet that is not in a regular file.
+// Read passes a file's rows to consume, as JSON lines. consume reports whether it has read all of
+// them. maxBytes limits the size of an Avro block, and of Parquet input that is not a regular file.
 func Read(ctx context.Context, kind Kind, maxBytes int, file io.Reader, consume func(lines io.Reader) (all bool)) error {
 	self, err := os.Executable()
 	if err != nil {
@@ -51,9 +51,9 @@ func Read(ctx context.Context, kind Kind, maxBytes int, file io.Reader, consume 
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	reader := exec.CommandContext(ctx, self)
-	reader.Env, reader.Stdin, reader.Stderr = []string{fmt.Sprintf("%s=%s %d", requestVariable, kind, maxBytes)}, file, &complaint
+	reader.Env, reader.Stdin, reader.Stderr = []string{fmt.Sprintf("%s=%s %d", requestVariable, kind, maxBytes)}, file, &stderr
 	lines, err := reader.StdoutPipe()
 	if err == nil {
 		err = reader.Start()
@@ -71,28 +71,30 @@ func Read(ctx context.Context, kind Kind, maxBytes int, file io.Reader, consume 
 		return nil
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w: the %s file takes too long to read", ErrTooLarge, kind)
-	case code == exitTooLarge || strings.Contains(complaint.String(), "out of memory"):
+	case code == exitTooLarge || strings.Contains(stderr.String(), "out of memory"):
 		return fmt.Errorf("%w: reading the %s file takes over %d MiB", ErrTooLarge, kind, memoryLimit(maxBytes)>>20)
-	case strings.Contains(complaint.String(), "BlockBytes)"): // the library has no error value for its limits
+	case strings.Contains(stderr.String(), "BlockBytes)"): // the library has no error value for its limits
 		return fmt.Errorf("%w: a block of the Avro file is over %d bytes (SOURCE_HTTP_MAX_BODY_BYTES)", ErrTooLarge, maxBytes)
 	case code == exitBadFile:
-		return fmt.Errorf("not a readable %s file: %.300s", kind, complaint.String())
+		return fmt.Errorf("not a readable %s file: %.300s", kind, stderr.String())
 	}
 	return fmt.Errorf("not a readable %s file: its reader ended with %w", kind, err)
 }
 
-// ServeIfAsked must be the first call of main. In a process that Read has started, it does not return.
+// ServeIfAsked must be the first call in main. In a child process that Read has started, it converts
+// the file and exits. In any other process it does nothing.
 func ServeIfAsked(exit func(code int)) {
 	var kind Kind
 	var maxBytes int
 	if _, err := fmt.Sscan(os.Getenv(requestVariable), &kind, &maxBytes); err != nil {
 		return
 	}
-	signal.Ignore(os.Interrupt) // a terminal sends it to both processes, and the worker decides
+	signal.Ignore(os.Interrupt) // Ctrl-C reaches both processes, and the worker decides when this one ends
 	limit := memoryLimit(maxBytes)
 	debug.SetMemoryLimit(int64(limit) / 2)
 	go func() {
-		// Memory is counted when it is asked for, well before it has all been touched.
+		// This metric counts memory when it is allocated, so the process exits long before all of it
+		// is really used.
 		heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 		for range time.Tick(2 * time.Millisecond) {
 			if metrics.Read(heap); heap[0].Value.Uint64() > uint64(limit) {

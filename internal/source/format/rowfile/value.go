@@ -11,7 +11,7 @@ import (
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
-// Both formats print a type that JSON lacks in the same way.
+// These functions write the types that JSON does not have, in the same way for Avro and Parquet.
 
 var errTooDeep = fmt.Errorf("nested more than %d deep", jsontext.MaxDepth)
 
