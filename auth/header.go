@@ -8,17 +8,17 @@ import (
 	"sync/atomic"
 )
 
-// Basic sends HTTP Basic credentials with every request, in place of any
-// Authorization header. They do not follow a redirect to another host.
+// Basic adds HTTP Basic credentials to every request, and replaces any existing
+// Authorization header. It does not send them after a redirect to another host.
 func Basic(next http.RoundTripper, user string, password Secret) http.RoundTripper {
 	return &authorizer{orDefault(next), derived[[]string]{secret: password, derive: func(password string) ([]string, bool) {
 		return []string{"Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))}, true
 	}}}
 }
 
-// Bearer sends a token with every request, in place of any Authorization
-// header. It does not follow a redirect to another host. An unset token adds
-// nothing.
+// Bearer adds a token to every request, and replaces any existing Authorization
+// header. It does not send the token after a redirect to another host. If the token
+// is unset, requests are not changed.
 func Bearer(next http.RoundTripper, token Secret) http.RoundTripper {
 	if !token.IsSet() {
 		return orDefault(next)
@@ -40,7 +40,8 @@ func (a *authorizer) RoundTrip(req *http.Request) (*http.Response, error) {
 	return a.next.RoundTrip(withAuthorization(req, a.header.get()))
 }
 
-// derived is a value that is worked out from a secret once for each rotation.
+// derived caches a value that is computed from a secret. The value is computed again
+// only when the secret changes.
 type derived[T any] struct {
 	secret Secret
 	derive func(secret string) (value T, ok bool)
@@ -52,7 +53,8 @@ type derivation[T any] struct {
 	value T
 }
 
-// get keeps the last good value if the secret has become unusable.
+// get returns the value for the current secret. If no value can be computed from
+// that secret, it returns the previous one.
 func (d *derived[T]) get() T {
 	secret, last := d.secret.Reveal(), d.last.Load()
 	if last != nil && last.from == secret {
@@ -72,8 +74,8 @@ func withAuthorization(req *http.Request, value []string) *http.Request {
 	return req
 }
 
-// withOwnHeader copies just enough of req for headers to be set: a RoundTripper
-// must leave its caller's request alone.
+// withOwnHeader returns a copy of req with its own header map, which has room for
+// extra headers. A RoundTripper must not change its caller's request.
 func withOwnHeader(req *http.Request, extra int) *http.Request {
 	clone := *req
 	clone.Header = make(http.Header, len(req.Header)+extra)
@@ -81,8 +83,9 @@ func withOwnHeader(req *http.Request, extra int) *http.Request {
 	return &clone
 }
 
-// redirectedAway reports whether a client has followed redirects to another
-// host, or out of TLS. The client cannot strip credentials that are added below it.
+// redirectedAway reports whether redirects have led the client to another host, or
+// from https to http. http.Client removes credentials in that case, but it cannot
+// remove those that its transport adds.
 func redirectedAway(req *http.Request) bool {
 	first := req
 	for first.Response != nil && first.Response.Request != nil {
@@ -93,8 +96,9 @@ func redirectedAway(req *http.Request) bool {
 
 func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
 
-// refuse fails a request unsent. A RoundTripper must close the body even then.
-func refuse(req *http.Request, err error) (*http.Response, error) {
+// failUnsent returns err for a request that was not sent. A RoundTripper must close
+// the request's body in that case too.
+func failUnsent(req *http.Request, err error) (*http.Response, error) {
 	if req.Body != nil {
 		_ = req.Body.Close()
 	}

@@ -23,31 +23,33 @@ import (
 )
 
 const (
-	defaultTokenTimeout = 5 * time.Second
-	defaultTokenLife    = time.Hour
-	maxTokenReplyBytes  = 1 << 20
+	defaultTokenTimeout  = 5 * time.Second
+	defaultTokenLifetime = time.Hour
+	maxTokenReplyBytes   = 1 << 20
 )
 
-// OAuth2 describes a client-credentials grant.
+// OAuth2 describes a client-credentials grant. Only TokenURL is always required.
 type OAuth2 struct {
 	TokenURL, ClientID string
 	ClientSecret       Secret
-	// Scope is sent as given. An empty one is left out, since some servers refuse it.
+	// Scope is sent unchanged. If it is empty it is not sent, because some servers
+	// refuse an empty scope.
 	Scope string
 	// InHeader sends the client's id and secret as Basic credentials, not in the form.
 	InHeader bool
 	// Params are further form fields, such as an audience.
 	Params url.Values
-	// Transport reaches the token endpoint. Nil means http.DefaultTransport.
+	// Transport sends the requests to the token endpoint. Nil means http.DefaultTransport.
 	Transport http.RoundTripper
-	// Timeout bounds one fetch. Zero means 5 seconds.
+	// Timeout limits one request for a token. Zero means 5 seconds.
 	Timeout time.Duration
-	// OnFetch, if set, gets the outcome of every fetch. It must not block.
+	// OnFetch, if set, is called with the outcome of every request for a token. It must not block.
 	OnFetch func(error)
 }
 
-// fetch asks for one token. Its errors hold no credentials.
-func (o OAuth2) fetch() (value string, life time.Duration, err error) {
+// fetch requests one token, and returns it with its lifetime. Its errors contain no
+// credentials.
+func (o OAuth2) fetch() (value string, lifetime time.Duration, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(o.Timeout, defaultTokenTimeout))
 	defer cancel()
 	grant := clientcredentials.Config{
@@ -65,8 +67,8 @@ func (o OAuth2) fetch() (value string, life time.Duration, err error) {
 		grant.AuthStyle = oauth2.AuthStyleInHeader
 	}
 	reply, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{
-		Transport: lenientReplies{orDefault(o.Transport)},
-		// A redirect would take the secret wherever it points.
+		Transport: replyNormalizer{orDefault(o.Transport)},
+		// Following a redirect could send the client secret to another server.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}))
 	if err != nil {
@@ -75,16 +77,17 @@ func (o OAuth2) fetch() (value string, life time.Duration, err error) {
 	if !httpguts.ValidHeaderFieldValue(reply.AccessToken) {
 		return "", 0, errors.New("the token cannot be sent in a header")
 	}
-	if life = time.Until(reply.Expiry); life <= 0 {
-		life = defaultTokenLife
+	if lifetime = time.Until(reply.Expiry); lifetime <= 0 {
+		lifetime = defaultTokenLifetime
 	}
-	return reply.AccessToken, life, nil
+	return reply.AccessToken, lifetime, nil
 }
 
 var oauth2ErrorCode = regexp.MustCompile(`^[A-Za-z_]{1,40}$`)
 
-// withoutCredentials drops the URL and the reply from err, since some endpoints
-// echo the request. Only the status and a plain error code are kept.
+// withoutCredentials removes the URL and the response body from err, because some
+// endpoints repeat the request's credentials in their response. It keeps only the
+// status and the OAuth2 error code.
 func withoutCredentials(err error, secret string) error {
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		status, code := refusal.Response.StatusCode, refusal.ErrorCode
@@ -99,11 +102,12 @@ func withoutCredentials(err error, secret string) error {
 	return err
 }
 
-// lenientReplies rewrites token replies that x/oauth2 would refuse: JSON that
-// is labelled as text or as a form, and an expires_in that is no integer.
-type lenientReplies struct{ next http.RoundTripper }
+// replyNormalizer rewrites two kinds of token response that x/oauth2 would refuse:
+// JSON with the content type of text or of a form, and an expires_in that is not an
+// integer.
+type replyNormalizer struct{ next http.RoundTripper }
 
-func (l lenientReplies) RoundTrip(req *http.Request) (*http.Response, error) {
+func (l replyNormalizer) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := l.next.RoundTrip(req)
 	if err != nil {
 		return nil, err
@@ -129,7 +133,8 @@ func (l lenientReplies) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// wholeSeconds returns 0 for anything but a positive number, quoted or not.
+// wholeSeconds rounds up a positive JSON number, which may be in quotes. It returns
+// 0 for any other value.
 func wholeSeconds(value json.RawMessage) int64 {
 	if seconds, err := strconv.ParseFloat(strings.Trim(string(value), `" `), 64); err == nil && seconds > 0 {
 		return int64(min(math.Ceil(seconds), math.MaxInt32))

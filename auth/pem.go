@@ -13,8 +13,9 @@ var (
 	escapedLineEnd = strings.NewReplacer(`\r`, "\n", `\n`, "\n")
 )
 
-// readPEM returns the PEM blocks of a setting that holds them or their path.
-// Its errors never quote the setting, which may be a mangled private key.
+// readPEM returns the PEM blocks of a setting, which holds either the blocks or the
+// path of a file. Its errors never quote the setting, because it may be a damaged
+// private key.
 func readPEM(setting string) (string, error) {
 	text := setting
 	if setting == "" {
@@ -33,14 +34,15 @@ func readPEM(setting string) (string, error) {
 	if len(blocks) == 0 || len(blocks) != strings.Count(text, "-----BEGIN") {
 		return "", errors.New("no complete PEM block, from -----BEGIN to -----END")
 	}
-	// encoding/pem is strict about lines, which YAML and shells indent and fold.
-	var tidy strings.Builder
+	// YAML files and shells often indent or join the lines, which encoding/pem does not
+	// accept. So each block is written again in the standard form.
+	var normalized strings.Builder
 	for _, block := range blocks {
 		label, body := block[1], strings.Join(strings.Fields(block[2]), "")
 		if strings.HasPrefix(label, "ENCRYPTED") || strings.Contains(body, ",ENCRYPTED") {
 			return "", errors.New("the key is encrypted: remove its password with `openssl pkey`")
 		}
-		fmt.Fprintf(&tidy, "-----BEGIN %s-----\n%s\n-----END %s-----\n", label, body, label)
+		fmt.Fprintf(&normalized, "-----BEGIN %s-----\n%s\n-----END %s-----\n", label, body, label)
 	}
-	return tidy.String(), nil
+	return normalized.String(), nil
 }

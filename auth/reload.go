@@ -13,13 +13,14 @@ const (
 	maxCredentialFileBytes = 4 << 20
 )
 
-// reloading is a value that is loaded again on use, once reloadInterval has
-// passed. It needs no goroutine, and no caller waits for another's load.
+// reloading is a value that is loaded again when it is used, if reloadInterval has
+// passed since the last load. It needs no goroutine. While one caller loads it, the
+// others get the previous value and do not wait.
 type reloading[T any] struct {
 	load    func(previous T) (T, error)
 	current atomic.Pointer[T]
 	created time.Time
-	due     atomic.Int64 // a time.Duration since created
+	due     atomic.Int64 // when the next load is due, as a time.Duration after created
 }
 
 func newReloading[T any](load func(previous T) (T, error)) (*reloading[T], error) {
@@ -45,8 +46,9 @@ func (r *reloading[T]) get() T {
 	return *r.current.Load()
 }
 
-// readCredentialFile reads the whole file each time: modification times are
-// too coarse to trust, and Kubernetes rotates by swapping a symlink.
+// readCredentialFile reads the whole file every time, and does not check its
+// modification time. That time is not precise enough, and Kubernetes rotates a
+// secret by replacing a symbolic link.
 func readCredentialFile(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -1,6 +1,12 @@
-// Package auth holds credentials: secrets that print masked, TLS settings, and
-// [net/http.RoundTripper]s that authenticate requests. Whatever comes from a
-// file follows that file, so credentials rotate without a restart.
+// Package auth provides credentials for HTTP and TLS connections.
+//
+// A [Secret] is a value that is masked when it is printed. [Basic], [Bearer],
+// [Signed] and [Tokens.RoundTripper] wrap an [net/http.RoundTripper] so that it
+// authenticates each request. They use [net/http.DefaultTransport] if they are given
+// nil. [TLS] builds client and server configurations.
+//
+// A credential that comes from a file is read again when the file changes, so it can
+// be rotated without a restart.
 package auth
 
 import (
@@ -16,8 +22,8 @@ const mask = "***"
 // slog and JSON, or as nothing when unset. The zero Secret is unset. A Secret
 // may be copied, and used from several goroutines.
 type Secret struct {
-	// A pointer, so that fmt prints only an address where it cannot call Format,
-	// as in another struct's unexported field.
+	// source is a pointer because fmt cannot call Format on a Secret in another struct's
+	// unexported field. In that case fmt prints only the address.
 	source *secretSource
 }
 
@@ -32,9 +38,9 @@ func NewSecret(value string) Secret {
 	return Secret{&secretSource{func() string { return value }}}
 }
 
-// SecretFile returns a Secret that holds the content of a file, less a final
-// line end. The file is read again at most once a second, when the Secret is
-// used. While it is unreadable or empty, the last good value is kept.
+// SecretFile returns a Secret that holds the content of a file, without a final line
+// end. When the Secret is used, it reads the file again, at most once a second.
+// While the file is unreadable or empty, the Secret keeps its last value.
 func SecretFile(path string) (Secret, error) {
 	value, err := newReloading(func(string) (string, error) {
 		content, err := readCredentialFile(path)
@@ -71,7 +77,7 @@ func (s Secret) String() string {
 	return ""
 }
 
-// Format prints the mask, whatever the verb.
+// Format prints the mask for every formatting verb.
 func (s Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, s.String()) }
 
 // LogValue returns the mask.

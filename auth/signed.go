@@ -14,10 +14,10 @@ import (
 	"time"
 )
 
-// Signed signs every request by the Standard Webhooks scheme. The secret is
-// base64, usually after "whsec_". A Webhook-Id header that the caller set is
-// kept, so that receivers can recognise a retry; otherwise the id is random.
-// A request with a body must have GetBody.
+// Signed signs every request as the Standard Webhooks specification describes. The
+// secret is base64, usually with the prefix "whsec_". If the caller has set a
+// Webhook-Id header, it is kept, so that the receiver can recognise a retry.
+// Otherwise the id is random. A request with a body must have GetBody.
 func Signed(next http.RoundTripper, secret Secret) (http.RoundTripper, error) {
 	s := &signer{orDefault(next), derived[[]byte]{secret: secret, derive: signingKey}}
 	if s.key.get() == nil {
@@ -41,7 +41,7 @@ type signer struct {
 }
 
 func (s *signer) RoundTrip(req *http.Request) (*http.Response, error) {
-	// net/http trims header values, and the receiver verifies what it gets.
+	// net/http trims header values before it sends them, so the trimmed id must be signed.
 	id := strings.TrimSpace(req.Header.Get("Webhook-Id"))
 	if id == "" {
 		id = "msg_" + rand.Text()
@@ -50,7 +50,7 @@ func (s *signer) RoundTrip(req *http.Request) (*http.Response, error) {
 	mac := hmac.New(sha256.New, s.key.get())
 	mac.Write([]byte(id + "." + timestamp + "."))
 	if err := copyBody(mac, req); err != nil {
-		return refuse(req, fmt.Errorf("sign the request: %w", err))
+		return failUnsent(req, fmt.Errorf("sign the request: %w", err))
 	}
 	values := []string{id, timestamp, "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))}
 	req = withOwnHeader(req, len(values))

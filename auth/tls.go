@@ -7,9 +7,13 @@ import (
 	"fmt"
 )
 
-// TLS describes one side of a TLS connection. CA, Cert and Key are each a path
-// or inline PEM. Files are read again at most once a second, and a change takes
-// effect once all of them fit together: a half-rotated pair keeps the old one.
+// TLS describes one side of a TLS connection. The zero TLS is a client that trusts
+// the system's certificate authorities.
+//
+// CA, Cert and Key each hold either PEM text or the path of a file. Files are read
+// again at most once a second. A change takes effect only when all the files are
+// valid together. For example, the old certificate stays in use until the new
+// certificate and the new key are both in place.
 type TLS struct {
 	// CA holds the authorities to trust, in place of the system's.
 	CA string
@@ -25,7 +29,7 @@ type TLS struct {
 // is cheap, and returns the same pointer until a file changes. Clone the
 // configuration before changing it.
 func (t TLS) Client() (func() *tls.Config, error) {
-	return t.follow(func(roots *x509.CertPool, own []tls.Certificate) *tls.Config {
+	return t.reloadingConfig(func(roots *x509.CertPool, own []tls.Certificate) *tls.Config {
 		return &tls.Config{
 			MinVersion:         tls.VersionTLS12,
 			RootCAs:            roots,
@@ -35,14 +39,14 @@ func (t TLS) Client() (func() *tls.Config, error) {
 	})
 }
 
-// Server returns a server configuration that follows the files. With a CA,
-// clients must present a certificate from it. Protocols that are set in the
-// result's NextProtos are offered; it starts with HTTP/2 and HTTP/1.1.
+// Server returns a server configuration that picks up changes to the files. If CA is
+// set, clients must present a certificate that it has signed. The result's
+// NextProtos lists HTTP/2 and HTTP/1.1, and the caller may change that list.
 func (t TLS) Server() (*tls.Config, error) {
 	if t.Cert == "" && !t.Key.IsSet() {
 		return nil, errors.New("a TLS server needs a certificate and its key")
 	}
-	current, err := t.follow(func(clients *x509.CertPool, own []tls.Certificate) *tls.Config {
+	current, err := t.reloadingConfig(func(clients *x509.CertPool, own []tls.Certificate) *tls.Config {
 		config := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: own}
 		if clients != nil {
 			config.ClientCAs, config.ClientAuth = clients, tls.RequireAndVerifyClientCert
@@ -69,7 +73,9 @@ type loadedTLS struct {
 	config *tls.Config
 }
 
-func (t TLS) follow(build func(*x509.CertPool, []tls.Certificate) *tls.Config) (func() *tls.Config, error) {
+// reloadingConfig returns a func that gives the current configuration. It calls
+// build again whenever the content of the files has changed.
+func (t TLS) reloadingConfig(build func(*x509.CertPool, []tls.Certificate) *tls.Config) (func() *tls.Config, error) {
 	loaded, err := newReloading(func(previous loadedTLS) (loadedTLS, error) {
 		content, err := t.read()
 		if err != nil || (previous.config != nil && content == previous.from) {

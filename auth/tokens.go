@@ -16,16 +16,17 @@ var ErrToken = errors.New("no OAuth2 token")
 
 const (
 	renewalMargin = time.Minute
-	// renewalPatience is how long a renewal may hold up callers whose token is still valid.
-	renewalPatience   = 250 * time.Millisecond
-	firstFetchPause   = 100 * time.Millisecond
-	firstRefreshPause = time.Second
-	longestPause      = 10 * time.Second
-	maxDrainedBytes   = 64 << 10
+	// maxRenewalWait is how long callers wait for a renewal while the old token is still valid.
+	maxRenewalWait      = 250 * time.Millisecond
+	firstFetchBackoff   = 100 * time.Millisecond
+	firstRefreshBackoff = time.Second
+	maxBackoff          = 10 * time.Second
+	maxDrainedBytes     = 64 << 10
 )
 
-// Tokens keeps an OAuth2 token fresh. It is safe for concurrent use, and needs
-// no closing: its only goroutine is a fetch, which ends within the time-out.
+// Tokens gets an OAuth2 token and renews it before it expires. It is safe for
+// concurrent use. It does not need to be closed: its only goroutine is a request for
+// a token, which ends within OAuth2.Timeout.
 type Tokens struct {
 	config  OAuth2
 	current atomic.Pointer[token]
@@ -33,8 +34,9 @@ type Tokens struct {
 	mu       sync.Mutex
 	inFlight *tokenFetch
 	fetchErr error
-	// fetches pauses after a fetch that failed, refreshes after one that did not cure a 401.
-	fetches, refreshes pause
+	// fetches is the backoff after a request for a token has failed. refreshes is the
+	// backoff after the endpoint has answered 401 to a new token too.
+	fetches, refreshes backoff
 }
 
 type token struct {
@@ -43,7 +45,7 @@ type token struct {
 	renewAt, expiresAt time.Time
 }
 
-// tokenFetch is one fetch, whose outcome is set when done closes.
+// tokenFetch is one request for a token. Its token and err are set before done is closed.
 type tokenFetch struct {
 	started time.Time
 	done    chan struct{}
@@ -51,13 +53,16 @@ type tokenFetch struct {
 	err     error
 }
 
-// NewTokens returns Tokens that fetch on first use.
+// NewTokens returns Tokens that request their first token when it is needed.
 func NewTokens(config OAuth2) *Tokens { return &Tokens{config: config} }
 
-// Token returns a valid access token. It is renewed when 60 seconds or half its
-// life remains, whichever is less, and stays in use while a renewal fails.
-// Callers share a fetch, and ctx ends only this caller's wait. After a failure,
-// they get the same error for a pause that grows from 100 ms to 10 s.
+// Token returns a valid access token. A token is renewed 60 seconds before it
+// expires, or after half of its lifetime if that is later. If the renewal fails, the
+// old token is used until it expires.
+//
+// Concurrent callers share one request to the token endpoint, so cancelling ctx ends
+// only this caller's wait. After a failed request, callers get the same error during
+// a backoff that grows from 100 ms to 10 s.
 func (t *Tokens) Token(ctx context.Context) (string, error) {
 	current, err := t.get(ctx)
 	if err != nil {
@@ -104,14 +109,14 @@ func (t *Tokens) renew(ctx context.Context) (*token, error) {
 	}
 	t.mu.Unlock()
 
-	impatient := time.After(time.Until(fetch.started.Add(renewalPatience)))
+	waitIsOver := time.After(time.Until(fetch.started.Add(maxRenewalWait)))
 	for {
 		select {
 		case <-fetch.done:
 			return fetch.token, fetch.err
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-impatient:
+		case <-waitIsOver:
 			if old := t.valid(); old != nil {
 				return old, nil
 			}
@@ -121,7 +126,7 @@ func (t *Tokens) renew(ctx context.Context) (*token, error) {
 
 func (t *Tokens) run(fetch *tokenFetch) {
 	defer close(fetch.done)
-	value, life, err := t.config.fetch()
+	value, lifetime, err := t.config.fetch()
 	if t.config.OnFetch != nil {
 		if err != nil {
 			t.config.OnFetch(fmt.Errorf("%w: %w", ErrToken, err))
@@ -134,16 +139,18 @@ func (t *Tokens) run(fetch *tokenFetch) {
 	defer t.mu.Unlock()
 	t.inFlight, t.fetchErr, fetch.err = nil, err, err
 	if err != nil {
-		t.fetches.extend(firstFetchPause)
+		t.fetches.extend(firstFetchBackoff)
 		return
 	}
-	expiresAt := time.Now().Add(life)
-	fetch.token = &token{value, []string{"Bearer " + value}, expiresAt.Add(-min(renewalMargin, life/2)), expiresAt}
-	t.fetches = pause{}
+	expiresAt := time.Now().Add(lifetime)
+	fetch.token = &token{value, []string{"Bearer " + value}, expiresAt.Add(-min(renewalMargin, lifetime/2)), expiresAt}
+	t.fetches = backoff{}
 	t.current.Store(fetch.token)
 }
 
-// discard forgets a token that drew a 401, and reports whether another can be had.
+// discard drops a token that the endpoint answered with 401, and reports whether the
+// caller should try another one. During the backoff it keeps the token and reports
+// false.
 func (t *Tokens) discard(refused *token) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -157,21 +164,26 @@ func (t *Tokens) discard(refused *token) bool {
 	return true
 }
 
-// refreshed notes whether a new token cured a 401.
-func (t *Tokens) refreshed(cured bool) {
+// recordRefresh resets the backoff if the endpoint accepted the new token, and
+// otherwise extends it.
+func (t *Tokens) recordRefresh(accepted bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if cured {
-		t.refreshes = pause{}
+	if accepted {
+		t.refreshes = backoff{}
 	} else if !t.refreshes.active() {
-		t.refreshes.extend(firstRefreshPause)
+		t.refreshes.extend(firstRefreshBackoff)
 	}
 }
 
-// RoundTripper sends a token with every request, in place of any Authorization
-// header, and fails the request unsent if there is none. A 401 leads to a new
-// token and, given GetBody, one more try. If that draws a 401 too, the token was
-// not at fault: for a pause that grows from 1 s to 10 s, a 401 is just returned.
+// RoundTripper adds a token to every request, and replaces any existing
+// Authorization header. If it cannot get a token, it fails the request without
+// sending it.
+//
+// After a 401 response it gets a new token and sends the request once more, if the
+// request has no body or has GetBody. A second 401 shows that the token was not the
+// cause. So during a backoff that grows from 1 s to 10 s, it returns 401 responses
+// without asking for a new token.
 func (t *Tokens) RoundTripper(next http.RoundTripper) http.RoundTripper {
 	return &tokenSender{t, orDefault(next)}
 }
@@ -187,14 +199,14 @@ func (s *tokenSender) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	current, err := s.tokens.get(req.Context())
 	if err != nil {
-		return refuse(req, err)
+		return failUnsent(req, err)
 	}
 	resp, err := s.next.RoundTrip(withAuthorization(req, current.header))
 	if err != nil || resp.StatusCode != http.StatusUnauthorized || !s.tokens.discard(current) {
 		return resp, err
 	}
 	if hasBody(req) && req.GetBody == nil {
-		s.tokens.refreshed(false)
+		s.tokens.recordRefresh(false)
 		return resp, nil
 	}
 	// Reading to the end frees the connection, which may be the pool's only one.
@@ -216,20 +228,20 @@ func (s *tokenSender) tryAgain(req *http.Request) (*http.Response, error) {
 	}
 	resp, err := s.next.RoundTrip(again)
 	if err == nil {
-		s.tokens.refreshed(resp.StatusCode != http.StatusUnauthorized)
+		s.tokens.recordRefresh(resp.StatusCode != http.StatusUnauthorized)
 	}
 	return resp, err
 }
 
-// pause is a wait that doubles each time, up to longestPause.
-type pause struct {
+// backoff is a wait that doubles each time, up to maxBackoff.
+type backoff struct {
 	length time.Duration
 	until  time.Time
 }
 
-func (p *pause) active() bool { return time.Now().Before(p.until) }
+func (p *backoff) active() bool { return time.Now().Before(p.until) }
 
-func (p *pause) extend(first time.Duration) {
-	p.length = min(max(first, 2*p.length), longestPause)
+func (p *backoff) extend(first time.Duration) {
+	p.length = min(max(first, 2*p.length), maxBackoff)
 	p.until = time.Now().Add(p.length)
 }

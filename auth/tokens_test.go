@@ -14,11 +14,12 @@ import (
 	"github.com/firehose/firehose/auth"
 )
 
-// issuer answers in memory, since fake time stands still while a socket is waited for.
+// issuer is a token endpoint in memory, because fake time does not advance while a
+// goroutine waits on a socket.
 type issuer struct {
-	life    int
-	down    atomic.Bool
-	fetches atomic.Int32
+	lifetime int
+	down     atomic.Bool
+	fetches  atomic.Int32
 }
 
 func (i *issuer) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -28,7 +29,7 @@ func (i *issuer) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, request.Context().Err()
 	}
 	reply := httptest.NewRecorder()
-	_, _ = fmt.Fprintf(reply, `{"access_token":"%d","expires_in":"%d"}`, number, i.life)
+	_, _ = fmt.Fprintf(reply, `{"access_token":"%d","expires_in":"%d"}`, number, i.lifetime)
 	return reply.Result(), nil
 }
 
@@ -44,10 +45,10 @@ func wantToken(t *testing.T, tokens *auth.Tokens, after time.Duration, want stri
 	}
 }
 
-func TestTokenIsRenewedAMinuteOrHalfItsLifeEarly(t *testing.T) {
-	for life, renewal := range map[int]time.Duration{3600: 59 * time.Minute, 10: 5 * time.Second} {
+func TestTokenIsRenewedAMinuteOrHalfItsLifetimeEarly(t *testing.T) {
+	for lifetime, renewal := range map[int]time.Duration{3600: 59 * time.Minute, 10: 5 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
-			tokens := (&issuer{life: life}).tokens()
+			tokens := (&issuer{lifetime: lifetime}).tokens()
 			wantToken(t, tokens, 0, "1")
 			wantToken(t, tokens, renewal-time.Millisecond, "1")
 			wantToken(t, tokens, time.Millisecond, "2")
@@ -55,9 +56,9 @@ func TestTokenIsRenewedAMinuteOrHalfItsLifeEarly(t *testing.T) {
 	}
 }
 
-func TestHungIssuerCostsOneFetchAndOnlyExpiredTokens(t *testing.T) {
+func TestHungIssuerGetsOneRequestAndValidTokensStayInUse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		server := &issuer{life: 3600}
+		server := &issuer{lifetime: 3600}
 		tokens := server.tokens()
 		wantToken(t, tokens, 0, "1")
 		server.down.Store(true)

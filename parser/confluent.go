@@ -15,19 +15,21 @@ import (
 )
 
 const (
-	// maxCached bounds each of a Confluent's caches.
+	// maxCached limits the number of entries in each cache of a Confluent.
 	maxCached = 1000
-	// forgetRefusalAfter spares the registry a request for each bad record, yet
-	// lets an id that is imported later be found.
-	forgetRefusalAfter = 10 * time.Second
+	// failedIDLifetime is how long the error for an unusable schema id is cached. The
+	// cache saves a request for each bad record. It expires so that a schema that is
+	// added to the registry later is found.
+	failedIDLifetime = 10 * time.Second
 )
 
 // ConfluentConfig describes a registry with Confluent's REST API.
 type ConfluentConfig struct {
+	// URL is the address of the registry, and is required.
 	URL string
 	// Transport adds any credentials. It is http.DefaultTransport if nil.
 	Transport http.RoundTripper
-	// Timeout bounds one request, and is 10 seconds if zero.
+	// Timeout limits one request. Zero means 10 seconds.
 	Timeout time.Duration
 }
 
@@ -39,12 +41,12 @@ type Confluent struct {
 
 	mu       sync.RWMutex
 	byPrefix map[string]*Message
-	schemas  map[uint32]*registered
-	// refusals are apart so that bad records cannot push out good schemas.
-	refusals map[uint32]refusedID
+	schemas  map[uint32]*registeredSchema
+	// failedIDs is a separate cache, so that bad records cannot evict good schemas.
+	failedIDs map[uint32]failedID
 }
 
-type refusedID struct {
+type failedID struct {
 	err error
 	at  time.Time
 }
@@ -54,21 +56,23 @@ func NewConfluent(config ConfluentConfig) *Confluent {
 	headers := http.Header{"Accept": {"application/vnd.schemaregistry.v1+json, application/json"}}
 	return &Confluent{
 		registry: newRegistry(config.URL, headers, config.Transport, config.Timeout),
-		byPrefix: map[string]*Message{}, schemas: map[uint32]*registered{}, refusals: map[uint32]refusedID{},
+		byPrefix: map[string]*Message{}, schemas: map[uint32]*registeredSchema{}, failedIDs: map[uint32]failedID{},
 	}
 }
 
-// Ping checks that the registry answers and accepts the credentials. An error
-// wraps record.ErrUnavailable if it is out of reach or overloaded.
+// Ping checks that the registry answers and accepts the credentials. An error wraps
+// record.ErrUnavailable if the registry cannot be reached or is overloaded.
 func (c *Confluent) Ping(ctx context.Context) error {
 	var types []string
 	return c.getJSON(ctx, "/schemas/types", "", &types)
 }
 
-// Message returns the type that data's prefix names, whose methods take records
-// with their prefix. A bad prefix, or an id with no usable schema, is a
-// *record.Failure. Any other trouble with the registry, refused credentials
-// included, is not the record's fault and wraps record.ErrUnavailable.
+// Message returns the message type that the prefix of data names. Pass whole
+// records, with their prefix, to the methods of the result.
+//
+// The error is a *record.Failure if the prefix is invalid or its id has no usable
+// schema. Any other problem with the registry, such as refused credentials, is not
+// caused by the record, and the error wraps record.ErrUnavailable.
 func (c *Confluent) Message(ctx context.Context, data []byte) (*Message, error) {
 	prefix, _, err := splitPrefix(data)
 	if err != nil {
@@ -89,31 +93,32 @@ func (c *Confluent) Message(ctx context.Context, data []byte) (*Message, error) 
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	remember(c.byPrefix, string(prefix), message)
+	addToCache(c.byPrefix, string(prefix), message)
 	return message, nil
 }
 
-func (c *Confluent) schema(ctx context.Context, id uint32) (*registered, error) {
+func (c *Confluent) schema(ctx context.Context, id uint32) (*registeredSchema, error) {
 	result := c.fetches.DoChan(strconv.FormatUint(uint64(id), 10), func() (any, error) {
-		// Others may be waiting for the fetch, so this caller's leaving must not end it.
+		// Other callers may be waiting for the same fetch, so it continues if this caller is
+		// cancelled.
 		return c.cachedOrFetched(context.WithoutCancel(ctx), id)
 	})
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case shared := <-result:
-		return shared.Val.(*registered), shared.Err
+		return shared.Val.(*registeredSchema), shared.Err
 	}
 }
 
-func (c *Confluent) cachedOrFetched(ctx context.Context, id uint32) (*registered, error) {
+func (c *Confluent) cachedOrFetched(ctx context.Context, id uint32) (*registeredSchema, error) {
 	c.mu.RLock()
-	schema, earlier := c.schemas[id], c.refusals[id]
+	schema, earlier := c.schemas[id], c.failedIDs[id]
 	c.mu.RUnlock()
 	if schema != nil {
 		return schema, nil
 	}
-	if time.Since(earlier.at) < forgetRefusalAfter {
+	if time.Since(earlier.at) < failedIDLifetime {
 		return nil, earlier.err
 	}
 	schema, err := c.fetch(ctx, id)
@@ -121,16 +126,16 @@ func (c *Confluent) cachedOrFetched(ctx context.Context, id uint32) (*registered
 	defer c.mu.Unlock()
 	switch {
 	case err == nil:
-		remember(c.schemas, id, schema)
+		addToCache(c.schemas, id, schema)
 	case !errors.Is(err, record.ErrUnavailable):
 		err = record.Undecodable(fmt.Errorf("schema %d: %w", id, err))
-		remember(c.refusals, id, refusedID{err, time.Now()})
+		addToCache(c.failedIDs, id, failedID{err, time.Now()})
 	}
 	return schema, err
 }
 
-// remember adds to a cache, which when full loses an entry at random.
-func remember[K comparable, V any](cache map[K]V, key K, value V) {
+// addToCache adds an entry. If the cache is full, it first removes a random one.
+func addToCache[K comparable, V any](cache map[K]V, key K, value V) {
 	for old := range cache {
 		if len(cache) < maxCached {
 			break

@@ -57,7 +57,7 @@ func TestEveryFormOfMessageIndex(t *testing.T) {
 		{nil, "first"}, {[]int64{0}, "first"}, {[]int64{1}, "second"}, {[]int64{1, 0}, "a"}, {[]int64{1, 1, 0}, "deep"},
 		{[]int64{69}, "m69"},     // a varint of two bytes
 		{[]int64{2, 0}, "after"}, // counted without the map's entry
-		{[]int64{2, 1}, "after"}, // and with it
+		{[]int64{2, 1}, "after"}, // counted with the map's entry
 	} {
 		wantRecord(t, client, testschema.Prefixed(0x01020304, fieldOneIsX, c.indexes...), `{"`+c.field+`":"x"}`)
 	}
@@ -69,7 +69,7 @@ func TestEveryFormOfMessageIndex(t *testing.T) {
 	}
 }
 
-func TestAMapThatIsSpeltOutIsStillAMap(t *testing.T) {
+func TestAMapDeclaredAsAnEntryMessageIsStillAMap(t *testing.T) {
 	server, client := newConfluent(t)
 	server.Register(1, testschema.Text(`message M {
 		repeated .t.M.TagsEntry tags = 1;
@@ -137,7 +137,7 @@ func TestABadPrefixIsABadRecordAndCostsNoRequest(t *testing.T) {
 		"\x00\x00\x00\x00\x01":         "too short",
 		"\x0a\x05plain":                "does not start with",
 		"\x00\x00\x00\x00\x01\x01":     "indexes", // a negative count
-		"\x00\x00\x00\x00\x01\x04\x00": "indexes", // fewer than it says
+		"\x00\x00\x00\x00\x01\x04\x00": "indexes", // fewer indexes than the count says
 		"\x00\x00\x00\x00\x01\x02\x01": "indexes", // a negative index
 		"\x00\x00\x00\x00\x01" + strings.Repeat("\xfe", 11): "indexes",
 	} {
@@ -200,7 +200,7 @@ func TestTroubleWithTheRegistryIsNeverTheRecordsFault(t *testing.T) {
 	wantRecord(t, client, data, `{"s":"x"}`)
 }
 
-func TestACallerThatLeavesDoesNotEndASharedFetch(t *testing.T) {
+func TestACancelledCallerDoesNotEndASharedFetch(t *testing.T) {
 	server, client := newConfluent(t)
 	server.Register(1, testschema.Text("message M { string s = 1; }"))
 	ctx, cancel := context.WithCancel(t.Context())

@@ -10,9 +10,10 @@ import (
 	"github.com/firehose/firehose/internal/codec/wire"
 )
 
-// A record starts with a zero byte, a big-endian schema id, and the message's
-// place in the file: a count and that many indexes, all zigzag varints. A count
-// of zero is short for the first message.
+// Confluent's prefix is a zero byte, a big-endian schema id of four bytes, and the
+// position of the message type in its file. The position is a count followed by that
+// many indexes, all as zigzag varints. A count of zero means the first message.
+// idEnd is the offset at which the count starts.
 const idEnd = 5
 
 var (
@@ -20,8 +21,8 @@ var (
 	errBadIndexes  = errors.New("the message indexes in Confluent's prefix are not valid")
 )
 
-// HasConfluentPrefix reports whether data starts as Confluent's protobuf
-// serializers write. No plain protobuf message does.
+// HasConfluentPrefix reports whether data starts with the prefix that Confluent's
+// protobuf serializers write. A plain protobuf message never starts that way.
 func HasConfluentPrefix(data []byte) bool {
 	return len(data) > idEnd && data[0] == 0
 }
@@ -70,8 +71,10 @@ func indexesIn(prefix []byte) (indexes []int64) {
 	return indexes
 }
 
-// messageAt follows indexes from the top of the schema's own file.
-func (s *registered) messageAt(indexes []int64) (desc protoreflect.MessageDescriptor, err error) {
+// messageAt returns the message type at the given indexes. The first index selects a
+// top-level message of the schema's file, and each further one selects a nested
+// message.
+func (s *registeredSchema) messageAt(indexes []int64) (desc protoreflect.MessageDescriptor, err error) {
 	messages := s.file.Messages()
 	for _, index := range indexes {
 		if desc = s.nth(messages, index); desc == nil {
@@ -82,12 +85,14 @@ func (s *registered) messageAt(indexes []int64) (desc protoreflect.MessageDescri
 	return desc, nil
 }
 
-// nth counts as Java's serializer does: only the messages that the text spells
-// out. Others also count the entry of each map field, which is tried second.
-func (s *registered) nth(messages protoreflect.MessageDescriptors, index int64) protoreflect.MessageDescriptor {
+// nth returns the message at an index. It first counts as Java's serializer does,
+// which includes only the messages that are declared in the schema's text. If that
+// finds nothing, it counts as other serializers do, which also include the implicit
+// entry message of each map field.
+func (s *registeredSchema) nth(messages protoreflect.MessageDescriptors, index int64) protoreflect.MessageDescriptor {
 	remaining := index
 	for i := range messages.Len() {
-		if desc := messages.Get(i); s.spellsOutMaps || !desc.IsMapEntry() {
+		if desc := messages.Get(i); s.explicitMapEntries || !desc.IsMapEntry() {
 			if remaining--; remaining < 0 {
 				return desc
 			}

@@ -19,21 +19,21 @@ import (
 
 const maxReferences = 500
 
-// registered is the schema that an id names.
-type registered struct {
+// registeredSchema is the compiled schema of one id in the registry.
+type registeredSchema struct {
 	schema *Schema
 	file   protoreflect.FileDescriptor
-	// spellsOutMaps says that the text has its maps as messages with the
-	// map_entry option, as Java's serializer can register them.
-	spellsOutMaps bool
+	// explicitMapEntries is true if the schema's text declares its maps as messages with
+	// the map_entry option. Java's serializer can register them that way.
+	explicitMapEntries bool
 }
 
-func (s *registered) message(indexes []int64) (*Message, error) {
+func (s *registeredSchema) message(indexes []int64) (*Message, error) {
 	desc, err := s.messageAt(indexes)
 	if err != nil {
 		return nil, err
 	}
-	return s.schema.compiled(desc, stripPrefix), nil
+	return s.schema.cachedMessage(desc, stripPrefix), nil
 }
 
 // storedSchema is the registry's answer for an id, or for a subject's version.
@@ -47,7 +47,7 @@ type storedSchema struct {
 	} `json:"references"`
 }
 
-func (c *Confluent) fetch(ctx context.Context, id uint32) (*registered, error) {
+func (c *Confluent) fetch(ctx context.Context, id uint32) (*registeredSchema, error) {
 	root, err := c.getSchema(ctx, fmt.Sprintf("/schemas/ids/%d", id), "")
 	if err != nil {
 		return nil, err
@@ -63,8 +63,9 @@ func (c *Confluent) fetch(ctx context.Context, id uint32) (*registered, error) {
 	return compileRegistered(ctx, name, texts)
 }
 
-// withReferences returns the text of a schema and of all that it refers to, by
-// file name. Of two versions of a file, the one nearer the root is used.
+// withReferences returns the text of a schema and of all the files that it refers
+// to, by file name. If two versions of a file are referred to, it uses the one that
+// is fewer imports away from the root.
 func (c *Confluent) withReferences(ctx context.Context, name string, root *storedSchema) (map[string]string, error) {
 	texts, size := map[string]string{name: root.Text}, len(root.Text)
 	for queue := root.References; len(queue) > 0; queue = queue[1:] {
@@ -75,7 +76,7 @@ func (c *Confluent) withReferences(ctx context.Context, name string, root *store
 		if len(texts) > maxReferences {
 			return nil, fmt.Errorf("it refers to more than the limit of %d files", maxReferences)
 		}
-		// Old records can outlive the soft deletion of their schemas.
+		// Old records may still need a schema that has been soft-deleted.
 		stored, err := c.getSchema(ctx, fmt.Sprintf("/subjects/%s/versions/%d", url.PathEscape(reference.Subject), reference.Version), "deleted=true")
 		if err != nil {
 			return nil, err
@@ -89,28 +90,30 @@ func (c *Confluent) withReferences(ctx context.Context, name string, root *store
 	return texts, nil
 }
 
-// getSchema blames the record only if the registry itself says that it has no
-// such schema. A wrong URL or password must not send a topic to the DLQ.
+// getSchema downloads one schema. Every error counts as "unavailable", unless the
+// schema is too large or the registry itself says that it does not exist. Otherwise
+// a wrong URL or password would send a whole topic to the DLQ.
 func (c *Confluent) getSchema(ctx context.Context, path, query string) (*storedSchema, error) {
 	var stored storedSchema
 	err := c.getJSON(ctx, path, query, &stored)
 	switch {
 	case err == nil && stored.Text == "":
-		return nil, outage{c.notARegistry(path)}
+		return nil, unavailableError{c.notARegistry(path)}
 	case err == nil:
 		return &stored, nil
 	case errors.Is(err, errTooLarge) || saysNotFound(err):
 		return nil, err
 	}
-	return nil, outage{err}
+	return nil, unavailableError{err}
 }
 
-// saysNotFound looks for a code such as 40403. A wrong path has plain 404.
+// saysNotFound reports whether the registry answered with one of its own "not found"
+// codes, such as 40403. A wrong URL gives only a plain 404.
 func saysNotFound(err error) bool {
 	var body struct {
 		Code int `json:"error_code"`
 	}
-	answer, ok := errors.AsType[*refusal](err)
+	answer, ok := errors.AsType[*statusError](err)
 	return ok && answer.status == http.StatusNotFound && json.Unmarshal(answer.body, &body) == nil && body.Code/100 == http.StatusNotFound
 }
 
@@ -126,7 +129,7 @@ func (c *Confluent) notARegistry(path string) error {
 	return fmt.Errorf("%s does not answer %s as a schema registry does", httpclient.Redact(c.registry.url), path)
 }
 
-func compileRegistered(ctx context.Context, root string, texts map[string]string) (*registered, error) {
+func compileRegistered(ctx context.Context, root string, texts map[string]string) (*registeredSchema, error) {
 	var err error
 	sources := map[string]protoparser.Result{}
 	for name, text := range texts {
@@ -135,7 +138,7 @@ func compileRegistered(ctx context.Context, root string, texts map[string]string
 			return nil, err
 		}
 	}
-	s, set := &registered{spellsOutMaps: slices.ContainsFunc(sources[root].FileDescriptorProto().MessageType, spellsOutMap)}, fileSet{}
+	s, set := &registeredSchema{explicitMapEntries: slices.ContainsFunc(sources[root].FileDescriptorProto().MessageType, declaresMapEntry)}, fileSet{}
 	if err := set.compile(ctx, sources, root); errors.Is(err, errImportNotFound) {
 		return nil, fmt.Errorf("%w among the schema's references", err)
 	} else if err != nil {
@@ -148,9 +151,9 @@ func compileRegistered(ctx context.Context, root string, texts map[string]string
 	return s, err
 }
 
-func spellsOutMap(message *descriptorpb.DescriptorProto) bool {
+func declaresMapEntry(message *descriptorpb.DescriptorProto) bool {
 	isMapEntry := func(option *descriptorpb.UninterpretedOption) bool {
 		return option.Name[0].GetNamePart() == "map_entry"
 	}
-	return slices.ContainsFunc(message.GetOptions().GetUninterpretedOption(), isMapEntry) || slices.ContainsFunc(message.NestedType, spellsOutMap)
+	return slices.ContainsFunc(message.GetOptions().GetUninterpretedOption(), isMapEntry) || slices.ContainsFunc(message.NestedType, declaresMapEntry)
 }

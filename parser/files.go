@@ -14,11 +14,12 @@ import (
 
 var descriptorSetExtensions = []string{".desc", ".pb", ".binpb", ".bin", ".protoset", ".fds", ".dsc"}
 
-// LoadFiles reads descriptor sets, .proto files and folders. A folder stands for
-// the .proto files under it or, if it has none, for its descriptor sets.
+// LoadFiles reads descriptor sets, .proto files and folders. For a folder, it reads
+// all the .proto files under it or, if there are none, all the descriptor sets.
 //
-// An import is looked for in the folders given, in the descriptor sets, beside
-// and above the file that imports it, and last by the end of its path.
+// It looks for an imported file in this order: in the given folders, in the
+// descriptor sets, and in the folder of the importing file and those above it. Last,
+// it takes a given file whose path ends in the same way as the import.
 func LoadFiles(ctx context.Context, paths []string) (*Schema, error) {
 	if len(paths) == 0 {
 		return nil, errors.New("no schema files were named")
@@ -83,10 +84,10 @@ func schemaFilesIn(folder string) ([]string, error) {
 	return files, nil
 }
 
-// filesUnder follows links and skips hidden names, because a Kubernetes volume
-// is links into a hidden folder.
+// filesUnder lists the files under a folder. It follows symbolic links and skips
+// hidden names, because a Kubernetes volume consists of links into a hidden folder.
 func filesUnder(folder string, visited map[string]bool) (files []string, err error) {
-	id := identity(folder)
+	id := canonicalPath(folder)
 	if visited[id] {
 		return nil, nil
 	}
@@ -111,8 +112,8 @@ func filesUnder(folder string, visited map[string]bool) (files []string, err err
 	return files, nil
 }
 
-// identity is the same for every path to a file.
-func identity(path string) string {
+// canonicalPath returns the same result for every path that leads to one file.
+func canonicalPath(path string) string {
 	if absolute, err := filepath.Abs(path); err == nil {
 		path = absolute
 	}

@@ -12,14 +12,14 @@ import (
 	protoparser "github.com/bufbuild/protocompile/parser"
 )
 
-// sourceTree finds the .proto files of a schema. It gives each file one name
-// and rewrites imports to match, since a file that was compiled under two names
-// would clash with itself.
+// sourceTree finds the .proto files of a schema. It gives each file one name, and
+// rewrites imports to use that name. A file that was compiled under two names would
+// declare every type twice.
 type sourceTree struct {
 	set    fileSet
 	roots  []string
 	listed []string
-	// names is by identity, and parsed by name.
+	// names maps a file's canonical path to its name. parsed maps that name to its content.
 	names  map[string]string
 	parsed map[string]protoparser.Result
 }
@@ -46,7 +46,7 @@ func (t *sourceTree) compile(ctx context.Context) error {
 
 // parse reads a file and those that it imports, and returns its name.
 func (t *sourceTree) parse(path string) (string, error) {
-	id := identity(path)
+	id := canonicalPath(path)
 	if name, seen := t.names[id]; seen {
 		return name, nil
 	}
@@ -90,19 +90,20 @@ func (t *sourceTree) resolve(imported, importer string) (string, error) {
 		return t.parse(path)
 	}
 	var names []string
-	for _, path := range t.endingLike(imported, importer) {
+	for _, path := range t.filesWithSameSuffix(imported, importer) {
 		name, err := t.parse(path)
 		if err != nil {
 			return "", err
 		}
-		// The user's own money.proto is not google/type/money.proto.
+		// Compare the packages, so that the user's own money.proto is not taken for
+		// google/type/money.proto.
 		if common := commonTypes(imported); common == nil || t.parsed[name] != nil && t.parsed[name].FileDescriptorProto().GetPackage() == common.GetPackage() {
 			names = append(names, name)
 		}
 	}
 	switch len(names) {
 	case 0:
-		return imported, nil // it gets a stand-in
+		return imported, nil // The compiler will use substituteFile for it.
 	case 1:
 		return names[0], nil
 	}
@@ -112,7 +113,7 @@ func (t *sourceTree) resolve(imported, importer string) (string, error) {
 func firstIn(folders []string, imported, importer string) string {
 	for _, folder := range folders {
 		path := filepath.Join(folder, imported)
-		if info, err := os.Stat(path); err == nil && !info.IsDir() && identity(path) != identity(importer) {
+		if info, err := os.Stat(path); err == nil && !info.IsDir() && canonicalPath(path) != canonicalPath(importer) {
 			return path
 		}
 	}
@@ -129,14 +130,15 @@ func foldersAbove(path string) (folders []string) {
 	return folders
 }
 
-// endingLike returns the listed files that share the longest end of path with
-// an import. A ConfigMap, for one, has no folders.
-func (t *sourceTree) endingLike(imported, importer string) (paths []string) {
+// filesWithSameSuffix returns the listed files whose paths share the longest suffix
+// with an import. This finds files that have lost their folders, as they do in a
+// ConfigMap.
+func (t *sourceTree) filesWithSameSuffix(imported, importer string) (paths []string) {
 	for end, more := imported, true; more && len(paths) == 0; _, end, more = strings.Cut(end, "/") {
-		seen := []string{identity(importer)}
+		seen := []string{canonicalPath(importer)}
 		for _, path := range t.listed {
-			if strings.HasSuffix("/"+filepath.ToSlash(path), "/"+end) && !slices.Contains(seen, identity(path)) {
-				paths, seen = append(paths, path), append(seen, identity(path))
+			if strings.HasSuffix("/"+filepath.ToSlash(path), "/"+end) && !slices.Contains(seen, canonicalPath(path)) {
+				paths, seen = append(paths, path), append(seen, canonicalPath(path))
 			}
 		}
 	}

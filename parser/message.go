@@ -13,8 +13,11 @@ import (
 	"github.com/firehose/firehose/internal/codec/wire"
 )
 
-// Message reads records of one message type. It is safe for concurrent use.
-// A record whose messages nest more than 100 deep is refused.
+// Message reads records of one message type. It is safe for concurrent use. It
+// refuses a record whose messages are nested more than 100 deep.
+//
+// Get one from [Schema.Message] or [Confluent.Message]. The zero Message has no
+// type, and can read nothing.
 type Message struct {
 	desc  protoreflect.MessageDescriptor
 	types *dynamicpb.Types
@@ -23,13 +26,13 @@ type Message struct {
 
 type compiled = wire.Holder
 
-// newMessage compiles desc. The types resolve Any and extensions; unwrap, if not
-// nil, is applied to every record before it is read.
+// newMessage compiles desc. It uses types to look up extensions and the content of
+// an Any. If unwrap is not nil, it is applied to every record before that is read.
 func newMessage(desc protoreflect.MessageDescriptor, types *dynamicpb.Types, unwrap func([]byte) ([]byte, error)) *Message {
 	return &Message{desc: desc, types: types, compiled: wire.Hold(wire.Compile(desc, types, unwrap))}
 }
 
-// Descriptor describes the message type.
+// Descriptor describes the message type. It is nil for the zero Message.
 func (m *Message) Descriptor() protoreflect.MessageDescriptor { return m.desc }
 
 var docs = sync.Pool{New: func() any { return new(wire.Doc) }}
@@ -39,8 +42,8 @@ func release(doc *wire.Doc) {
 	docs.Put(doc)
 }
 
-// Decode builds the message that data encodes. It costs many times more than
-// the other methods, which build nothing.
+// Decode builds the message that data encodes. It is many times slower than Unknown
+// and AppendJSON, which read the data without building a message.
 func (m *Message) Decode(data []byte) (message *dynamicpb.Message, err error) {
 	doc := docs.Get().(*wire.Doc)
 	defer release(doc)
@@ -60,8 +63,9 @@ func (m *Message) Decode(data []byte) (message *dynamicpb.Message, err error) {
 	return message, nil
 }
 
-// Unknown reports whether data holds, at any depth outside an Any, fields or enum
-// numbers that the schema lacks. Data that does not decode has neither.
+// Unknown reports whether data holds fields, or enum numbers, that the schema does
+// not define. It looks at every depth, but not inside an Any. Both results are false
+// if the data cannot be decoded.
 func (m *Message) Unknown(data []byte) (fields, enums bool) {
 	doc := docs.Get().(*wire.Doc)
 	defer release(doc)
@@ -71,7 +75,8 @@ func (m *Message) Unknown(data []byte) (fields, enums bool) {
 	return doc.HasUnknownFields(), doc.HasUnknownEnums()
 }
 
-// AppendJSON appends data as protobuf JSON, with proto names and no defaults.
+// AppendJSON appends data as protobuf JSON. It uses the field names of the .proto
+// file, and leaves out the fields that are not set.
 func (m *Message) AppendJSON(dst, data []byte) ([]byte, error) {
 	doc := docs.Get().(*wire.Doc)
 	defer release(doc)
@@ -85,8 +90,9 @@ func (m *Message) AppendJSON(dst, data []byte) ([]byte, error) {
 	return text, nil
 }
 
-// FromJSON appends the wire form of a message given as protobuf JSON, without a
-// registry's prefix. An empty message appends nothing, yet the result is not nil.
+// FromJSON encodes a message that is given as protobuf JSON, and appends the result
+// to dst. It does not add Confluent's prefix. For an empty message it appends
+// nothing, but the result is still not nil.
 func (m *Message) FromJSON(dst, json []byte) ([]byte, error) {
 	message := dynamicpb.NewMessage(m.desc)
 	options := protojson.UnmarshalOptions{Resolver: m.types, RecursionLimit: wire.MaxDepth}

@@ -1,5 +1,11 @@
-// Package parser finds protobuf descriptors in files, Stencil or Confluent's
-// registry, and reads records with them.
+// Package parser loads protobuf schemas, and reads records with them. No generated
+// code is needed.
+//
+// Get a [Schema] from [LoadFiles], [ParseDescriptorSet] or [Stencil.Fetch], and then
+// call [Schema.Message] with the name of a message type, which the settings call a
+// class. For records in Confluent's wire format, [Confluent.Message] finds the type
+// from the record itself. The resulting [Message] converts records to and from JSON,
+// and is what package template compiles against.
 package parser
 
 import (
@@ -18,16 +24,18 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 )
 
-// maxSchemaBytes limits a schema's download, and each of its files.
+// maxSchemaBytes limits the size of a downloaded schema, and of each schema file.
 const maxSchemaBytes = 64 << 20
 
 var errTooLarge = errors.New("the schema is larger than the limit of 64 MiB")
 
-// Schema is a set of protobuf files that does not change. It is safe for concurrent use.
+// Schema is a set of protobuf files that does not change. It is safe for concurrent
+// use. The zero Schema has no messages.
 type Schema struct {
 	files *protoregistry.Files
 	types *dynamicpb.Types
-	// javaNames can have several messages a name, as packages can share a java_package.
+	// javaNames can hold several messages under one name, because two protobuf packages
+	// can have the same java_package.
 	javaNames  map[string][]protoreflect.MessageDescriptor
 	protoNames map[string]protoreflect.MessageDescriptor
 
@@ -35,8 +43,8 @@ type Schema struct {
 	messages map[protoreflect.FullName]*Message
 }
 
-// ParseDescriptorSet reads a binary FileDescriptorSet. Its files may come in any
-// order and more than once, and it may leave out the well-known types.
+// ParseDescriptorSet reads a binary FileDescriptorSet. The set's files may be in any
+// order and may repeat. The set does not have to include the well-known types.
 func ParseDescriptorSet(data []byte) (*Schema, error) {
 	set := fileSet{}
 	if err := set.addEncoded(data); err != nil {
@@ -75,18 +83,20 @@ func (s *Schema) index(messages protoreflect.MessageDescriptors, javaScope strin
 	}
 }
 
-// Message finds a message by its proto name, or by that name with the file's
-// java_package in place of the package. A message always gives the same pointer.
+// Message finds a message type by its full protobuf name, or by that name with the
+// file's java_package in place of the package. It always returns the same pointer
+// for the same type.
 func (s *Schema) Message(class string) (*Message, error) {
 	desc, err := s.find(strings.TrimPrefix(strings.TrimSpace(class), "."))
 	if err != nil {
 		return nil, err
 	}
-	return s.compiled(desc, nil), nil
+	return s.cachedMessage(desc, nil), nil
 }
 
-// compiled builds a message once. A schema is only ever used with one unwrap.
-func (s *Schema) compiled(desc protoreflect.MessageDescriptor, unwrap func([]byte) ([]byte, error)) *Message {
+// cachedMessage compiles a message type on first use. The cache ignores unwrap,
+// because all calls on one schema pass the same function.
+func (s *Schema) cachedMessage(desc protoreflect.MessageDescriptor, unwrap func([]byte) ([]byte, error)) *Message {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	message := s.messages[desc.FullName()]
@@ -116,10 +126,11 @@ func (s *Schema) find(class string) (protoreflect.MessageDescriptor, error) {
 	return nil, fmt.Errorf("%s could be %s: use one of those names", class, strings.Join(names, " or "))
 }
 
-// nearest prefers a message whose own name is right, as the package is the
-// usual mistake, and the user's messages to those that are built in.
+// nearest returns the known name that is most like class, for an error message. It
+// prefers a name whose last part matches, because the usual mistake is a wrong
+// package. It also prefers the user's messages to the built-in ones.
 func (s *Schema) nearest(class string) string {
-	const longestCompared, wrongName, notTheUsers = 200, 1000, 500
+	const longestCompared, wrongNamePenalty, builtInPenalty = 200, 1000, 500
 	class = strings.ToLower(strings.ReplaceAll(class[:min(len(class), longestCompared)], "$", "."))
 	ownName := func(name string) string { return name[strings.LastIndexByte(name, '.')+1:] }
 	distances := map[string]int{}
@@ -127,10 +138,10 @@ func (s *Schema) nearest(class string) string {
 		lower := strings.ToLower(name)
 		distances[name] = levenshtein.ComputeDistance(class, lower)
 		if ownName(lower) != ownName(class) {
-			distances[name] += wrongName
+			distances[name] += wrongNamePenalty
 		}
 		if desc.ParentFile().Package() == "google.protobuf" && !strings.Contains(class, "google.") {
-			distances[name] += notTheUsers
+			distances[name] += builtInPenalty
 		}
 	}
 	for name, desc := range s.protoNames {

@@ -48,8 +48,9 @@ const (
 	confluentGoDecimal = "confluent/types/decimal.proto"
 )
 
-// commonTypes returns a file of the types that Confluent's registry lets a
-// schema import without a reference, or nil. A user's own copy wins over it.
+// commonTypes returns one of the files that Confluent's registry lets a schema
+// import without a reference, or nil for any other name. It is used only if the user
+// has not supplied that file.
 func commonTypes(name string) *descriptorpb.FileDescriptorProto {
 	for _, file := range googleTypes {
 		if file.Path() == name {
@@ -72,9 +73,10 @@ func commonTypes(name string) *descriptorpb.FileDescriptorProto {
 	return file
 }
 
-// standIn replaces an import that a schema lacks. All but the common types count
-// as empty: many files are imported only for options, which no reader needs.
-func standIn(name string) *descriptorpb.FileDescriptorProto {
+// substituteFile returns a file to use for an import that is missing. Except for the
+// common types, the file is empty. That is often enough, because many files are
+// imported only for their options.
+func substituteFile(name string) *descriptorpb.FileDescriptorProto {
 	if file := commonTypes(name); file != nil {
 		return file
 	}

@@ -32,7 +32,8 @@ func newRegistry(address string, headers http.Header, transport http.RoundTrippe
 	}}
 }
 
-// stayOnHost keeps credentials, which the transport may add, from another server.
+// stayOnHost refuses a redirect to another host or scheme, because the transport may
+// add credentials to the request.
 func stayOnHost(next *http.Request, via []*http.Request) error {
 	if first := via[0].URL; len(via) > maxRedirects || next.URL.Host != first.Host || next.URL.Scheme != first.Scheme {
 		return http.ErrUseLastResponse
@@ -40,21 +41,22 @@ func stayOnHost(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// outage is an error that matches record.ErrUnavailable, in its own words.
-type outage struct{ error }
+// unavailableError makes an error match record.ErrUnavailable without changing its text.
+type unavailableError struct{ error }
 
-func (o outage) Unwrap() []error { return []error{o.error, record.ErrUnavailable} }
+func (o unavailableError) Unwrap() []error { return []error{o.error, record.ErrUnavailable} }
 
-// refusal is an answer other than 2xx.
-type refusal struct {
+// statusError is the error for a response whose status is not 2xx.
+type statusError struct {
 	status int
 	body   []byte
 	text   string
 }
 
-func (r *refusal) Error() string { return r.text }
+func (r *statusError) Error() string { return r.text }
 
-// get downloads the registry's URL with path, already escaped, and query added.
+// get appends path and query to the registry's URL, and downloads the result. The
+// path must already be escaped.
 func (r *registry) get(ctx context.Context, path, query string) ([]byte, error) {
 	target, err := url.Parse(r.url)
 	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
@@ -88,11 +90,11 @@ func (r *registry) download(ctx context.Context, target string) ([]byte, error) 
 	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
 	response, err := r.client.Do(request)
 	if err != nil {
-		return nil, outage{httpclient.Cause(err)}
+		return nil, unavailableError{httpclient.Cause(err)}
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {
-		return nil, refused(cmp.Or(response.Request, request), response)
+		return nil, errorForStatus(cmp.Or(response.Request, request), response)
 	}
 	if response.ContentLength > maxSchemaBytes {
 		return nil, errTooLarge
@@ -102,23 +104,23 @@ func (r *registry) download(ctx context.Context, target string) ([]byte, error) 
 	case truncated:
 		return nil, errTooLarge
 	case err != nil && !errors.Is(err, httpclient.ErrUnsupportedEncoding):
-		return nil, outage{err}
+		return nil, unavailableError{err}
 	}
 	return body, err
 }
 
-func refused(request *http.Request, response *http.Response) error {
+func errorForStatus(request *http.Request, response *http.Response) error {
 	const bodyLimit = 16 << 10
 	body, _, _ := httpclient.ReadBody(response, bodyLimit)
 	status := response.StatusCode
-	r := &refusal{status: status, body: body, text: fmt.Sprintf("status %d", status)}
+	r := &statusError{status: status, body: body, text: fmt.Sprintf("status %d", status)}
 	if location := response.Header.Get("Location"); location != "" {
 		r.text += ", a redirect to " + httpclient.Redact(location) + " that is not followed"
 	} else if excerpt := httpclient.Excerpt(request, body); excerpt != "" {
 		r.text += ": " + excerpt
 	}
 	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {
-		return outage{r}
+		return unavailableError{r}
 	}
 	return r
 }

@@ -22,8 +22,8 @@ var standardImports = protocompile.WithStandardImports(protocompile.ResolverFunc
 	func(string) (protocompile.SearchResult, error) { return protocompile.SearchResult{}, fs.ErrNotExist },
 ))
 
-// wellKnown returns a file that comes with protoc, or nil. It wins over a
-// user's copy, because the readers rely on the shape of its types.
+// wellKnown returns a file that comes with protoc, or nil. It is used even if the
+// user supplies a copy, because the decoder relies on the exact fields of its types.
 func wellKnown(name string) protoreflect.FileDescriptor {
 	found, _ := standardImports.FindFileByPath(name)
 	return found.Desc
@@ -46,7 +46,9 @@ func (set fileSet) add(file *descriptorpb.FileDescriptorProto) error {
 	return nil
 }
 
-// outline lists what a file declares, without the details in which compilers differ.
+// outline lists the messages, fields and enum values that a file declares. It leaves
+// out the details that differ between compilers, so that two copies of a file can be
+// compared.
 func outline(messages []*descriptorpb.DescriptorProto, enums []*descriptorpb.EnumDescriptorProto) (lines []string) {
 	for _, message := range messages {
 		lines = append(lines, message.GetName())
@@ -74,12 +76,12 @@ func (set fileSet) compile(ctx context.Context, sources map[string]protoparser.R
 		case set[name] != nil:
 			return protocompile.SearchResult{Proto: set[name]}, nil
 		}
-		return protocompile.SearchResult{Proto: standIn(name)}, nil
+		return protocompile.SearchResult{Proto: substituteFile(name)}, nil
 	})}
 	compiled, err := compiler.Compile(ctx, names...)
 	if err != nil {
 		if located, ok := errors.AsType[reporter.ErrorWithPos](err); ok && sources[located.GetPosition().Filename] != nil {
-			if missing := set.lacks(sources[located.GetPosition().Filename].FileDescriptorProto(), sources); missing != "" {
+			if missing := set.missingImports(sources[located.GetPosition().Filename].FileDescriptorProto(), sources); missing != "" {
 				return fmt.Errorf("%w; it imports %s, %w", err, missing, errImportNotFound)
 			}
 		}
@@ -103,8 +105,9 @@ func (set fileSet) compile(ctx context.Context, sources map[string]protoparser.R
 
 var errImportNotFound = errors.New("which was not found")
 
-// lacks names the imports of a file that count as empty.
-func (set fileSet) lacks(file *descriptorpb.FileDescriptorProto, sources map[string]protoparser.Result) string {
+// missingImports names the imports of a file that were not found, and so were
+// treated as empty files.
+func (set fileSet) missingImports(file *descriptorpb.FileDescriptorProto, sources map[string]protoparser.Result) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(file.Dependency), func(name string) bool {
 		return set[name] != nil || sources[name] != nil || wellKnown(name) != nil || commonTypes(name) != nil
 	}), " and ")
@@ -144,7 +147,7 @@ func (l *linker) link(name string) error {
 	l.started[name] = true
 	unlinked := l.set[name]
 	if unlinked == nil {
-		unlinked = standIn(name)
+		unlinked = substituteFile(name)
 	}
 	for _, imported := range unlinked.Dependency {
 		if err := l.link(imported); err != nil {
@@ -155,7 +158,7 @@ func (l *linker) link(name string) error {
 	if err == nil {
 		return l.files.RegisterFile(file)
 	}
-	if missing := l.set.lacks(unlinked, nil); missing != "" {
+	if missing := l.set.missingImports(unlinked, nil); missing != "" {
 		return fmt.Errorf("%s imports %s, which the descriptor set lacks; build it with protoc --include_imports: %w", name, missing, err)
 	}
 	return fmt.Errorf("%s: %w", name, err)

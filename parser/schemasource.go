@@ -30,8 +30,8 @@ func parseSource(name string, text []byte, validate bool) (protoparser.Result, e
 	return result, protorange.Range(result.FileDescriptorProto().ProtoReflect(), dropCustomOptions)
 }
 
-// dropCustomOptions spares users from finding the files that declare them. They
-// change nothing in how a record is read.
+// dropCustomOptions removes custom options, so that users do not have to supply the
+// files that declare them. Such options do not affect how a record is read.
 func dropCustomOptions(path protopath.Values) error {
 	message, ok := path.Index(-1).Value.Interface().(protoreflect.Message)
 	if !ok {

@@ -16,22 +16,24 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-const longestBackoff = time.Minute
+const maxBackoff = time.Minute
 
 // StencilConfig describes one schema in a Stencil registry.
 type StencilConfig struct {
-	// URL is one URL. Commas are part of it.
+	// URL is the address of the schema, and is required. It is not split at commas.
 	URL string
-	// LongPolling reads the URL itself, rather than the highest of URL/versions.
+	// LongPolling downloads the URL itself. Otherwise the client lists URL/versions and
+	// downloads the highest version.
 	LongPolling bool
 	Headers     http.Header
 	// Transport is http.DefaultTransport if nil.
 	Transport http.RoundTripper
-	// Timeout bounds one request, and is 10 seconds if zero.
+	// Timeout limits one request. Zero means 10 seconds.
 	Timeout time.Duration
-	// Retries is how many more tries a Fetch makes during an outage.
+	// Retries is how many times Fetch tries again while the registry is unavailable.
 	Retries int
-	// Backoff is the wait before the first retry. It doubles, up to a minute.
+	// Backoff is the wait before the first retry. It doubles each time, up to a minute.
+	// Zero means that retries do not wait.
 	Backoff time.Duration
 }
 
@@ -55,8 +57,9 @@ func NewStencil(config StencilConfig) *Stencil {
 	return &Stencil{config: config, registry: newRegistry(config.URL, config.Headers, config.Transport, config.Timeout)}
 }
 
-// Fetch returns the latest schema: the same pointer, if it has not changed. An
-// error wraps record.ErrUnavailable if the registry is out of reach or overloaded.
+// Fetch returns the latest schema. If that has not changed since the last call, it
+// returns the same pointer. An error wraps record.ErrUnavailable if the registry
+// cannot be reached or is overloaded.
 func (s *Stencil) Fetch(ctx context.Context) (*Schema, error) {
 	wait := s.config.Backoff
 	for retries := 0; ; retries++ {
@@ -69,7 +72,7 @@ func (s *Stencil) Fetch(ctx context.Context) (*Schema, error) {
 			return nil, fmt.Errorf("%w, after %w", ctx.Err(), err)
 		case <-time.After(wait):
 		}
-		wait = min(2*wait, longestBackoff)
+		wait = min(2*wait, maxBackoff)
 	}
 }
 
@@ -107,7 +110,7 @@ func (s *Stencil) fetchOnce(ctx context.Context) (*Schema, error) {
 func (s *Stencil) highestVersion(ctx context.Context) (int64, error) {
 	const hint = "if the URL is that of the descriptor set itself, use the LONG_POLLING refresh strategy"
 	data, err := s.registry.get(ctx, "/versions", "")
-	if answer, ok := errors.AsType[*refusal](err); ok && answer.status == http.StatusNotFound {
+	if answer, ok := errors.AsType[*statusError](err); ok && answer.status == http.StatusNotFound {
 		return 0, fmt.Errorf("%w; %s", err, hint)
 	}
 	if err != nil {

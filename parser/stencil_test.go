@@ -79,9 +79,9 @@ func TestStencilGetsItsHeadersAndToken(t *testing.T) {
 
 func TestStencilRetriesOnlyAnOutage(t *testing.T) {
 	for name, c := range map[string]struct {
-		reply  rig.Reply
-		outage bool
-		want   string
+		reply       rig.Reply
+		unavailable bool
+		want        string
 	}{
 		"503":         {rig.Unavailable, true, "status 503"},
 		"429":         {rig.Reply{Status: 429}, true, "status 429"},
@@ -98,17 +98,17 @@ func TestStencilRetriesOnlyAnOutage(t *testing.T) {
 				URL: server.URL + "?key=sesame", Transport: auth.Bearer(nil, auth.NewSecret("sesame")), Retries: 2, Backoff: time.Millisecond,
 			}).Fetch(t.Context())
 			wantErrorWith(t, err, c.want)
-			if errors.Is(err, record.ErrUnavailable) != c.outage || strings.Contains(err.Error(), "sesame") {
-				t.Errorf("got %v, want an outage: %v, and no secret", err, c.outage)
+			if errors.Is(err, record.ErrUnavailable) != c.unavailable || strings.Contains(err.Error(), "sesame") {
+				t.Errorf("got %v, want an outage: %v, and no secret", err, c.unavailable)
 			}
-			if want := map[bool]int{true: 3, false: 1}[c.outage]; server.Received() != want {
+			if want := map[bool]int{true: 3, false: 1}[c.unavailable]; server.Received() != want {
 				t.Errorf("%d requests, want %d", server.Received(), want)
 			}
 		})
 	}
 }
 
-func TestStencilRetriesPastAHang(t *testing.T) {
+func TestStencilRetriesAfterATimeout(t *testing.T) {
 	server := rig.NewStencil(t)
 	server.Answer(func(r *rig.Request) rig.Reply {
 		if r.Number == 1 {

@@ -12,7 +12,8 @@ func (c *compiler) formatSetting() string {
 	return "SINK_HTTP_DATA_FORMAT"
 }
 
-// bodyOrigin follows Firehose, where only httpv2 lets key mode reach the body.
+// bodyOrigin says where the body's fields are read from. As in Java Firehose, key
+// mode affects the body only under httpv2.
 func (c *compiler) bodyOrigin() origin { return origin{key: c.spec.V2 && c.spec.KeyMode} }
 
 func (c *compiler) body(p *Plan) {
@@ -30,7 +31,7 @@ func (c *compiler) body(p *Plan) {
 		p.nestedDates = c.dates() != wire.NoSimpleDates && !c.in.JSON && (hasNestedTimestamps(planOf(c.in.Value)) || hasNestedTimestamps(planOf(c.in.Key)))
 	case FormatMessage:
 		s, style := c.source(c.formatSetting(), c.bodyOrigin()), wire.Style{TrimFloats: c.spec.V2}
-		p.body = func(r *render, dst []byte) []byte { return r.appendDocument(dst, s, style) }
+		p.body = func(r *renderState, dst []byte) []byte { return r.appendDocument(dst, s, style) }
 	case FormatRaw:
 		if p.body = appendRaw; c.spec.JSONElement {
 			p.body = appendRawJSON
@@ -64,7 +65,7 @@ func (c *compiler) envelopeColumns(prefixToTrim string) []column {
 
 func (c *compiler) base64Envelope() bodyFunc {
 	columns := c.envelopeColumns("")
-	return func(r *render, dst []byte) []byte {
+	return func(r *renderState, dst []byte) []byte {
 		start := len(dst)
 		dst = appendColumns(r, dst, columns)
 		dst = appendBase64(append(dst, `,"log_key":`...), r.record.Key)
@@ -77,15 +78,15 @@ func (c *compiler) jsonEnvelope() bodyFunc {
 	style := wire.Style{InString: true, TrimFloats: c.spec.V2, Dates: c.dates()}
 	value := c.source(c.formatSetting(), origin{})
 	columns := append(c.envelopeColumns("message_"), column{[]byte(`,"logKey":`), c.wholeKey(style)})
-	return func(r *render, dst []byte) []byte {
+	return func(r *renderState, dst []byte) []byte {
 		dst = append(r.appendDocument(append(dst, `{"logMessage":"`...), value, style), '"')
 		return append(appendColumns(r, dst, columns), '}')
 	}
 }
 
-func appendRaw(r *render, dst []byte) []byte { return append(dst, r.record.Value...) }
+func appendRaw(r *renderState, dst []byte) []byte { return append(dst, r.record.Value...) }
 
-func appendRawJSON(r *render, dst []byte) []byte {
+func appendRawJSON(r *renderState, dst []byte) []byte {
 	dst, err := jsontext.AppendCompact(dst, r.record.Value)
 	if err != nil {
 		r.invalid("a raw value in a batch must be JSON: %w", err)

@@ -8,7 +8,7 @@ import (
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
-// A parseOption is one of the options of Firehose's JSONPath library.
+// A parseOption is one of the options of Jayway JsonPath, which Java Firehose uses.
 type parseOption string
 
 const (
@@ -40,22 +40,25 @@ func (o parseOption) gaps() jsonpath.Gaps {
 	return jsonpath.SkipGaps
 }
 
-// A bodyTemplate is compact JSON with holes. What fills a hole is never read again.
+// A bodyTemplate is compact JSON with placeholders. The text that replaces a
+// placeholder is never searched for more placeholders.
 type bodyTemplate struct {
-	holes []hole
-	tail  []byte
-	// absent stands for a path that the record lacks.
+	placeholders []placeholder
+	tail         []byte
+	// absent is the JSON that is written for a path that the record lacks.
 	absent string
 }
 
-// A hole takes the place of one string of the template.
-type hole struct {
+// A placeholder is a string in the template that depends on the record.
+type placeholder struct {
+	// before is the constant JSON between the previous placeholder and this one.
 	before []byte
-	// field gives a whole value. If it is nil, text gives a string.
-	field  *field
-	text   text
-	isName bool
-	listed bool
+	// If field is set, its JSON value replaces the whole string. Otherwise text builds a
+	// new string.
+	field      *field
+	text       text
+	isName     bool
+	wrapInList bool
 }
 
 func (c *compiler) bodyTemplate(option parseOption) *bodyTemplate {
@@ -70,37 +73,37 @@ func (c *compiler) bodyTemplate(option parseOption) *bodyTemplate {
 	}
 	for start := bytes.IndexByte(rest, '"'); start >= 0; start = bytes.IndexByte(rest, '"') {
 		end := jsontext.StringEnd(rest, start)
-		h := c.hole(string(jsontext.Text(rest[start:end])), use)
+		h := c.placeholder(string(jsontext.Text(rest[start:end])), use)
 		t.tail, rest = append(t.tail, rest[:start]...), rest[end:]
 		if h.field == nil && !h.text.varies() {
 			t.tail = jsontext.AppendString(t.tail, []byte(h.text.constant()))
 			continue
 		}
 		h.before, h.isName = t.tail, bytes.HasPrefix(rest, []byte(":"))
-		h.listed = option == alwaysList && h.field != nil && h.field.single
-		t.holes, t.tail = append(t.holes, h), nil
+		h.wrapInList = option == alwaysList && h.field != nil && h.field.single
+		t.placeholders, t.tail = append(t.placeholders, h), nil
 	}
 	t.tail = append(t.tail, rest...)
 	return t
 }
 
-func (c *compiler) hole(s string, use usage) hole {
+func (c *compiler) placeholder(s string, use usage) placeholder {
 	if c.spec.V2 {
-		t, lone := c.pattern(s, use)
-		if lone {
-			return hole{field: t[0].field}
+		t, isOneField := c.pattern(s, use)
+		if isOneField {
+			return placeholder{field: t[0].field}
 		}
-		return hole{text: t}
+		return placeholder{text: t}
 	}
 	if isPath(s) {
-		return hole{field: c.field(s, use)}
+		return placeholder{field: c.field(s, use)}
 	}
-	return hole{text: c.inline(s, use)}
+	return placeholder{text: c.inline(s, use)}
 }
 
-func (t *bodyTemplate) append(r *render, dst []byte) []byte {
-	for i := range t.holes {
-		h := &t.holes[i]
+func (t *bodyTemplate) append(r *renderState, dst []byte) []byte {
+	for i := range t.placeholders {
+		h := &t.placeholders[i]
 		dst = append(dst, h.before...)
 		if h.field == nil {
 			dst = append(h.text.append(r, append(dst, '"'), jsontext.AppendInside), '"')
@@ -111,7 +114,7 @@ func (t *bodyTemplate) append(r *render, dst []byte) []byte {
 		if dst, found = h.field.append(r, dst); !found {
 			dst = append(dst[:start], t.absent...)
 		}
-		if h.isName || (h.listed && found) {
+		if h.isName || (h.wrapInList && found) {
 			r.value = append(r.value[:0], dst[start:]...)
 			if h.isName {
 				dst = appendQuoted(dst[:start], r.value)

@@ -22,7 +22,7 @@ type cast struct {
 	convert conversion
 }
 
-// A conversion appends a JSON value as another type, if it can be one.
+// A conversion appends a JSON value as another type, and reports whether that was possible.
 type conversion func(dst, value []byte) ([]byte, bool)
 
 var conversions = map[string]conversion{
@@ -61,12 +61,12 @@ func (c *compiler) casts() (casts []cast) {
 }
 
 // apply returns the body with its matches converted. Nulls stay as they are.
-func (c *cast) apply(r *render, body []byte) []byte {
-	// A match is a part of body, so their capacities give its position.
+func (c *cast) apply(r *renderState, body []byte) []byte {
+	// Each match is a subslice of body, so the difference of their capacities is its offset.
 	position := func(match []byte) int { return cap(body) - cap(match) }
 	matches := r.matcher.Select(c.steps, body)
 	slices.SortFunc(matches, func(a, b []byte) int { return cmp.Compare(position(a), position(b)) })
-	changed, done := r.spare[:0], 0
+	changed, done := r.scratch[:0], 0
 	for _, match := range matches {
 		if position(match) < done || jsontext.IsNull(match) {
 			continue
@@ -77,15 +77,15 @@ func (c *cast) apply(r *render, body []byte) []byte {
 		}
 		done = position(match) + len(match)
 	}
-	r.spare = append(changed, body[done:]...)
-	return append(body[:0], r.spare...)
+	r.scratch = append(changed, body[done:]...)
+	return append(body[:0], r.scratch...)
 }
 
 func appendWhole(dst, value []byte, limit int64) ([]byte, bool) {
 	text := bytes.TrimSuffix(jsontext.Text(value), []byte(".0"))
 	n, err := strconv.ParseInt(string(text), 10, 64)
 	if err != nil {
-		// Past 2^53 a double no longer tells which integer was meant.
+		// From 2^53 on, several integers round to the same double.
 		f, err := strconv.ParseFloat(string(jsontext.Text(value)), 64)
 		if err != nil || f != math.Trunc(f) || math.Abs(f) >= 1<<53 {
 			return dst, false

@@ -19,7 +19,7 @@ func (c *compiler) csv() (header []byte, row bodyFunc) {
 		header = appendCell(header, []byte(strings.TrimPrefix(name, "$.")))
 		fields = append(fields, c.field(name, use))
 	}
-	return header, func(r *render, dst []byte) []byte {
+	return header, func(r *renderState, dst []byte) []byte {
 		start := len(dst)
 		for i, f := range fields {
 			if i > 0 {
@@ -29,7 +29,7 @@ func (c *compiler) csv() (header []byte, row bodyFunc) {
 			dst = appendCell(dst, cell)
 		}
 		if len(dst) == start {
-			dst = append(dst, `""`...) // Readers skip a blank line.
+			dst = append(dst, `""`...) // CSV readers would skip an empty line.
 		}
 		return dst
 	}
@@ -51,7 +51,8 @@ func (c *compiler) topLevelFields(use usage) (names []string) {
 	return names
 }
 
-// appendCell quotes as RFC 4180 says. encoding/csv would allocate for every row.
+// appendCell appends a cell, quoted as RFC 4180 says. encoding/csv is not used,
+// because it allocates for every row.
 func appendCell(dst, cell []byte) []byte {
 	if !bytes.ContainsAny(cell, ",\"\r\n") {
 		return append(dst, cell...)

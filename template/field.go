@@ -13,20 +13,22 @@ import (
 	"github.com/firehose/firehose/internal/codec/wire"
 )
 
-// A dialect is one of the ways that Firehose's settings name and print a field.
+// A dialect is one of the ways in which Java Firehose's settings name and print a field.
 type dialect uint8
 
 const (
-	// pathDialect is $.a.b over the message's JSON: an unset message is missing.
+	// pathDialect names a field as $.a.b in the message's JSON. A nested message that is
+	// not set counts as missing.
 	pathDialect dialect = iota
-	// numberDialect is the field numbers of URLs and parameters: an unset message
-	// has its defaults, and integers are numbers.
+	// numberDialect names a field by its number, as URLs and parameters do. A nested
+	// message that is not set has default values, and integers are printed without
+	// quotes.
 	numberDialect
 	// v2Dialect is like numberDialect, but unsigned integers are strings.
 	v2Dialect
 )
 
-// A usage is the place where a field is named.
+// A usage describes the setting in which a field is named, and how that setting reads it.
 type usage struct {
 	setting string
 	from    origin
@@ -48,9 +50,9 @@ type field struct {
 	typed bool
 }
 
-func missing(_ *render, dst []byte) ([]byte, bool) { return dst, false }
+func missing(_ *renderState, dst []byte) ([]byte, bool) { return dst, false }
 
-func (f *field) append(r *render, dst []byte) ([]byte, bool) {
+func (f *field) append(r *renderState, dst []byte) ([]byte, bool) {
 	dst, found := f.value(r, dst)
 	if !found && f.required {
 		r.invalid("the record lacks %s, and the parse option is REQUIRE_PROPERTIES", f.name)
@@ -83,7 +85,7 @@ func (c *compiler) parsedField(name string, path jsonpath.Path, use usage) *fiel
 	case head == "_headers_" && len(tail.Steps) == 1 && f.single && tail.Steps[0].Kind == jsonpath.Member:
 		f.value = headerValue(tail.Steps[0].Names[0])
 	case head == "_headers_" || (pseudoFields[head] != nil && alone):
-		f.value = descend(pseudoFields[head], tail, use.option)
+		f.value = evaluateIn(pseudoFields[head], tail, use.option)
 	case pseudoFields[head] != nil:
 		c.problem(use.setting, "%s: %s has no fields", name, head)
 	case head == "_key_" && alone:
@@ -99,17 +101,18 @@ func (c *compiler) parsedField(name string, path jsonpath.Path, use usage) *fiel
 	return f
 }
 
-// keyField compiles $._key_.x, which a record without a key merely lacks.
+// keyField compiles $._key_.x. For a record without a key, the field is missing,
+// which is not an error.
 func (c *compiler) keyField(f *field, path jsonpath.Path, use usage) {
 	s := c.source(use.setting, origin{key: true})
 	if s == nil {
 		return
 	}
-	guessed := s.plan != nil && c.in.Key == nil
+	usesValueClass := s.plan != nil && c.in.Key == nil
 	c.bind(f, s, path, use)
 	inKey := f.value
-	f.value = func(r *render, dst []byte) ([]byte, bool) {
-		if key := r.record.Key; len(key) == 0 || (guessed && isText(key)) {
+	f.value = func(r *renderState, dst []byte) ([]byte, bool) {
+		if key := r.record.Key; len(key) == 0 || (usesValueClass && isText(key)) {
 			return dst, false
 		}
 		return inKey(r, dst)
@@ -120,8 +123,9 @@ func (c *compiler) style(d dialect) wire.Style {
 	return wire.Style{ProtoNames: true, Defaults: d != v2Dialect || !c.spec.OmitDefaults}
 }
 
-// bind makes f read path from s. The steps that the schema settles are taken in
-// the wire index; the rest are matched against the JSON of the value reached.
+// bind makes f read path from s. The first steps of the path, which the schema can
+// resolve, are followed in the wire index. The value that they reach is printed as
+// JSON, and any remaining steps are evaluated in that JSON.
 func (c *compiler) bind(f *field, s *source, path jsonpath.Path, use usage) {
 	if s == nil {
 		return
@@ -153,14 +157,14 @@ func (c *compiler) bind(f *field, s *source, path jsonpath.Path, use usage) {
 		if use.dialect == v2Dialect {
 			style.Integers = wire.QuoteUnsigned
 		}
-		style.Defaults = true // OmitDefaults must not hide the very field that is named.
+		style.Defaults = true // OmitDefaults must not hide the field that the path names.
 	}
 	style.TrimFloats = use.dialect == v2Dialect && (shape.Message() != nil || shape.IsList() || shape.IsMap())
 	counted := len(rest.Steps) == 0 && rest.IsLength() && (shape.IsList() || shape.IsMap())
 	orDefault := use.dialect != pathDialect
 
-	f.value = func(r *render, dst []byte) ([]byte, bool) {
-		d := r.read(s)
+	f.value = func(r *renderState, dst []byte) ([]byte, bool) {
+		d := r.decode(s)
 		if d == nil {
 			return dst, false
 		}
@@ -173,12 +177,12 @@ func (c *compiler) bind(f *field, s *source, path jsonpath.Path, use usage) {
 		return dst, found && r.err == nil
 	}
 	if !counted {
-		f.value = descend(f.value, rest, use.option)
+		f.value = evaluateIn(f.value, rest, use.option)
 	}
 }
 
-// resolve compiles the leading steps of path that the schema settles. It fails
-// where the schema rules the next step out.
+// resolve compiles the first steps of path, for as long as the schema determines
+// where each one leads. It fails if the schema shows that a step can never match.
 func resolve(shape wire.Shape, path jsonpath.Path, d dialect) (steps []wire.Step, _ wire.Shape, _ error) {
 	for _, step := range path.Steps {
 		if step.Scan || step.Kind > jsonpath.Element {
@@ -233,8 +237,9 @@ func noSuchMember(shape wire.Shape, name string) error {
 	return fmt.Errorf("%s has no field %s", desc.FullName(), name)
 }
 
-// endsInScalars reports whether steps lead from shape to values that are no
-// messages. Inside a message, integers keep protobuf's spelling in every dialect.
+// endsInScalars reports whether steps lead from shape to values that are not
+// messages. This matters because integers inside a message are printed as in
+// protobuf JSON, whatever the dialect is.
 func endsInScalars(shape wire.Shape, steps []jsonpath.Step) bool {
 	for _, step := range steps {
 		if step.Kind != jsonpath.Member {
@@ -248,12 +253,12 @@ func endsInScalars(shape wire.Shape, steps []jsonpath.Step) bool {
 	return shape.Kind() != protoreflect.MessageKind && shape.Kind() != protoreflect.GroupKind
 }
 
-// descend evaluates path in the JSON that outer gives.
-func descend(outer valueFunc, path jsonpath.Path, option parseOption) valueFunc {
+// evaluateIn returns a valueFunc that evaluates path in the JSON value that outer returns.
+func evaluateIn(outer valueFunc, path jsonpath.Path, option parseOption) valueFunc {
 	if len(path.Steps) == 0 && path.Function == "" {
 		return outer
 	}
-	return func(r *render, dst []byte) ([]byte, bool) {
+	return func(r *renderState, dst []byte) ([]byte, bool) {
 		var found bool
 		if r.partial, found = outer(r, r.partial[:0]); !found {
 			r.partial = append(r.partial[:0], "null"...)
@@ -266,8 +271,8 @@ func descend(outer valueFunc, path jsonpath.Path, option parseOption) valueFunc 
 }
 
 func jsonField(s *source, path jsonpath.Path, option parseOption) valueFunc {
-	return func(r *render, dst []byte) ([]byte, bool) {
-		if d := r.read(s); d != nil {
+	return func(r *renderState, dst []byte) ([]byte, bool) {
+		if d := r.decode(s); d != nil {
 			return r.matcher.Append(dst, path, d.json, option.gaps())
 		}
 		return dst, false
@@ -276,9 +281,9 @@ func jsonField(s *source, path jsonpath.Path, option parseOption) valueFunc {
 
 func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
 
-// text returns the field without the quotes of JSON, until the next call. A null
-// counts as missing.
-func (f *field) text(r *render) (text []byte, found bool) {
+// text returns the field's value without JSON quotes. The result is valid until the
+// next call. A null counts as missing.
+func (f *field) text(r *renderState) (text []byte, found bool) {
 	if r.value, found = f.append(r, r.value[:0]); !found || jsontext.IsNull(r.value) {
 		return nil, false
 	}

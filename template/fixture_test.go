@@ -43,7 +43,7 @@ var (
 	jsonInput = template.Input{JSON: true}
 )
 
-// An example is a record rendered by a spec, and what should come of it.
+// An example is a record, a spec to render it with, and the expected result.
 type example struct {
 	name string
 	spec template.Spec
@@ -52,7 +52,7 @@ type example struct {
 	record record.Record
 	// want is the part of the request under test.
 	want string
-	// refused is a part of the error from Compile, and failed of that from Render.
+	// refused is a part of the expected error from Compile. failed is the same for Render.
 	refused, failed string
 }
 
@@ -73,7 +73,8 @@ func bodyOf(_ *template.Plan, r *template.Request) string { return string(r.Body
 
 func keyOf(_ *template.Plan, r *template.Request) string { return string(r.Key) }
 
-// check renders every example into one Request, so that state left by one shows in the next.
+// check renders all the examples into one Request, so that a test fails if one of
+// them leaves state behind.
 func check(t *testing.T, part func(*template.Plan, *template.Request) string, examples []example) {
 	t.Helper()
 	var out template.Request

@@ -8,7 +8,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// transportHeaders frame a request or address one hop, so no record may set them.
+// transportHeaders control the framing of a request or the connection that carries
+// it, so a record must not set them.
 var transportHeaders = []string{
 	"Host", "Content-Length", "Content-Encoding", "Transfer-Encoding", "Trailer", "TE", "Expect",
 	"Connection", "Keep-Alive", "Upgrade", "Proxy-Connection", "Proxy-Authorization", "Proxy-Authenticate",
@@ -17,7 +18,7 @@ var transportHeaders = []string{
 type headerTemplate struct {
 	constant []Pair
 	varying  []parameter
-	// reserved holds the names that a field may not give to a header.
+	// reserved holds the header names that must not come from a record's field.
 	reserved []string
 }
 
@@ -25,7 +26,8 @@ func hasName(names []string, name string) bool {
 	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
 }
 
-// headers lets a header replace one of the same name from an earlier setting.
+// headers compiles a list of headers. A header replaces one with the same name that
+// an earlier setting defined.
 func (c *compiler) headers(list []parameter) headerTemplate {
 	h := headerTemplate{reserved: append([]string{"Authorization", "Content-Type"}, transportHeaders...)}
 	for i, p := range list {
@@ -40,7 +42,8 @@ func (c *compiler) headers(list []parameter) headerTemplate {
 		})
 		switch {
 		case !httpguts.ValidHeaderFieldName(name):
-			// It is not quoted: a list that was split wrongly may have put a secret here.
+			// The message does not quote the name. If the list was split at the wrong place, the
+			// name may be a secret.
 			c.problem(p.setting, "a header's name is empty, or holds a character that names cannot")
 		case p.varies() && hasName(transportHeaders, name):
 			c.problem(p.setting, "a field cannot set the header %s", name)
@@ -54,7 +57,7 @@ func (c *compiler) headers(list []parameter) headerTemplate {
 	return h
 }
 
-func (h *headerTemplate) append(r *render, dst []byte) []byte {
+func (h *headerTemplate) append(r *renderState, dst []byte) []byte {
 	for _, p := range h.varying {
 		start := len(dst)
 		if dst = p.name.append(r, dst, appendVerbatim); p.name.varies() {

@@ -14,7 +14,7 @@ import (
 )
 
 // A valueFunc appends a JSON value, or reports false and appends nothing.
-type valueFunc func(r *render, dst []byte) ([]byte, bool)
+type valueFunc func(r *renderState, dst []byte) ([]byte, bool)
 
 // pseudoFields are the parts of a record that a path can name, besides _key_ and _all_.
 var pseudoFields = map[string]valueFunc{
@@ -25,19 +25,19 @@ var pseudoFields = map[string]valueFunc{
 	"_headers_":   appendHeaders,
 }
 
-func appendTopic(r *render, dst []byte) ([]byte, bool) {
+func appendTopic(r *renderState, dst []byte) ([]byte, bool) {
 	return jsontext.AppendString(dst, []byte(r.record.Topic)), true
 }
 
-func appendPartition(r *render, dst []byte) ([]byte, bool) {
+func appendPartition(r *renderState, dst []byte) ([]byte, bool) {
 	return strconv.AppendInt(dst, int64(r.record.Partition), 10), true
 }
 
-func appendOffset(r *render, dst []byte) ([]byte, bool) {
+func appendOffset(r *renderState, dst []byte) ([]byte, bool) {
 	return strconv.AppendInt(dst, r.record.Offset, 10), true
 }
 
-func appendTimestamp(r *render, dst []byte) ([]byte, bool) {
+func appendTimestamp(r *renderState, dst []byte) ([]byte, bool) {
 	t := r.record.Timestamp.UTC()
 	if t.IsZero() || t.Year() < 1 || t.Year() > 9999 {
 		return dst, false
@@ -45,7 +45,7 @@ func appendTimestamp(r *render, dst []byte) ([]byte, bool) {
 	return append(wire.AppendRFC3339(append(dst, '"'), t), '"'), true
 }
 
-func appendHeaders(r *render, dst []byte) ([]byte, bool) {
+func appendHeaders(r *renderState, dst []byte) ([]byte, bool) {
 	start := len(dst)
 	for _, header := range r.record.Headers {
 		dst = append(jsontext.AppendString(append(dst, ','), header.Name), ':')
@@ -55,7 +55,7 @@ func appendHeaders(r *render, dst []byte) ([]byte, bool) {
 }
 
 func headerValue(name string) valueFunc {
-	return func(r *render, dst []byte) ([]byte, bool) {
+	return func(r *renderState, dst []byte) ([]byte, bool) {
 		if value, found := r.record.Header(name); found {
 			return jsontext.AppendString(dst, value), true
 		}
@@ -67,19 +67,20 @@ func appendBase64(dst, data []byte) []byte {
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), data), '"')
 }
 
-// wholeKey compiles the rule of KeyFormat. A message prints in the given style,
-// and within quotes if that is InString.
+// wholeKey returns a valueFunc that prints the whole key as KeyFormat describes. A
+// key that is a message is printed in the given style, and is put in quotes if
+// style.InString is set.
 func (c *compiler) wholeKey(style wire.Style) valueFunc {
 	c.needs.Key = true
-	format, class, guess := c.in.KeyAs, &source{slot: keySlot, fromKey: true, plan: planOf(c.in.Key)}, planOf(c.in.Value)
+	format, class, valuePlan := c.in.KeyAs, &source{slot: keySlot, fromKey: true, plan: planOf(c.in.Key)}, planOf(c.in.Value)
 	if c.in.JSON {
-		guess = nil
+		valuePlan = nil
 	}
 	quote := ""
 	if style.InString {
 		quote = `"`
 	}
-	return func(r *render, dst []byte) ([]byte, bool) {
+	return func(r *renderState, dst []byte) ([]byte, bool) {
 		switch key := r.record.Key; {
 		case len(key) == 0:
 			return dst, false
@@ -93,8 +94,8 @@ func (c *compiler) wholeKey(style wire.Style) valueFunc {
 			return append(r.appendDocument(append(dst, quote...), class, style), quote...), r.err == nil
 		case isText(key):
 			return jsontext.AppendString(dst, key), true
-		case guess != nil:
-			if text, ok := r.appendGuessedKey(append(dst, quote...), guess, style); ok {
+		case valuePlan != nil:
+			if text, ok := r.appendKeyAsValueClass(append(dst, quote...), valuePlan, style); ok {
 				return append(text, quote...), true
 			}
 		}
@@ -102,20 +103,21 @@ func (c *compiler) wholeKey(style wire.Style) valueFunc {
 	}
 }
 
-// appendGuessedKey tries the key as a message of another's class.
-func (r *render) appendGuessedKey(dst []byte, plan *wire.Plan, style wire.Style) ([]byte, bool) {
+// appendKeyAsValueClass tries to decode the key with the value's class, and appends
+// it as JSON.
+func (r *renderState) appendKeyAsValueClass(dst []byte, plan *wire.Plan, style wire.Style) ([]byte, bool) {
 	if r.err != nil {
 		return dst, false
 	}
 	d := &r.documents[keySlot]
-	if !d.read {
+	if !d.decoded {
 		if err := d.Read(plan, r.record.Key); err != nil {
 			if d.Release(); errors.Is(err, record.ErrUnavailable) {
 				r.fail(err)
 			}
 			return dst, false
 		}
-		d.read = true
+		d.decoded = true
 	}
 	dst, err := d.Root().AppendJSON(dst, style)
 	return dst, err == nil
@@ -134,9 +136,9 @@ func (c *compiler) columns(prefixToTrim string) (columns []column) {
 		case "message_topic", "message_partition", "message_offset", "message_headers":
 			value = pseudoFields[strings.TrimPrefix(pair.Name, "message")+"_"]
 		case "message_timestamp":
-			value = timeColumn(asDate, func(r *render) time.Time { return r.record.Timestamp })
+			value = timeColumn(asDate, func(r *renderState) time.Time { return r.record.Timestamp })
 		case "load_time":
-			value = timeColumn(asDate, func(*render) time.Time { return time.Now() })
+			value = timeColumn(asDate, func(*renderState) time.Time { return time.Now() })
 		default:
 			c.warn("SINK_METADATA_COLUMNS_TYPES", "%s is left out: the columns are message_topic, message_partition, "+
 				"message_offset, message_timestamp, message_headers and load_time", pair.Name)
@@ -147,8 +149,8 @@ func (c *compiler) columns(prefixToTrim string) (columns []column) {
 	return columns
 }
 
-func timeColumn(asDate bool, at func(*render) time.Time) valueFunc {
-	return func(r *render, dst []byte) ([]byte, bool) {
+func timeColumn(asDate bool, at func(*renderState) time.Time) valueFunc {
+	return func(r *renderState, dst []byte) ([]byte, bool) {
 		switch t := at(r); {
 		case t.IsZero():
 			return dst, false
@@ -160,8 +162,8 @@ func timeColumn(asDate bool, at func(*render) time.Time) valueFunc {
 	}
 }
 
-// appendColumns leaves out those that the record has no value for.
-func appendColumns(r *render, dst []byte, columns []column) []byte {
+// appendColumns appends the columns for which the record has a value.
+func appendColumns(r *renderState, dst []byte, columns []column) []byte {
 	for _, column := range columns {
 		if longer, found := column.value(r, append(dst, column.label...)); found {
 			dst = longer

@@ -33,8 +33,9 @@ func (c *compiler) parameters() (headers, query []parameter) {
 	return headers, append(query, c.patterns("QUERY_TEMPLATE", c.spec.QueryTemplate, c.spec.QueryFromKey, false)...)
 }
 
-// add compiles one parameter. A tombstone goes without a header that its key
-// cannot fill; a query, which may pick the resource to delete, must be whole.
+// add compiles one parameter and appends it to list. For a tombstone, a header is
+// left out if the key lacks its fields. A query member is never left out, because it
+// may select the resource to delete.
 func (c *compiler) add(list []parameter, isHeader bool, compile func() parameter) []parameter {
 	known := c.problems
 	if !c.tombstone || !isHeader {
@@ -94,7 +95,7 @@ func (c *compiler) mapping() []parameter {
 	return nil
 }
 
-// mapped compiles the part of the mapping that lies under the given fields.
+// mapped compiles one object of the mapping. parents holds the field numbers that lead to it.
 func (c *compiler) mapped(object []byte, parents []string, use usage) (list []parameter) {
 	for members := jsontext.ItemsOf(object); members.Next(); {
 		numbers := append(slices.Clone(parents), strings.TrimSpace(string(jsontext.Text(members.Name))))
@@ -119,9 +120,9 @@ func (c *compiler) mappedField(numbers []string, use usage) *field {
 	}
 	f := c.parsedField(strings.Join(numbers, "."), path, use)
 	if f.typed && f.shape.IsWellKnown() && !f.shape.IsTimestamp() {
-		// Firehose sends a duration or a wrapper as its JSON, quotes included.
+		// Java Firehose sends a duration or a wrapper type as its JSON text, including the quotes.
 		asJSON := f.value
-		f.value = func(r *render, dst []byte) (_ []byte, found bool) {
+		f.value = func(r *renderState, dst []byte) (_ []byte, found bool) {
 			if r.partial, found = asJSON(r, r.partial[:0]); found {
 				dst = jsontext.AppendString(dst, r.partial)
 			}

@@ -8,12 +8,15 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// Plan renders records as requests. It is safe for concurrent use.
+// Plan renders records as requests. It is safe for concurrent use. The zero Plan
+// renders an empty request.
 type Plan struct {
 	target target
-	// tombstone is the target of a nil value, if it has one of its own.
+	// tombstone is the target for records with a nil value. It is nil unless
+	// Spec.Tombstones is set.
 	tombstone *target
-	// tombstoneErr is set if a class that came with a record cannot fill that target.
+	// tombstoneErr is set if the classes came with a record, and lack a field that the
+	// tombstone target needs.
 	tombstoneErr error
 
 	key   text
@@ -25,33 +28,35 @@ type Plan struct {
 	warnings    []string
 }
 
-// A target is where a request goes, and with which headers.
+// A target holds the templates for a request's URL and headers.
 type target struct {
 	url     urlTemplate
 	headers headerTemplate
 }
 
 // A bodyFunc appends the body of the record being rendered.
-type bodyFunc func(r *render, dst []byte) []byte
+type bodyFunc func(r *renderState, dst []byte) []byte
 
-// Request is what a record renders as. Reuse it: its buffers are kept.
+// Request is the result of rendering a record. The zero Request is ready for use.
+// Reuse it for the next record, to avoid allocating its buffers again.
 type Request struct {
-	// URL is escaped and whole, or empty if it is constant.
+	// URL is the complete, escaped URL. It is empty if the URL is the same for every
+	// record: see Plan.Constant.
 	URL []byte
-	// Headers holds those that vary, as "Name:value\n" lines.
+	// Headers holds the headers that depend on the record, as "Name:value\n" lines.
 	Headers []byte
 	Key     []byte
-	// Body is one element, never wrapped in an array.
+	// Body is the body for this one record. The sink adds any array around it.
 	Body []byte
 
-	render render
+	state renderState
 }
 
-// Render overwrites out with the request for r. It is safe in parallel with
-// distinct outs. An error is a *record.Failure that quotes nothing of the record,
-// unless it is record.ErrUnavailable.
+// Render overwrites out with the request for r. Concurrent calls are safe if each
+// has its own out. An error either wraps record.ErrUnavailable, or is a
+// *record.Failure whose text contains no data from the record.
 func (p *Plan) Render(r *record.Record, out *Request) error {
-	state := &out.render
+	state := &out.state
 	state.begin(r)
 	target, bodiless := &p.target, r.Value == nil && p.tombstone != nil
 	if bodiless {
@@ -81,16 +86,17 @@ func (p *Plan) CSVHeader() []byte { return slices.Clone(p.csvHeader) }
 // NestedDates reports whether Spec.RootDatesOnly makes a difference to this schema.
 func (p *Plan) NestedDates() bool { return p.nestedDates }
 
-// Warnings lists the settings that compiled but will not do all that they say.
+// Warnings describes the settings that are valid, but will be partly or wholly ignored.
 func (p *Plan) Warnings() []string { return slices.Clone(p.warnings) }
 
-// A compiler gathers problems rather than stopping at the first.
+// A compiler collects all the problems in a spec, and does not stop at the first.
 type compiler struct {
 	spec Spec
 	in   Input
-	// schemaless skips whatever depends on in.
+	// schemaless skips every check that depends on the field in.
 	schemaless bool
-	// tombstone reads the value's fields from the key.
+	// tombstone is true while the target for tombstones is compiled. Fields of the value
+	// are then read from the key.
 	tombstone bool
 
 	needs    Needs
@@ -107,7 +113,7 @@ func (c *compiler) plan() *Plan {
 	}
 	c.body(p)
 	p.casts = c.casts()
-	// With other problems about, this would only repeat them.
+	// If there are problems already, compiling the target again would only repeat them.
 	if c.spec.Tombstones && len(c.problems) == 0 {
 		c.tombstone = true
 		tombstone := c.target()
@@ -125,7 +131,7 @@ func (c *compiler) target() target {
 	return target{url: c.url(query), headers: c.headers(headers)}
 }
 
-// setting gives a setting of the HTTP sink its full name.
+// setting returns the full name of a setting of the HTTP sink.
 func (c *compiler) setting(name string) string {
 	if c.spec.V2 {
 		return "SINK_HTTPV2_" + name

@@ -13,19 +13,21 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// An origin is the part of a record that fields are read from, and with which class.
+// An origin says whether fields are read from the key or the value, and whether they
+// are read with the parameter class.
 type origin struct{ key, parameter bool }
 
-// A source is an origin, compiled. Sources that share a slot share one read.
+// A source is a compiled origin. Sources with the same slot share one decoded document.
 type source struct {
 	slot    slot
 	fromKey bool
 	// plan is nil for JSON.
 	plan *wire.Plan
-	// guessed marks a key read with the value's class for want of its own. Text
-	// may well decode as a message of defaults, so it is refused first.
-	guessed    bool
-	stringMode bool
+	// usesValueClass is true for a key that has no class, and is decoded with the
+	// value's class. A key of plain text is then refused before decoding, because it
+	// could decode without error as a message in which no field is set.
+	usesValueClass bool
+	stringMode     bool
 }
 
 type slot uint8
@@ -54,7 +56,7 @@ func (c *compiler) source(setting string, from origin) *source {
 		class = nil
 	}
 	if from.key {
-		s.slot, s.guessed = keySlot, c.tombstone && c.in.Key == nil
+		s.slot, s.usesValueClass = keySlot, c.tombstone && c.in.Key == nil
 		if c.in.Key != nil {
 			class = c.in.Key
 		}
@@ -67,7 +69,7 @@ func (c *compiler) source(setting string, from origin) *source {
 	}
 	switch {
 	case class == nil && c.in.JSON:
-		s.guessed, s.stringMode = false, c.spec.V2 && c.spec.JSONStrings
+		s.usesValueClass, s.stringMode = false, c.spec.V2 && c.spec.JSONStrings
 	case from.key && !from.parameter && c.in.KeyAs != KeyAuto:
 		c.problem(setting, "INPUT_SCHEMA_PROTO_KEY_CLASS says that keys have no fields; use {$._key_}")
 		return nil
@@ -87,33 +89,34 @@ func planOf(class *parser.Message) *wire.Plan {
 	return wire.PlanOf(class)
 }
 
-// A render is the state of one call of Render. It keeps its first error and
-// carries on, with fields that cannot be read counting as missing.
-type render struct {
+// A renderState is the state of one call of Render. After an error it keeps that
+// error and continues, and treats the fields that it cannot read as missing.
+type renderState struct {
 	record    *record.Record
 	err       error
 	documents [parameterSlot + 1]document
 	matcher   jsonpath.Matcher
-	// Scratch space: a value that a path goes on into, a field as text, that
-	// text formatted, and a body being cast.
-	partial, value, formatted, spare []byte
-	// marks are the places of fields in a URL's path.
-	marks []int
+	// These buffers are reused. partial holds a value in which the rest of a path is
+	// evaluated. value holds a field as text, and formatted holds that text after a verb
+	// has formatted it. scratch holds a document while it is converted.
+	partial, value, formatted, scratch []byte
+	// pathFieldOffsets holds the offsets in the URL at which the fields of its path start.
+	pathFieldOffsets []int
 }
 
-// A document is a key or a value, read at most once a record.
+// A document is a decoded key or value. It is decoded at most once for each record.
 type document struct {
 	wire.Doc
-	json []byte
-	read bool
+	json    []byte
+	decoded bool
 }
 
-func (r *render) begin(rec *record.Record) { r.record, r.err = rec, nil }
+func (r *renderState) begin(rec *record.Record) { r.record, r.err = rec, nil }
 
-func (r *render) end() error {
+func (r *renderState) end() error {
 	for i := range r.documents {
-		if d := &r.documents[i]; d.read {
-			d.read = false
+		if d := &r.documents[i]; d.decoded {
+			d.decoded = false
 			d.Release()
 		}
 	}
@@ -121,23 +124,24 @@ func (r *render) end() error {
 	return r.err
 }
 
-func (r *render) fail(err error) {
+func (r *renderState) fail(err error) {
 	if r.err == nil {
 		r.err = err
 	}
 }
 
-func (r *render) invalid(format string, args ...any) {
+func (r *renderState) invalid(format string, args ...any) {
 	if r.err == nil {
 		r.err = record.Invalid(fmt.Errorf(format, args...))
 	}
 }
 
-// read returns the source's document, or nil after any failure.
-func (r *render) read(s *source) *document {
+// decode returns the source's document, and decodes it on first use. It returns nil
+// after any failure.
+func (r *renderState) decode(s *source) *document {
 	d := &r.documents[s.slot]
-	if r.err == nil && !d.read {
-		d.read = true
+	if r.err == nil && !d.decoded {
+		d.decoded = true
 		r.err = d.load(s, r)
 	}
 	if r.err != nil {
@@ -146,14 +150,14 @@ func (r *render) read(s *source) *document {
 	return d
 }
 
-func (d *document) load(s *source, r *render) (err error) {
+func (d *document) load(s *source, r *renderState) (err error) {
 	data, part := r.record.Value, "value"
 	if s.fromKey {
 		data, part = r.record.Key, "key"
 		if len(data) == 0 {
 			return record.Invalid(errors.New("fields are read from the key, and the record has none"))
 		}
-		if s.guessed && isText(data) {
+		if s.usesValueClass && isText(data) {
 			return record.Invalid(errors.New("the key is text, which has no fields: use {$._key_}, or set INPUT_SCHEMA_PROTO_KEY_CLASS"))
 		}
 	}
@@ -164,8 +168,8 @@ func (d *document) load(s *source, r *render) (err error) {
 	}
 	switch {
 	case err == nil && s.stringMode:
-		r.spare, err = appendAsStrings(r.spare[:0], d.json)
-		d.json, r.spare = r.spare, d.json
+		r.scratch, err = appendAsStrings(r.scratch[:0], d.json)
+		d.json, r.scratch = r.scratch, d.json
 		return err
 	case err == nil || errors.Is(err, record.ErrUnavailable):
 		return err
@@ -187,8 +191,8 @@ func appendAsStrings(dst, object []byte) ([]byte, error) {
 	return jsontext.Enclose(dst, 0, '{', '}'), nil
 }
 
-// appendQuoted appends a JSON string as it is, and any other value as a string
-// that holds its text.
+// appendQuoted appends a JSON string unchanged. It appends any other JSON value as a
+// string that holds the value's text.
 func appendQuoted(dst, value []byte) []byte {
 	if jsontext.IsString(value) {
 		return append(dst, value...)
@@ -197,8 +201,8 @@ func appendQuoted(dst, value []byte) []byte {
 }
 
 // appendDocument appends a whole key or value as JSON.
-func (r *render) appendDocument(dst []byte, s *source, style wire.Style) []byte {
-	d := r.read(s)
+func (r *renderState) appendDocument(dst []byte, s *source, style wire.Style) []byte {
+	d := r.decode(s)
 	switch {
 	case d == nil:
 		return dst
@@ -210,7 +214,7 @@ func (r *render) appendDocument(dst []byte, s *source, style wire.Style) []byte 
 	return r.appendValue(dst, d.Root(), style)
 }
 
-func (r *render) appendValue(dst []byte, value wire.Value, style wire.Style) []byte {
+func (r *renderState) appendValue(dst []byte, value wire.Value, style wire.Style) []byte {
 	text, err := value.AppendJSON(dst, style)
 	if err != nil {
 		r.fail(record.Invalid(err))

@@ -1,5 +1,13 @@
-// Package template compiles the settings that shape a request (URL, query,
-// headers and body) against a schema, and renders records by the result.
+// Package template turns records into the parts of a request: the URL, the query,
+// the headers and the body.
+//
+// A [Spec] holds the templates, and an [Input] says how the records are encoded.
+// [Compile] checks the two against each other and returns a [Plan]. [Plan.Render]
+// then fills in a [Request] for each record. docs/templates.md describes the syntax
+// of templates.
+//
+// In this package, a class is a protobuf message type. "httpv2" is the second HTTP
+// sink of Java Firehose, which has a template syntax of its own.
 package template
 
 import (
@@ -8,7 +16,8 @@ import (
 	"github.com/firehose/firehose/parser"
 )
 
-// Input says how records are encoded. Any class may be nil.
+// Input says how records are encoded. Any class may be nil. With the zero Input, a
+// template can use a record's bytes and metadata, but none of its fields.
 type Input struct {
 	Value, Key *parser.Message
 	// Parameter is the class that Spec.ParameterMapping is read with.
@@ -16,8 +25,9 @@ type Input struct {
 	KeyAs     KeyFormat
 	// JSON says that values are JSON text, which needs no class.
 	JSON bool
-	// PerRecord says that the classes came with a record, as Confluent's do. A
-	// path that they lack is then missing from the record, not a problem.
+	// PerRecord says that each record names its own classes, as with Confluent's
+	// registry. A path that the classes do not have is then treated as missing from the
+	// record, and is not a compile error.
 	PerRecord bool
 }
 
@@ -25,9 +35,9 @@ type Input struct {
 type KeyFormat uint8
 
 const (
-	// KeyAuto reads a key as Input.Key. Without that class, a key that is UTF-8
-	// without control characters is text; any other is read as Input.Value, and
-	// is base64 if that fails.
+	// KeyAuto decodes a key with the class Input.Key. If that is nil, a key that is
+	// UTF-8 without control characters is read as text. Any other key is decoded with
+	// Input.Value, or given as base64 if that fails.
 	KeyAuto KeyFormat = iota
 	// KeyString reads a key as text.
 	KeyString
@@ -35,13 +45,14 @@ const (
 	KeyBytes
 )
 
-// Format is the form of a body.
+// Format is the form of a body. The empty Format means FormatProto. The objects of
+// FormatProto and FormatJSON are called envelopes.
 type Format string
 
 // The forms of a body.
 const (
-	FormatProto   Format = "proto"   // an envelope of base64
-	FormatJSON    Format = "json"    // an envelope of JSON text inside strings
+	FormatProto   Format = "proto"   // a JSON object with the key and the value in base64
+	FormatJSON    Format = "json"    // a JSON object with the key and the value as strings of JSON
 	FormatMessage Format = "message" // the message's JSON
 	FormatRaw     Format = "raw"     // the value's bytes
 	FormatCSV     Format = "csv"     // one row, without a line end
@@ -51,37 +62,41 @@ const (
 // Pair is a name and its value.
 type Pair struct{ Name, Value string }
 
-// Spec holds the settings that shape a request.
+// Spec holds the settings that describe a request. The zero Spec renders a body in
+// FormatProto, with no URL and no headers.
 type Spec struct {
-	// V2 selects httpv2's spelling of templates, values and setting names.
+	// V2 selects httpv2's template syntax, its way of printing values, and its names for settings.
 	V2 bool
 
-	// URL may hold placeholders with a list of fields, and {$.path}. Its %% are
-	// not yet reduced. It is empty for a sink without one.
+	// URL may hold {$.path}, and placeholders such as %%s whose fields are listed after
+	// the URL. Give it as the user wrote it, with each %% still doubled. It is empty for
+	// a sink that has no URL.
 	URL string
-	// RawURLFields leaves the punctuation of URLs in a field unescaped.
+	// RawURLFields leaves characters such as / and ? unescaped in the fields of the URL.
 	RawURLFields bool
 	// AllowedHosts are the patterns that a host chosen by a field must match.
 	AllowedHosts []string
 	// Headers may hold {$.path} in their values.
 	Headers []Pair
-	// KeyMode reads the URL's fields, and under V2 the body's, from the key.
+	// KeyMode reads the URL's fields from the key and not from the value. With V2, it
+	// does the same for the body's fields.
 	KeyMode bool
 
 	Format Format
 	// Body is a JSON template that replaces the format's body.
 	Body string
-	// ParseOption names, in any case, what Body makes of missing paths.
+	// ParseOption says what Body does with a path that a record lacks. It is the name of
+	// an option of Jayway JsonPath, in any letter case.
 	ParseOption string
 	// Typecast is a JSON list of {"jsonPath", "type"} to apply to the body.
 	Typecast string
-	// SimpleDates prints the timestamps of FormatJSON as "Mar 5, 2024 2:07:09 PM":
-	// with RootDatesOnly, only the singular fields of the root.
+	// SimpleDates prints the timestamps of FormatJSON as "Mar 5, 2024 2:07:09 PM".
+	// RootDatesOnly limits that to the fields of the root message that are not repeated.
 	SimpleDates, RootDatesOnly bool
 	// CSVColumns are paths. The default is the top-level fields.
 	CSVColumns []string
-	// JSONElement says that the body will stand in a JSON array or on an NDJSON
-	// line, so that a raw value must be JSON and is compacted.
+	// JSONElement says that the body will be an element of a JSON array, or a line of
+	// NDJSON. A raw value must then be JSON, and its white space is removed.
 	JSONElement bool
 
 	// ParameterSource is "message", "key", or empty for no parameters.
@@ -99,39 +114,40 @@ type Spec struct {
 	OmitDefaults bool
 	// Metadata holds the names and types of the columns in httpv2's envelopes.
 	Metadata []Pair
-	// JSONStrings is httpv2's string mode for JSON input: values become strings,
-	// nulls go, and a nested object makes the record invalid.
+	// JSONStrings is httpv2's string mode for JSON input. Values become strings, null
+	// members are removed, and a nested object makes the record invalid.
 	JSONStrings bool
 
-	// Key is a text with {$.path}, or a bare path, that gives Request.Key.
+	// Key is the template for Request.Key: either a text with {$.path} in it, or one path alone.
 	Key string
-	// Tombstones renders a nil value without a body, with the fields of its URL
-	// and headers read from the key.
+	// Tombstones renders a record with a nil value as a request without a body. The
+	// fields of its URL and headers are read from the key.
 	Tombstones bool
 }
 
-// Needs says which classes a plan reads if they are set. Value is also set where
-// it stands in for a key class; Compile tells whether a class is really lacking.
+// Needs says which classes a plan would use if they were given. Value is also true
+// if the value's class would be used for a key that has no class. Only Compile can
+// tell whether a missing class is an error.
 type Needs struct{ Value, Key, Parameter bool }
 
-// Needs tells which classes to load. With none, no schema is needed.
-func (s Spec) Needs() Needs { return s.survey().needs }
+// Needs returns the classes to load. If there are none, no schema is needed.
+func (s Spec) Needs() Needs { return s.compileWithoutSchema().needs }
 
 // Dynamic reports whether the URL, query or headers vary by record.
-func (s Spec) Dynamic() bool { return s.survey().dynamic }
+func (s Spec) Dynamic() bool { return s.compileWithoutSchema().dynamic }
 
 // Check returns every problem that can be seen without a schema.
-func (s Spec) Check() error { return errors.Join(s.survey().problems...) }
+func (s Spec) Check() error { return errors.Join(s.compileWithoutSchema().problems...) }
 
-// survey compiles s as far as is possible without a schema.
-func (s Spec) survey() *compiler {
+// compileWithoutSchema compiles the parts of s that do not depend on a schema.
+func (s Spec) compileWithoutSchema() *compiler {
 	c := &compiler{spec: s, schemaless: true}
 	c.plan()
 	return c
 }
 
-// Compile checks s against the classes and makes its plan. The error joins every
-// problem, each starting with the name of its setting.
+// Compile checks s against the classes and returns its plan. The error lists every
+// problem, and each one starts with the name of its setting.
 func Compile(s Spec, in Input) (*Plan, error) {
 	c := &compiler{spec: s, in: in}
 	plan := c.plan()

@@ -7,7 +7,7 @@ import (
 	"github.com/firehose/firehose/internal/codec/jsonpath"
 )
 
-// A text is literals and fields in a row.
+// A text is a sequence of literals and fields.
 type text []part
 
 // A part is a literal, or a field that a verb may format.
@@ -17,7 +17,8 @@ type part struct {
 	verb    *verb
 }
 
-// An escapeFunc appends a value so that it stays one where it stands.
+// An escapeFunc appends a value, escaped so that it cannot change the structure of
+// the text around it.
 type escapeFunc func(dst, value []byte) []byte
 
 func appendVerbatim(dst, value []byte) []byte { return append(dst, value...) }
@@ -36,8 +37,9 @@ func (t text) constant() (s string) {
 	return s
 }
 
-// append escapes literals and fields alike. A missing field is empty.
-func (t text) append(r *render, dst []byte, escape escapeFunc) []byte {
+// append appends the text, and escapes both its literals and its fields. A missing
+// field is empty.
+func (t text) append(r *renderState, dst []byte, escape escapeFunc) []byte {
 	for i := range t {
 		value, _ := t[i].text(r)
 		dst = escape(dst, value)
@@ -45,8 +47,9 @@ func (t text) append(r *render, dst []byte, escape escapeFunc) []byte {
 	return dst
 }
 
-// text returns what the part gives, until the next call.
-func (p *part) text(r *render) (text []byte, found bool) {
+// text returns the part's value for the current record. The result is valid until
+// the next call.
+func (p *part) text(r *renderState) (text []byte, found bool) {
 	if p.field == nil {
 		r.value = append(r.value[:0], p.literal...)
 		return r.value, true
@@ -83,7 +86,7 @@ func (c *compiler) inline(s string, use usage) (t text) {
 	}
 }
 
-// isPath reports whether the whole of s is a path, and not prose that starts with one.
+// isPath reports whether all of s is one path, and not a sentence that starts with a path.
 func isPath(s string) bool {
 	return strings.HasPrefix(s, "$.") && len(s) > 2 && jsonpath.IndexOutside(s, " \t\r\n\\") < 0
 }
@@ -96,9 +99,10 @@ func (c *compiler) keyText() text {
 	return c.inline(c.spec.Key, use)
 }
 
-// pattern compiles httpv2's "%s of %s,field,field", in which /,/ is a comma. It
-// also reports whether the pattern is a lone %s, which keeps its field's type.
-func (c *compiler) pattern(s string, use usage) (t text, lone bool) {
+// pattern compiles an httpv2 pattern such as "%s of %s,field,field", in which /,/ is
+// an escaped comma. It also reports whether the pattern is only one %s, in which
+// case the field keeps its JSON type.
+func (c *compiler) pattern(s string, use usage) (t text, isOneField bool) {
 	const hiddenComma = "\x00"
 	use.dialect = v2Dialect
 	var names []string

@@ -9,18 +9,18 @@ import (
 	"strings"
 )
 
-// A place is the part of a URL that a field stands in.
-type place uint8
+// A urlSection is the part of a URL that a field appears in.
+type urlSection uint8
 
 const (
-	inHost place = iota // or before it
+	inHost urlSection = iota // This includes the scheme.
 	inPath
 	inQuery
 )
 
 type urlPart struct {
 	part
-	place place
+	section urlSection
 }
 
 type urlTemplate struct {
@@ -29,14 +29,14 @@ type urlTemplate struct {
 	parts    []urlPart
 	query    []parameter
 	raw      bool
-	// hosts is set if a field can choose the host.
+	// hosts holds the allowed host patterns. It is nil unless a field can choose the host.
 	hosts        []string
 	hostsSetting string
 }
 
 func (u *urlTemplate) varies() bool { return len(u.parts) > 0 }
 
-// url never quotes the URL in a problem, as it may hold a secret.
+// url compiles the URL. Its errors never quote the URL, because that may hold a secret.
 func (c *compiler) url(query []parameter) (u urlTemplate) {
 	if c.spec.URL == "" {
 		return u
@@ -50,16 +50,17 @@ func (c *compiler) url(query []parameter) (u urlTemplate) {
 	}
 	u = urlTemplate{query: query, raw: c.spec.RawURLFields, hostsSetting: c.setting("ALLOWED_HOSTS")}
 
-	// The sample has a digit for each field, which is valid wherever a field may stand.
+	// sample is the URL with the digit 0 in place of each field. A digit is valid in
+	// every part of a URL, so parsing the sample checks the constant text.
 	sample, startsWithField, choosesHost := "", false, false
 	for _, p := range t {
-		at, endsInFragment := placeAfter(sample), false
+		at, endsInFragment := sectionAfter(sample), false
 		if p.field != nil {
 			startsWithField, choosesHost = startsWithField || sample == "", choosesHost || at == inHost
 			sample += "0"
 		} else {
 			p.literal, _, endsInFragment = strings.Cut(p.literal, "#")
-			p.literal = string(readyURL.append(nil, []byte(p.literal)))
+			p.literal = string(wholeURL.append(nil, []byte(p.literal)))
 			if sample += p.literal; !wellEscaped(p.literal) {
 				c.problem(use.setting, "a %% starts neither a placeholder nor an escape such as %%25")
 				return u
@@ -78,12 +79,12 @@ func (c *compiler) url(query []parameter) (u urlTemplate) {
 		u.hosts = c.allowedHosts(u.hostsSetting)
 	}
 	if !t.varies() && !slices.ContainsFunc(query, parameter.varies) {
-		return urlTemplate{constant: string(u.append(&render{}, nil))}
+		return urlTemplate{constant: string(u.append(&renderState{}, nil))}
 	}
 	return u
 }
 
-func placeAfter(prefix string) place {
+func sectionAfter(prefix string) urlSection {
 	_, afterScheme, _ := strings.Cut(prefix, "://")
 	switch {
 	case strings.Contains(prefix, "?"):
@@ -94,7 +95,8 @@ func placeAfter(prefix string) place {
 	return inHost
 }
 
-// wellEscaped also keeps a field from completing an escape that a literal starts.
+// wellEscaped reports whether every % in the literal starts a complete escape. An
+// incomplete one at the end would be completed by the field after it.
 func wellEscaped(literal string) bool {
 	_, err := url.PathUnescape(literal)
 	return err == nil
@@ -120,8 +122,8 @@ func (c *compiler) allowedHosts(setting string) (patterns []string) {
 	return patterns
 }
 
-func (u *urlTemplate) append(r *render, dst []byte) []byte {
-	r.marks = r.marks[:0]
+func (u *urlTemplate) append(r *renderState, dst []byte) []byte {
+	r.pathFieldOffsets = r.pathFieldOffsets[:0]
 	for i := range u.parts {
 		p := &u.parts[i]
 		if p.field == nil {
@@ -129,23 +131,23 @@ func (u *urlTemplate) append(r *render, dst []byte) []byte {
 			continue
 		}
 		value, found := p.text(r)
-		if p.place != inQuery && (!found || (len(value) == 0 && (u.raw || p.place == inHost))) {
+		if p.section != inQuery && (!found || (len(value) == 0 && (u.raw || p.section == inHost))) {
 			r.invalid("the record has no value for field %s of the URL", p.field.name)
 		}
 		switch {
 		case u.raw:
-			dst = readyURL.append(dst, value)
-		case p.place == inQuery:
+			dst = wholeURL.append(dst, value)
+		case p.section == inQuery:
 			dst = appendFormEncoded(dst, value)
-		case p.place == inPath:
-			r.marks = append(r.marks, len(dst))
+		case p.section == inPath:
+			r.pathFieldOffsets = append(r.pathFieldOffsets, len(dst))
 			dst = pathSegment.append(dst, value)
 		default:
 			dst = hostName.append(dst, value)
 		}
 	}
-	for _, mark := range r.marks {
-		if segment := segmentAt(dst, mark); len(segment) == 0 || isDots(segment) {
+	for _, offset := range r.pathFieldOffsets {
+		if segment := segmentAt(dst, offset); len(segment) == 0 || isDots(segment) {
 			r.invalid("a field makes a segment of the URL's path empty, . or ..")
 		}
 	}
@@ -174,8 +176,8 @@ func segmentAt(url []byte, at int) []byte {
 
 func isDots(segment []byte) bool { return string(segment) == "." || string(segment) == ".." }
 
-// check vets a URL whose structure a field had a say in.
-func (u *urlTemplate) check(r *render, text string) {
+// check validates a URL in which a field could change the host or the structure.
+func (u *urlTemplate) check(r *renderState, text string) {
 	parsed := parseHTTP(text)
 	switch {
 	case parsed == nil || !wellEscaped(text):
@@ -202,25 +204,25 @@ func matchesHost(pattern string, u *url.URL) bool {
 	return matched
 }
 
-// An alphabet is the bytes that need no percent-encoding in some place.
-type alphabet [256]bool
+// A safeBytes is the set of bytes that need no percent-encoding in one part of a URL.
+type safeBytes [256]bool
 
 var (
-	hostName    = alphabetWith("-._:")
-	pathSegment = alphabetWith("-._~:@+,=&$!'()*")
-	formValue   = alphabetWith("-._* ")
-	readyURL    = alphabetWith("-._~:@+,=&$!'()*;/?%[]")
+	hostName    = alphanumericsAnd("-._:")
+	pathSegment = alphanumericsAnd("-._~:@+,=&$!'()*")
+	formValue   = alphanumericsAnd("-._* ")
+	wholeURL    = alphanumericsAnd("-._~:@+,=&$!'()*;/?%[]")
 )
 
-func alphabetWith(punctuation string) *alphabet {
-	var a alphabet
+func alphanumericsAnd(punctuation string) *safeBytes {
+	var a safeBytes
 	for _, c := range "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789" + punctuation {
 		a[c] = true
 	}
 	return &a
 }
 
-func (a *alphabet) append(dst, value []byte) []byte {
+func (a *safeBytes) append(dst, value []byte) []byte {
 	const hex = "0123456789ABCDEF"
 	for _, c := range value {
 		if a[c] {

@@ -14,22 +14,23 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// percent matches whatever a % can start in Firehose's URL. In order: a percent
-// sign written for two rounds of formatting; escapes such as %%20, %%e2%%82 and
-// %d0, which would pass for verbs; a verb; a bare verb; a percent sign.
+// percent matches everything that can start with % in a URL of Java Firehose. The
+// alternatives are, in order: %%%%, which is a percent sign that is formatted twice;
+// percent escapes that look like verbs, such as %%20, %%e2%%82 and %d0; a verb with
+// two percent signs; %s or %d; and %%, which is a percent sign.
 var percent = regexp.MustCompile(`%%%%|%%[2-9][[:xdigit:]]|%%[deEf][[:xdigit:]]\b%%[[:xdigit:]]{2}|%d[[:xdigit:]]|` +
 	`%%(?:([1-9]\d?)\$)?([-+0]*)(\d{0,3})(?:\.(\d{1,2}))?([sSdxXofeE])|%([sd])|%%`)
 
 // A verb is a placeholder of Java's Formatter.
 type verb struct {
 	spelling string
-	// argument counts from 0 in the field list.
+	// argument is the index of the verb's field in the field list, from 0.
 	argument         int
 	flags            string
 	width, precision int // precision is -1 if not given
 	conversion       byte
-	// narrow prints a negative number in hexadecimal or octal with 32 bits.
-	narrow bool
+	// is32Bit prints a negative number with 32 bits, and not 64, in hexadecimal and octal.
+	is32Bit bool
 }
 
 // javaURL compiles the placeholders of a URL and the field list that follows it.
@@ -64,7 +65,7 @@ func (c *compiler) javaURL(use usage) (t text) {
 	for i := range t {
 		if p := &t[i]; p.verb != nil {
 			p.field = c.field(names[p.verb.argument], use)
-			p.verb = c.fit(p.verb, p.field, use.setting)
+			p.verb = c.checkVerb(p.verb, p.field, use.setting)
 		} else if len(verbs) > 0 {
 			p.literal = reduceTwice.Replace(p.literal)
 		} else {
@@ -74,10 +75,12 @@ func (c *compiler) javaURL(use usage) (t text) {
 	return t
 }
 
-// Firehose formats a URL with placeholders twice, so its users write %%%% there.
+// Java Firehose formats a URL twice if it has placeholders, so its users write %%%%
+// for a percent sign.
 var reduceTwice = strings.NewReplacer("%%%%", "%", "%%", "%")
 
-// appendVerbs splits s into literals and verbs, and ends with a literal.
+// appendVerbs splits s into literals and verbs, and appends them to t. The last part
+// is always a literal.
 func appendVerbs(t text, s string) text {
 	done := 0
 	for _, at := range percent.FindAllStringIndex(s, -1) {
@@ -98,8 +101,9 @@ func appendVerbs(t text, s string) text {
 	return append(t, part{literal: s[done:]})
 }
 
-// cutNumbers takes the field numbers off the end of s, which may hold commas of
-// its own before them. If they are too few, the list is taken to hold names.
+// cutNumbers splits the list of field numbers from the end of s. The URL before the
+// list may contain commas too. If there are fewer numbers than wanted, the list
+// starts at the first comma and is taken to hold field names.
 func cutNumbers(s string, wanted int) (before string, names []string) {
 	items := strings.Split(strings.TrimRight(s, ", "), ",")
 	first := len(items)
@@ -112,8 +116,9 @@ func cutNumbers(s string, wanted int) (before string, names []string) {
 	return cutFieldList(s, len(strings.Join(items[:first], ",")))
 }
 
-// fit checks that v can format f. It returns nil where v changes nothing.
-func (c *compiler) fit(v *verb, f *field, setting string) *verb {
+// checkVerb checks that v can format f. It returns v, or nil if v would not change
+// the field's text.
+func (c *compiler) checkVerb(v *verb, f *field, setting string) *verb {
 	plain := v.flags == "" && v.width == 0 && v.precision < 0
 	if plain && v.conversion == 's' {
 		return nil
@@ -126,7 +131,7 @@ func (c *compiler) fit(v *verb, f *field, setting string) *verb {
 	case protoreflect.FloatKind, protoreflect.DoubleKind:
 		suits = strings.IndexByte("feE", v.conversion) >= 0
 	case protoreflect.Int32Kind, protoreflect.Sint32Kind, protoreflect.Sfixed32Kind:
-		suits, v.narrow = true, true
+		suits, v.is32Bit = true, true
 	case protoreflect.Int64Kind, protoreflect.Sint64Kind, protoreflect.Sfixed64Kind,
 		protoreflect.Uint32Kind, protoreflect.Fixed32Kind, protoreflect.Uint64Kind, protoreflect.Fixed64Kind:
 		suits = true
@@ -140,7 +145,8 @@ func (c *compiler) fit(v *verb, f *field, setting string) *verb {
 	return v
 }
 
-// append formats a field's text into the empty dst, and reports whether it suits.
+// append formats a field's text into dst, which must be empty. It reports false if
+// the verb cannot format that text.
 func (v *verb) append(dst, value []byte) (_ []byte, ok bool) {
 	switch v.conversion {
 	case 's', 'S':
@@ -177,7 +183,7 @@ func (v *verb) appendInteger(dst, value []byte) ([]byte, bool) {
 	switch {
 	case base == 10:
 		return strconv.AppendInt(dst, n, base), err == nil
-	case v.narrow:
+	case v.is32Bit:
 		return strconv.AppendUint(dst, uint64(uint32(n)), base), err == nil
 	}
 	return strconv.AppendUint(dst, uint64(n), base), err == nil

@@ -9,8 +9,9 @@ import (
 	"github.com/ohler55/ojg/oj"
 )
 
-// candidateMember is where a candidate is put beside the document's own members,
-// so that the library sees the right $.
+// candidateMember is the name under which the value being tested is added to the
+// document's root object. The library evaluates the filter on that object, so that $
+// in the filter refers to the real document.
 const candidateMember = "\x00"
 
 type filter struct {
@@ -33,7 +34,8 @@ func parseFilter(text string) (*filter, error) {
 			i = end
 			continue
 		}
-		// Java matches the whole text, and writes its flags after the slash.
+		// In Java a regular expression must match the whole text, and its flags follow the
+		// closing slash.
 		afterFlags := len(text) - len(strings.TrimLeft(text[end+1:], "ims"))
 		fmt.Fprintf(&script, ` /\A(?%s:%s)\z/`, text[end+1:afterFlags], text[i+1:end])
 		i = afterFlags - 1
@@ -46,7 +48,7 @@ func parseFilter(text string) (*filter, error) {
 	return f, nil
 }
 
-// accepts tests one value of the matcher's document.
+// accepts reports whether one value in the matcher's document passes the filter.
 func (m *Matcher) accepts(f *filter, value []byte) (accepted bool) {
 	// The library panics where a script compares two objects or arrays.
 	defer func() { accepted = recover() == nil && accepted }()

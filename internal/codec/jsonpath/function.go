@@ -8,11 +8,12 @@ import (
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
-// IsLength reports whether the path ends in length() or its synonym.
+// IsLength reports whether the path ends in length() or size(), which mean the same.
 func (p Path) IsLength() bool { return p.Function == "length" || p.Function == "size" }
 
-// call applies the path's function. Arithmetic takes all the matches together,
-// and so does length() after a scan; otherwise each match gives a result.
+// call applies the path's function. An arithmetic function gives one result for all
+// the matches together, and so does length() in a path with "..". Any other function
+// gives one result for each match.
 func (m *Matcher) call(dst []byte, path Path) ([]byte, bool) {
 	switch {
 	case path.IsLength() && slices.ContainsFunc(path.Steps, func(s Step) bool { return s.Scan }):
@@ -28,18 +29,18 @@ func (m *Matcher) call(dst []byte, path Path) ([]byte, bool) {
 	case !path.IsLength() && path.Function != "keys" && path.Function != "first" && path.Function != "last":
 		return m.calculate(dst, path.Function)
 	case path.Definite():
-		return describe(dst, path.Function, m.matches[0])
+		return applyFunction(dst, path.Function, m.matches[0])
 	}
 	start := len(dst)
 	for _, match := range m.matches {
-		if longer, found := describe(append(dst, ','), path.Function, match); found {
+		if longer, found := applyFunction(append(dst, ','), path.Function, match); found {
 			dst = longer
 		}
 	}
 	return jsontext.Enclose(dst, start, '[', ']'), true
 }
 
-func describe(dst []byte, function string, value []byte) ([]byte, bool) {
+func applyFunction(dst []byte, function string, value []byte) ([]byte, bool) {
 	items, start := jsontext.ItemsOf(value), len(dst)
 	switch function {
 	case "keys":
@@ -64,7 +65,8 @@ func describe(dst []byte, function string, value []byte) ([]byte, bool) {
 
 type statistics struct{ count, sum, squares, least, most float64 }
 
-// add counts numbers in strings too, as that is how 64-bit integers print.
+// add also accepts a number inside a string, because protobuf JSON prints 64-bit
+// integers as strings.
 func (s *statistics) add(value []byte) {
 	if f, err := strconv.ParseFloat(string(jsontext.Text(value)), 64); err == nil {
 		*s = statistics{s.count + 1, s.sum + f, s.squares + f*f, min(s.least, f), max(s.most, f)}

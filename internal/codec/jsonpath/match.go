@@ -4,15 +4,15 @@ import (
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
-// Gaps says what to make of an object, reached by a wildcard, slice or filter,
-// that lacks the member that the path names next.
+// Gaps says what happens at a gap. A gap is an object that a wildcard, a slice or a
+// filter has reached, and that lacks the member that the path names next.
 type Gaps uint8
 
 // The ways to treat a gap.
 const (
 	SkipGaps   Gaps = iota
-	NullGaps        // null, if the member is the path's last step
-	RefuseGaps      // the path as a whole is missing
+	NullGaps        // the result is null, if the member is the path's last step
+	RefuseGaps      // the whole path counts as missing
 )
 
 // Matcher evaluates paths over valid, compact JSON. It keeps its memory between
@@ -27,8 +27,8 @@ type Matcher struct {
 	rootDecoded bool
 }
 
-// Select returns the values that steps reach, as parts of document. The result
-// lasts until the next call.
+// Select returns the values that steps reach, as subslices of document. The result
+// is valid until the next call.
 func (m *Matcher) Select(steps []Step, document []byte) [][]byte {
 	m.run(steps, document, SkipGaps)
 	return m.matches
@@ -40,10 +40,10 @@ func (m *Matcher) run(steps []Step, document []byte, gaps Gaps) {
 	m.walk(steps, document)
 }
 
-// Append appends what the path gives: one value, or a list of matches. It
-// reports false, and appends nothing, if the document lacks the path.
+// Append appends the result of the path, which is one value or a list of matches. If
+// the document lacks the path, it appends nothing and reports false.
 func (m *Matcher) Append(dst []byte, path Path, document []byte, gaps Gaps) ([]byte, bool) {
-	steps, picks := path.picks()
+	steps, finalNames := path.splitFinalNames()
 	definite := path.Definite()
 	if definite {
 		gaps = SkipGaps
@@ -55,16 +55,16 @@ func (m *Matcher) Append(dst []byte, path Path, document []byte, gaps Gaps) ([]b
 	case path.Function != "":
 		return m.call(dst, path)
 	case definite:
-		return appendPicked(dst, m.matches[0], picks), true
+		return appendMembers(dst, m.matches[0], finalNames), true
 	}
 	start := len(dst)
 	for _, match := range m.matches {
-		dst = appendPicked(append(dst, ','), match, picks)
+		dst = appendMembers(append(dst, ','), match, finalNames)
 	}
 	return jsontext.Enclose(dst, start, '[', ']'), true
 }
 
-func appendPicked(dst, value []byte, names []string) []byte {
+func appendMembers(dst, value []byte, names []string) []byte {
 	if names == nil {
 		return append(dst, value...)
 	}
@@ -90,9 +90,10 @@ func (m *Matcher) walk(steps []Step, value []byte) {
 	}
 }
 
-// scan visits an object or array before what it holds.
+// scan applies the first step at every depth. It visits an object or an array before
+// its items.
 func (m *Matcher) scan(steps []Step, value []byte) {
-	// A filter tests an array's elements when the scan reaches them.
+	// A filter is not applied to an array here, because the scan will visit each element.
 	if jsontext.IsObject(value) || (jsontext.IsArray(value) && steps[0].Kind != Filter) {
 		m.apply(&steps[0], steps[1:], value)
 	}
@@ -158,7 +159,8 @@ func (m *Matcher) walkElements(steps []Step, array []byte, from, to int) {
 	}
 }
 
-// member returns the last member of that name, as most decoders do, or nil.
+// member returns the value of the member with that name, or nil. If the name occurs
+// twice, it takes the last one, as most decoders do.
 func member(object []byte, name string) (value []byte) {
 	if !jsontext.IsObject(object) {
 		return nil

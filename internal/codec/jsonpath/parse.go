@@ -1,6 +1,7 @@
-// Package jsonpath evaluates paths over JSON text as Firehose's library, Jayway
-// JsonPath, does. It keeps the order of members and the spelling of numbers,
-// which a library that works on decoded values would lose.
+// Package jsonpath evaluates paths in JSON text. It gives the same results as Jayway
+// JsonPath, the library that Java Firehose uses. It keeps the order of members and
+// the exact text of numbers, which a library that works on decoded values would
+// lose.
 package jsonpath
 
 import (
@@ -15,11 +16,12 @@ import (
 // Path is a parsed path.
 type Path struct {
 	Steps []Step
-	// Function is the name of a closing call such as length(), or empty.
+	// Function is the name of the function at the end of the path, such as length. It
+	// may be empty.
 	Function string
 }
 
-// Kind is the way that a step selects.
+// Kind says how a step selects values.
 type Kind uint8
 
 // The kinds of step.
@@ -49,12 +51,13 @@ func (s Step) Single() bool {
 
 // Definite reports whether the path gives one value rather than a list of matches.
 func (p Path) Definite() bool {
-	steps, _ := p.picks()
+	steps, _ := p.splitFinalNames()
 	return !slices.ContainsFunc(steps, func(s Step) bool { return !s.Single() })
 }
 
-// picks splits off a closing ['a','b'], which gives an object of those members.
-func (p Path) picks() (steps []Step, names []string) {
+// splitFinalNames splits off a last step such as ['a','b'], whose result is an
+// object with those members. If the path has no such step, names is nil.
+func (p Path) splitFinalNames() (steps []Step, names []string) {
 	if last := len(p.Steps) - 1; last >= 0 && p.Function == "" && len(p.Steps[last].Names) > 1 && !p.Steps[last].Scan {
 		return p.Steps[:last], p.Steps[last].Names
 	}
@@ -154,8 +157,8 @@ func parseNames(inside string) (step Step, err error) {
 	return step, nil
 }
 
-// IndexOutside is strings.IndexAny for text made of paths: it passes over
-// brackets, quotes and regular expressions.
+// IndexOutside is like strings.IndexAny, but skips everything inside brackets,
+// quotes and regular expressions. It is for text that contains paths.
 func IndexOutside(text, chars string) int {
 	for i, depth := 0, 0; i < len(text); i++ {
 		switch c := text[i]; {

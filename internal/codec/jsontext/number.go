@@ -6,8 +6,9 @@ import (
 	"strconv"
 )
 
-// AppendFloat appends a finite number of 32 or 64 bits as Java prints it:
-// always with a fraction, and as 1.0E7 outside 0.001 to 9999999.
+// AppendFloat appends a finite number of 32 or 64 bits as Java prints it. There is
+// always a fraction. A number whose size is below 0.001, or at least 10,000,000, is
+// printed in the form 1.0E7.
 func AppendFloat(dst []byte, f float64, bits int) []byte {
 	size := math.Abs(f)
 	if size != 0 && (size < 1e-3 || size >= 1e7) {
@@ -15,8 +16,9 @@ func AppendFloat(dst []byte, f float64, bits int) []byte {
 		mantissa, exponent := scientific(buf[:0], f, bits)
 		return strconv.AppendInt(append(append(dst, mantissa...), 'E'), int64(exponent), 10)
 	}
-	// Decimals of up to 15 digits are distinct as doubles, so one that reads
-	// back as f is its shortest form.
+	// This is a fast path for numbers with at most six decimal places. Two different
+	// decimals of up to 15 digits never give the same double. So if such a decimal
+	// converts back to f, it is the shortest form of f.
 	if micros := int64(size*1e6 + 0.5); float64(micros)/1e6 == size && (bits == 64 || micros%1e6 == 0) {
 		if math.Signbit(f) {
 			dst = append(dst, '-')
@@ -36,8 +38,9 @@ func appendMicros(dst []byte, micros uint64) []byte {
 	}
 }
 
-// AppendTrimmedFloat appends a finite number as httpv2 prints it: Java's digits
-// respelt as a big decimal, with no fraction if it is whole.
+// AppendTrimmedFloat appends a finite number as httpv2 prints it. It has the digits
+// of AppendFloat in the notation of Java's BigDecimal, and a whole number has no
+// fraction.
 func AppendTrimmedFloat(dst []byte, f float64, bits int) []byte {
 	if size := math.Abs(f); size == 0 || (size >= 1e-3 && size < 1e7) {
 		return bytes.TrimSuffix(AppendFloat(dst, f, bits), []byte(".0"))
@@ -64,7 +67,7 @@ func scientific(buf []byte, f float64, bits int) (mantissa []byte, exponent int)
 	return mantissa, exponent
 }
 
-// AppendUint is strconv.AppendUint with the commonest sizes written in place.
+// AppendUint is like strconv.AppendUint in base 10, with a fast path for numbers below 100.
 func AppendUint(dst []byte, n uint64) []byte {
 	switch {
 	case n < 10:

@@ -12,8 +12,8 @@ import (
 // MaxDepth is how deeply the arrays and objects of a JSON record may nest.
 const MaxDepth = 100
 
-// AppendCompact checks that text is one JSON value and appends it without white
-// space or a byte order mark. Its errors quote nothing of the text.
+// AppendCompact checks that text is one JSON value, and appends it without white
+// space or a byte order mark. Its errors never quote the text.
 func AppendCompact(dst, text []byte) ([]byte, error) {
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	if !utf8.Valid(text) {
@@ -32,7 +32,8 @@ func AppendCompact(dst, text []byte) ([]byte, error) {
 	return dst, errors.New("not JSON")
 }
 
-// asWritten takes what encoding/json takes, half a surrogate pair included, and changes only white space.
+// asWritten makes the formatter change only white space, and accept the same input
+// as encoding/json does. That includes an escape for only half of a surrogate pair.
 var asWritten = []jsonv2.Options{jsonv2.AllowDuplicateNames(true), jsonv2.AllowInvalidUTF8(true), jsonv2.PreserveRawStrings(true)}
 
 func tooDeep(text []byte) bool {
@@ -67,8 +68,8 @@ func StringEnd(text []byte, start int) int {
 	return len(text)
 }
 
-// Items walks the members of an object or the elements of an array, in valid,
-// compact JSON. Any other value has no items.
+// Items iterates over the members of an object or the elements of an array. The JSON
+// must be valid and compact. Any other value has no items.
 type Items struct {
 	// Name is a member's name as a JSON string, and nil for an element.
 	Name, Value []byte
@@ -76,7 +77,7 @@ type Items struct {
 	next        int
 }
 
-// ItemsOf returns the items of value, placed before the first.
+// ItemsOf returns an iterator over the items of value. Call Next to get the first item.
 func ItemsOf(value []byte) Items {
 	if !IsObject(value) && !IsArray(value) {
 		return Items{}
@@ -138,8 +139,9 @@ func IsString(value []byte) bool { return len(value) > 0 && value[0] == '"' }
 // IsNull reports whether a compact value is null.
 func IsNull(value []byte) bool { return len(value) > 0 && value[0] == 'n' }
 
-// Enclose finishes an object or array whose items, from dst[start] on, were each
-// written after a comma.
+// Enclose finishes an object or an array. Its items must be in dst[start:], each
+// with a comma before it. Enclose replaces the first comma with the opening bracket,
+// and appends the closing one.
 func Enclose(dst []byte, start int, opening, closing byte) []byte {
 	if len(dst) == start {
 		return append(dst, opening, closing)

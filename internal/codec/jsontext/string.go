@@ -8,9 +8,10 @@ import (
 	"unicode/utf8"
 )
 
-// Plain reports whether text is ASCII that a JSON string holds unescaped.
+// Plain reports whether text is ASCII and needs no escapes in a JSON string.
 func Plain(text []byte) bool {
-	// Loads overlap, so that a tail needs no loop of its own.
+	// The bytes are checked eight at a time. The groups may overlap, so that the last
+	// few bytes need no separate loop.
 	switch n := len(text); {
 	case n >= 8:
 		special := specialBytes(binary.LittleEndian.Uint64(text[n-8:]))
@@ -27,7 +28,7 @@ func Plain(text []byte) bool {
 	return true
 }
 
-// specialBytes is zero if all eight bytes of word are plain.
+// specialBytes returns zero if each of the eight bytes in word is ASCII and needs no escape.
 func specialBytes(word uint64) uint64 {
 	const each = 0x0101010101010101
 	quotes, backslashes := word^(each*'"'), word^(each*'\\')
@@ -53,8 +54,9 @@ func AppendInside(dst, text []byte) []byte {
 	return AppendEscaped(dst, text, `\`)
 }
 
-// AppendEscaped appends valid UTF-8 as the inside of a JSON string. The
-// backslash is `\`, or `\\` for a string within JSON text within a string.
+// AppendEscaped appends valid UTF-8 as the content of a JSON string. Pass `\` as
+// backslash for an ordinary string. Pass `\\` if the string is part of JSON text
+// that is itself inside a JSON string.
 func AppendEscaped(dst, text []byte, backslash string) []byte {
 	const hex = "0123456789abcdef"
 	done := 0
@@ -80,8 +82,8 @@ func AppendEscaped(dst, text []byte, backslash string) []byte {
 	return append(dst, text[done:]...)
 }
 
-// Text returns what a valid JSON string holds, and any other value as it is.
-// The result shares the value's memory unless the string has escapes.
+// Text returns the content of a valid JSON string, and returns any other value
+// unchanged. The result shares memory with value, unless the string has escapes.
 func Text(value []byte) []byte {
 	if len(value) == 0 || value[0] != '"' {
 		return value

@@ -6,8 +6,9 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// checkRequired runs after the read, as a later part of a record may supply a
-// field or replace the message that lacks it.
+// checkRequired checks that all required fields are set. It runs after the whole
+// record has been read, because a later part of the record may set a field, or
+// replace the message that lacks it.
 func (d *Doc) checkRequired(m *message, id nodeID) error {
 	if m.entry {
 		if value := m.fields[1]; value.message != nil {
@@ -40,8 +41,9 @@ func (d *Doc) checkRequired(m *message, id nodeID) error {
 	return nil
 }
 
-// HasUnknownFields reports whether the record holds a field that the schema
-// lacks or gives another wire type. The bytes inside an Any are not examined.
+// HasUnknownFields reports whether the record holds a field that the schema does not
+// define, or defines with another wire type. The bytes inside an Any are not
+// examined.
 func (d *Doc) HasUnknownFields() bool { return d.hasUnknown }
 
 // HasUnknownEnums reports whether the record holds an enum number that the

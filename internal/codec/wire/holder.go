@@ -1,13 +1,14 @@
 package wire
 
-// Holder lets a public type carry a Plan without making it part of its API:
-// the type embeds Holder under an unexported alias, and PlanOf reaches it.
+// Holder lets an exported type contain a Plan without adding the Plan to its API.
+// The type embeds Holder under an unexported alias, and other packages of this
+// module get the plan with PlanOf.
 type Holder struct{ plan *Plan }
 
 // Hold returns a Holder of the plan.
 func Hold(plan *Plan) Holder { return Holder{plan} }
 
-func (h *Holder) held() *Plan { return h.plan }
+func (h *Holder) heldPlan() *Plan { return h.plan }
 
 // PlanOf returns the plan of a value that embeds a Holder.
-func PlanOf(holder interface{ held() *Plan }) *Plan { return holder.held() }
+func PlanOf(holder interface{ heldPlan() *Plan }) *Plan { return holder.heldPlan() }

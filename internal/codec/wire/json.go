@@ -12,13 +12,13 @@ import (
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
-// Style says how to print JSON. The zero value is protobuf's JSON mapping, with
-// Java's spelling of doubles. Members come in order of field number.
+// Style says how to print JSON. The zero Style follows protobuf's JSON mapping, and
+// prints doubles as Java does. Members are always in order of field number.
 type Style struct {
 	ProtoNames bool
 	// Defaults prints unset fields too, except messages and oneof members.
 	Defaults bool
-	// InString escapes the text for the inside of a JSON string.
+	// InString escapes the output, so that it can be put inside a JSON string.
 	InString bool
 	// TrimFloats prints whole doubles without a fraction.
 	TrimFloats bool
@@ -46,7 +46,7 @@ const (
 	QuoteUnsigned
 )
 
-// label picks among a field's labels.
+// label returns the index into Field.labels for this style.
 func (s Style) label() (index uint8) {
 	if s.ProtoNames {
 		index = 1
@@ -57,12 +57,12 @@ func (s Style) label() (index uint8) {
 	return index
 }
 
-// AppendJSON appends v. It fails on what decodes but has no JSON form, such as a
-// timestamp out of range or an Any of an unknown type.
+// AppendJSON appends v as JSON. It fails for a value that can be decoded but has no
+// JSON form, such as a timestamp that is out of range or an Any of an unknown type.
 func (v Value) AppendJSON(dst []byte, style Style) ([]byte, error) {
 	w := writer{Doc: v.doc, Style: style, labelIndex: style.label()}
 	switch f := v.shape.field; {
-	case v.shape.whole:
+	case v.shape.isCollection:
 		dst = w.repeated(dst, f, v.node)
 	case v.node == unset && v.shape.form() == valueForm:
 		dst = append(dst, "null"...)
@@ -72,8 +72,11 @@ func (v Value) AppendJSON(dst []byte, style Style) ([]byte, error) {
 	return dst, w.err
 }
 
-// A writer keeps its first error and carries on, which spares a check a value.
-// It must not hold a *node across a call: opening an Any moves the nodes.
+// A writer prints values as JSON. After an error it keeps that error and continues,
+// so that no check is needed after each value.
+//
+// Its methods must not keep a *node across a call. Printing an Any adds nodes, which
+// can move the slice that holds them.
 type writer struct {
 	*Doc
 	Style
@@ -96,9 +99,9 @@ func (w *writer) quote(dst []byte) []byte {
 	return append(dst, '"')
 }
 
-// word appends a string that needs no escapes.
-func (w *writer) word(dst []byte, word string) []byte {
-	return w.quote(append(w.quote(dst), word...))
+// plainString appends a string that needs no escapes.
+func (w *writer) plainString(dst []byte, plainString string) []byte {
+	return w.quote(append(w.quote(dst), plainString...))
 }
 
 // members appends the fields of a message, each after a comma.
@@ -150,7 +153,7 @@ func (w *writer) unsetMember(dst []byte, f *Field) []byte {
 func (d *Doc) isZero(f *Field, id nodeID) bool {
 	switch bits := d.nodes[id].bits; {
 	case f.repeated:
-		return f.packable && d.onlyEmptyRuns(id)
+		return f.packable && d.hasNoNumbers(id)
 	case f.wireType == protowire.BytesType:
 		return uint32(bits>>32) == uint32(bits)
 	default:
@@ -158,7 +161,7 @@ func (d *Doc) isZero(f *Field, id nodeID) bool {
 	}
 }
 
-func (d *Doc) onlyEmptyRuns(list nodeID) bool {
+func (d *Doc) hasNoNumbers(list nodeID) bool {
 	for range d.numbers(list) {
 		return false
 	}
@@ -199,7 +202,7 @@ func (w *writer) entries(dst []byte, entry *message, list nodeID) []byte {
 	return jsontext.Enclose(dst, start, '{', '}')
 }
 
-// single appends one value of f: its default if id is unset.
+// single appends one value of f. If id is unset, it appends the default.
 func (w *writer) single(dst []byte, f *Field, id nodeID) []byte {
 	n := &w.nodes[id]
 	switch {
@@ -241,7 +244,7 @@ func (w *writer) number(dst []byte, f *Field, bits uint64) []byte {
 			return append(dst, "null"...)
 		}
 		if name := f.enumName(bits); name != "" {
-			return w.word(dst, name)
+			return w.plainString(dst, name)
 		}
 	case protoreflect.Int64Kind, protoreflect.Sint64Kind, protoreflect.Sfixed64Kind:
 		wide = true
@@ -266,11 +269,11 @@ func (w *writer) number(dst []byte, f *Field, bits uint64) []byte {
 func (w *writer) float(dst []byte, f float64, bits int) []byte {
 	switch {
 	case math.IsNaN(f):
-		return w.word(dst, "NaN")
+		return w.plainString(dst, "NaN")
 	case math.IsInf(f, 1):
-		return w.word(dst, "Infinity")
+		return w.plainString(dst, "Infinity")
 	case math.IsInf(f, -1):
-		return w.word(dst, "-Infinity")
+		return w.plainString(dst, "-Infinity")
 	case w.TrimFloats:
 		return jsontext.AppendTrimmedFloat(dst, f, bits)
 	}

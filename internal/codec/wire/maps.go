@@ -38,8 +38,9 @@ func (d *Doc) keyOf(entry nodeID) mapKey {
 	}
 }
 
-// firstItem returns the first element of a list or entry of a map. Repeated keys
-// are settled here, so a map that nobody reads costs nothing more.
+// firstItem returns the first element of a list, or the first entry of a map. A
+// map's repeated keys are removed here and not in Read, so that no time is spent on
+// a map that is never used.
 func (d *Doc) firstItem(id nodeID) nodeID {
 	if n := &d.nodes[id]; n.first != n.last && !n.distinct && n.field.isMap() {
 		n.distinct = true
@@ -48,7 +49,8 @@ func (d *Doc) firstItem(id nodeID) nodeID {
 	return d.nodes[id].first
 }
 
-// dropRepeatedKeys leaves each key where it first stood, with its last value.
+// dropRepeatedKeys keeps one entry for each key. The entry has the position of the
+// key's first occurrence, and the value of its last.
 func (d *Doc) dropRepeatedKeys(parent nodeID) {
 	count := 0
 	for id := d.nodes[parent].first; id != unset; id = d.nodes[id].next {

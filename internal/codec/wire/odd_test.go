@@ -33,7 +33,8 @@ enum E { NONE = 0; ONE = 1; }
 extend M0 { string note = 100; repeated int32 marks = 101; }
 `
 
-// oddRecords pin down what no ordinary encoder writes. They also seed the fuzzer.
+// oddRecords are inputs that no ordinary encoder writes, with their expected
+// results. They also seed the fuzzer.
 var oddRecords = []struct {
 	name string
 	data []byte

@@ -1,8 +1,11 @@
-// Package wire reads protobuf records by a plan compiled from their descriptor.
+// Package wire reads protobuf records in their wire format, with a Plan that is
+// compiled from their descriptor.
 //
-// Doc.Read checks a record and indexes its fields in one pass, settling repeats,
-// merges and oneofs as it goes. A Value points into that index and prints itself
-// as JSON. Nothing is copied from the record, and a reused Doc does not allocate.
+// Doc.Read validates a record and builds an index of its fields in one pass. It
+// applies protobuf's rules for a field that occurs twice: the last scalar or oneof
+// member is kept, and messages are merged. A Value points into the index, and can be
+// printed as JSON. Nothing is copied from the record, and a Doc that is reused does
+// not allocate.
 package wire
 
 import (
@@ -19,7 +22,8 @@ import (
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
-// Field and enum numbers below denseLimit are looked up by position.
+// Field and enum numbers below denseLimit are looked up in a slice, which is faster
+// than a map.
 const denseLimit = 512
 
 // Plan says how to read one message type. It is safe for concurrent use.
@@ -28,7 +32,8 @@ type Plan struct {
 	types  *dynamicpb.Types
 	unwrap func([]byte) ([]byte, error)
 
-	// The types inside an Any, and extensions, are compiled when first met.
+	// mu guards the two maps, because extensions and the types inside an Any are
+	// compiled when a record first uses them.
 	mu         sync.RWMutex
 	messages   map[protoreflect.FullName]*message
 	extensions map[extensionKey]*Field
@@ -47,7 +52,7 @@ type message struct {
 	form       form
 	entry      bool
 	extendable bool
-	// required is also set for a map entry whose value has required fields.
+	// required is true if the message has required fields, or is a map entry whose value has them.
 	required bool
 }
 
@@ -60,12 +65,14 @@ type Field struct {
 	packable bool
 	presence bool
 	utf8     bool // invalid UTF-8 makes the record undecodable
-	// optional fields have no default to print: messages and oneof members.
+	// optional is true for messages and oneof members, which are not printed with a
+	// default when unset.
 	optional bool
-	// oneof tells the oneofs of a message apart, and is 0 outside one.
+	// oneof identifies the field's oneof within its message. It is 0 if the field shares
+	// no oneof with another field.
 	oneof   int
 	message *message
-	// labels holds `,"name":` for each Style.label.
+	// labels holds the text `,"name":` in each of the forms that Style.label selects.
 	labels      [4]string
 	enumNames   []string
 	nullEnum    bool
@@ -74,8 +81,9 @@ type Field struct {
 	desc        protoreflect.FieldDescriptor
 }
 
-// Compile makes the plan for desc. The types resolve Any and extensions, and
-// unwrap is applied to every record before it is read. Both may be nil.
+// Compile returns the plan for desc. It uses types to look up extensions and the
+// content of an Any. unwrap is applied to every record before that is read. Both may
+// be nil.
 func Compile(desc protoreflect.MessageDescriptor, types *dynamicpb.Types, unwrap func([]byte) ([]byte, error)) *Plan {
 	p := &Plan{
 		types: types, unwrap: unwrap,
@@ -160,7 +168,8 @@ func enforcesUTF8(desc protoreflect.FieldDescriptor) bool {
 	if desc.Kind() != protoreflect.StringKind {
 		return false
 	}
-	// protoreflect has no accessor for the feature, but its descriptors do.
+	// The protoreflect interfaces have no method for this feature, but the types that
+	// implement them do.
 	if feature, ok := desc.(interface{ EnforceUTF8() bool }); ok && desc.Syntax() == protoreflect.Editions {
 		return feature.EnforceUTF8()
 	}
@@ -209,8 +218,8 @@ func defaultOf(desc protoreflect.FieldDescriptor) (bits uint64, text []byte) {
 	return 0, desc.Default().Bytes()
 }
 
-// decode turns a number from the wire into bits that are equal for equal
-// values: integers are widened to 64 bits, and booleans are 0 or 1.
+// decode converts a number from the wire to a normal form, in which equal values
+// have equal bits. Integers are extended to 64 bits, and booleans become 0 or 1.
 func (f *Field) decode(raw uint64) uint64 {
 	switch f.kind {
 	case protoreflect.Int32Kind, protoreflect.Sfixed32Kind, protoreflect.EnumKind:
@@ -228,8 +237,9 @@ func (f *Field) decode(raw uint64) uint64 {
 	return raw
 }
 
-// rareField finds a field with a high number, or an extension.
-func (p *Plan) rareField(m *message, number protowire.Number) *Field {
+// sparseField finds a field that is not in m.dense: one with a high number, or an
+// extension. It returns nil for an unknown field.
+func (p *Plan) sparseField(m *message, number protowire.Number) *Field {
 	if f := m.sparse[number]; f != nil || !m.extendable || p.types == nil || !m.desc.ExtensionRanges().Has(number) {
 		return f
 	}
@@ -252,8 +262,8 @@ func (p *Plan) rareField(m *message, number protowire.Number) *Field {
 	return p.extensions[key]
 }
 
-// packedType finds the message that an Any's URL names, or nil.
-func (p *Plan) packedType(url []byte) *message {
+// typeOfAny returns the message type that the URL of an Any names, or nil.
+func (p *Plan) typeOfAny(url []byte) *message {
 	name := url[bytes.LastIndexByte(url, '/')+1:]
 	p.mu.RLock()
 	m := p.messages[protoreflect.FullName(name)]

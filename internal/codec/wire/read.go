@@ -13,14 +13,15 @@ import (
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
-// MaxDepth is how deeply messages may nest. A map entry counts as one.
+// MaxDepth is how deeply messages may be nested. A map entry counts as one level.
 const MaxDepth = 100
 
-// ErrTooDeep refuses a record that nests past MaxDepth.
+// ErrTooDeep is the error for a record that is nested deeper than MaxDepth.
 var ErrTooDeep = fmt.Errorf("messages are nested more than %d deep", MaxDepth)
 
-// keptNodes bounds the index that a Doc holds on to after a huge record.
-const keptNodes = 1 << 14
+// maxKeptNodes is the size of the largest index that a Doc keeps for reuse. Without
+// a limit, one huge record would use memory for ever.
+const maxKeptNodes = 1 << 14
 
 // Doc is the index of one record. The zero value is ready for Read.
 type Doc struct {
@@ -28,7 +29,7 @@ type Doc struct {
 	data []byte
 	// nodes[unset] stays empty, and nodes[rootNode] is the record.
 	nodes []node
-	// buckets is the hash table of the map being cleared of repeated keys.
+	// buckets is the hash table that dropRepeatedKeys uses. It is kept here for reuse.
 	buckets     []nodeID
 	hasUnknown  bool
 	hasRequired bool
@@ -41,24 +42,26 @@ const (
 	rootNode
 )
 
-// A node is a scalar, a message whose children are its fields in order of
-// number, or a repeated field whose children are its elements.
+// A node is one of three things: a scalar, a message or a repeated field. The
+// children of a message are its fields, in order of number. The children of a
+// repeated field are its elements.
 type node struct {
 	field *Field
-	// bits is a number, or the span of a string or of packed elements.
+	// bits holds a number. For a string or for packed elements, it holds their start and
+	// end in the record: see span.
 	bits              uint64
 	next, first, last nodeID
 	plain             bool // a string that needs no escapes
-	packed            bool // a run of elements
-	distinct          bool // a map without repeated keys
+	packed            bool // several numbers in the packed encoding
+	distinct          bool // a map whose repeated keys have been removed
 }
 
 func span(start, end int) uint64 { return uint64(start)<<32 | uint64(end) }
 
 func (d *Doc) bytes(span uint64) []byte { return d.data[span>>32 : uint32(span)] }
 
-// Read checks and indexes a record, which must not change while d is in use.
-// Its errors name fields and positions, never values.
+// Read validates a record and builds its index. The data must not change while d is
+// in use. Errors name fields and byte positions, but never quote a value.
 func (d *Doc) Read(p *Plan, data []byte) (err error) {
 	if p.unwrap != nil {
 		if data, err = p.unwrap(data); err != nil {
@@ -76,19 +79,21 @@ func (d *Doc) Read(p *Plan, data []byte) (err error) {
 	return err
 }
 
-// Bytes returns the record that was read, unwrapped.
+// Bytes returns the record that was read, after the plan's unwrap function was applied.
 func (d *Doc) Bytes() []byte { return d.data }
 
-// Release lets go of the record, and of an index too large to keep for the next.
+// Release drops the reference to the record. It also frees the index if that is too
+// large to keep.
 func (d *Doc) Release() {
 	d.data = nil
-	if cap(d.nodes) > keptNodes {
+	if cap(d.nodes) > maxKeptNodes {
 		d.nodes, d.buckets = nil, nil
 	}
 }
 
-// readMessage merges the fields in data[pos:end] into parent. In a group it
-// stops after the closing tag. It returns where it stopped.
+// readMessage merges the fields in data[pos:end] into parent. If group is not 0, it
+// stops after the tag that closes that group. It returns the position at which it
+// stopped.
 func (d *Doc) readMessage(m *message, parent nodeID, pos, end int, group protowire.Number, depth int) (int, error) {
 	if depth > MaxDepth {
 		return 0, ErrTooDeep
@@ -116,7 +121,7 @@ func (d *Doc) readMessage(m *message, parent nodeID, pos, end int, group protowi
 			if number == 0 || number > uint64(protowire.MaxValidNumber) {
 				return 0, malformed(m, at)
 			}
-			f = d.plan.rareField(m, protowire.Number(number))
+			f = d.plan.sparseField(m, protowire.Number(number))
 		}
 		if f == nil || (wireType != f.wireType && (wireType != protowire.BytesType || !f.packable)) {
 			if wireType == protowire.EndGroupType && protowire.Number(number) == group {
@@ -150,7 +155,7 @@ func (d *Doc) readMessage(m *message, parent nodeID, pos, end int, group protowi
 		if last := d.nodes[parent].last; f.oneof == 0 && (last == unset || d.nodes[last].field.number < f.number) {
 			id = d.appendChild(parent, f)
 		} else {
-			id = d.placeField(parent, f)
+			id = d.findOrInsertField(parent, f)
 		}
 		if f.repeated {
 			id = d.appendChild(id, f)
@@ -172,7 +177,7 @@ func (d *Doc) readMessage(m *message, parent nodeID, pos, end int, group protowi
 				if n.plain = jsontext.Plain(content); !n.plain && f.utf8 && !utf8.Valid(content) {
 					err = notUTF8(f)
 				}
-			} else if n.packed = f.packable; n.packed && !wholeNumbers(content, f.wireType) {
+			} else if n.packed = f.packable; n.packed && !isValidPacked(content, f.wireType) {
 				err = malformed(m, at)
 			}
 		}
@@ -192,7 +197,8 @@ func malformed(m *message, at int) error {
 
 func notUTF8(f *Field) error { return fmt.Errorf("%s is not valid UTF-8", f.desc.FullName()) }
 
-// longVarint returns a varint and the position after it, which is -1 if it is malformed.
+// longVarint returns a varint and the position after it. The position is -1 if the
+// varint is malformed.
 func longVarint(data []byte, pos int) (uint64, int) {
 	value, size := protowire.ConsumeVarint(data[pos:])
 	if size < 0 {
@@ -201,7 +207,7 @@ func longVarint(data []byte, pos int) (uint64, int) {
 	return value, pos + size
 }
 
-// readNumber is longVarint for a number of any wire type.
+// readNumber is like longVarint, but reads a number of any wire type.
 func readNumber(data []byte, pos int, wireType protowire.Type) (uint64, int) {
 	switch rest := data[pos:]; {
 	case wireType == protowire.Fixed64Type && len(rest) >= 8:
@@ -214,7 +220,8 @@ func readNumber(data []byte, pos int, wireType protowire.Type) (uint64, int) {
 	return 0, -1
 }
 
-func wholeNumbers(packed []byte, wireType protowire.Type) bool {
+// isValidPacked reports whether packed consists only of complete numbers.
+func isValidPacked(packed []byte, wireType protowire.Type) bool {
 	pos := 0
 	for pos >= 0 && pos < len(packed) {
 		_, pos = readNumber(packed, pos, wireType)
@@ -239,9 +246,10 @@ func (d *Doc) appendChild(parent nodeID, f *Field) nodeID {
 	return id
 }
 
-// placeField finds or adds the node of a field that is repeated on the wire, out
-// of order or in a oneof. It walks no more nodes than the type has fields.
-func (d *Doc) placeField(parent nodeID, f *Field) nodeID {
+// findOrInsertField returns the node for a field, and adds one if there is none. It
+// is the slow path, for a field that occurs again, is out of order, or belongs to a
+// oneof. It visits at most as many nodes as the message type has fields.
+func (d *Doc) findOrInsertField(parent nodeID, f *Field) nodeID {
 	if last := d.nodes[parent].last; d.nodes[last].field == f {
 		return last
 	}
@@ -271,8 +279,9 @@ func (d *Doc) clearOneof(parent nodeID, f *Field) {
 	}
 }
 
-// link makes after follow before among the children of parent. Either may be
-// unset, for an end of the list.
+// link connects two children of parent, so that after comes next after before. If
+// before is unset, after becomes the first child. If after is unset, before becomes
+// the last.
 func (d *Doc) link(parent, before, after nodeID) {
 	if before == unset {
 		d.nodes[parent].first = after

@@ -8,10 +8,11 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// A recordWriter encodes random messages in every way that the wire allows: in
-// any order, repeated, in pieces, packed or not, padded, among unknown fields.
+// A recordWriter encodes random messages in every way that the wire format allows.
+// Fields may be in any order, repeated, split into parts, packed or not, padded, and
+// mixed with unknown fields.
 type recordWriter struct {
-	dice
+	randomSource
 	*schema
 }
 
@@ -36,7 +37,7 @@ func (w recordWriter) message(desc protoreflect.MessageDescriptor, depth int) (d
 	}
 	for _, f := range fields {
 		if data = w.field(data, f, depth); w.oneIn(30) {
-			data = w.stray(data, pick(w.dice, f.Number(), 99, 105))
+			data = w.arbitraryField(data, pick(w.randomSource, f.Number(), 99, 105))
 		}
 	}
 	return data
@@ -58,28 +59,28 @@ func (w recordWriter) fieldsOf(desc protoreflect.MessageDescriptor) (fields []pr
 func (w recordWriter) wellKnown(desc protoreflect.MessageDescriptor, depth int) ([]byte, bool) {
 	switch desc.FullName() {
 	case "google.protobuf.Timestamp":
-		seconds := pick(w.dice, 0, -62135596800, 253402300799, w.Int64N(4e9), w.Int64N(3e11)-6e10)
+		seconds := pick(w.randomSource, 0, -62135596800, 253402300799, w.Int64N(4e9), w.Int64N(3e11)-6e10)
 		return join(number(1, seconds), number(2, w.nanos())), true
 	case "google.protobuf.Duration":
-		sign := pick[int64](w.dice, 1, -1)
-		return join(number(1, sign*pick(w.dice, 0, 315576000000, w.Int64N(1000))), number(2, sign*w.nanos())), true
+		sign := pick[int64](w.randomSource, 1, -1)
+		return join(number(1, sign*pick(w.randomSource, 0, 315576000000, w.Int64N(1000))), number(2, sign*w.nanos())), true
 	case "google.protobuf.FieldMask":
-		return join(text(1, "a.b_c"), text(1, pick(w.dice, "x", "x1.y", "_x", "x._y", "x_y_z"))), true
+		return join(text(1, "a.b_c"), text(1, pick(w.randomSource, "x", "x1.y", "_x", "x._y", "x_y_z"))), true
 	case "google.protobuf.Value":
-		return w.field(nil, desc.Fields().Get(pick(w.dice, 0, 1, 2, 3, 4, 5)), depth), true
+		return w.field(nil, desc.Fields().Get(pick(w.randomSource, 0, 1, 2, 3, 4, 5)), depth), true
 	case "google.protobuf.Any":
-		name := pick(w.dice, "t.M1", "t.M2", "google.protobuf."+pick(w.dice, wellKnownTypes...))
+		name := pick(w.randomSource, "t.M1", "t.M2", "google.protobuf."+pick(w.randomSource, wellKnownTypes...))
 		packed, err := w.types.FindMessageByURL(name)
 		if err != nil {
 			panic(err)
 		}
-		return join(text(1, pick(w.dice, "", "type.googleapis.com/")+name), nested(2, w.message(packed.Descriptor(), depth+1))), true
+		return join(text(1, pick(w.randomSource, "", "type.googleapis.com/")+name), nested(2, w.message(packed.Descriptor(), depth+1))), true
 	}
 	return nil, false
 }
 
 func (w recordWriter) nanos() int64 {
-	return w.Int64N(1000) * pick[int64](w.dice, 0, 1, 1000, 1e6, 1001001)
+	return w.Int64N(1000) * pick[int64](w.randomSource, 0, 1, 1000, 1e6, 1001001)
 }
 
 func (w recordWriter) tag(dst []byte, n protowire.Number, kind protowire.Type) []byte {
@@ -122,19 +123,19 @@ func (w recordWriter) field(dst []byte, f protoreflect.FieldDescriptor, depth in
 
 func (w recordWriter) text() (text []byte) {
 	for range w.IntN(4) {
-		text = append(text, pick(w.dice, "a", "a", "seven c", "\"", "\\", "\n", "\x00", "\x1f", "\x7f", "é", "€", "😀", "\u2028", "</", " ")...)
+		text = append(text, pick(w.randomSource, "a", "a", "seven c", "\"", "\\", "\n", "\x00", "\x1f", "\x7f", "é", "€", "😀", "\u2028", "</", " ")...)
 	}
 	if w.oneIn(200) {
-		text = append(text, pick(w.dice, "\xff", "\xc3", "\xed\xa0\x80")...)
+		text = append(text, pick(w.randomSource, "\xff", "\xc3", "\xed\xa0\x80")...)
 	}
 	return text
 }
 
 func (w recordWriter) scalar(kind protoreflect.Kind) ([]byte, protowire.Type) {
-	bits := pick(w.dice, 0, 0, 1, 2, 1000, math.MaxUint64, 1<<31, 1<<32, 1<<63, w.Uint64()>>w.IntN(64))
-	float := pick(w.dice, 0, math.Copysign(0, -1), 1e7, 1e-3, float64(w.IntN(1e6))/100, w.NormFloat64(), math.Float64frombits(w.Uint64()))
+	bits := pick(w.randomSource, 0, 0, 1, 2, 1000, math.MaxUint64, 1<<31, 1<<32, 1<<63, w.Uint64()>>w.IntN(64))
+	float := pick(w.randomSource, 0, math.Copysign(0, -1), 1e7, 1e-3, float64(w.IntN(1e6))/100, w.NormFloat64(), math.Float64frombits(w.Uint64()))
 	if w.oneIn(30) {
-		float = pick(w.dice, math.NaN(), math.Inf(1), math.Inf(-1))
+		float = pick(w.randomSource, math.NaN(), math.Inf(1), math.Inf(-1))
 	}
 	switch kind {
 	case protoreflect.DoubleKind:
@@ -149,15 +150,16 @@ func (w recordWriter) scalar(kind protoreflect.Kind) ([]byte, protowire.Type) {
 	return w.varint(nil, bits), protowire.VarintType
 }
 
-// stray writes a field with no regard for what the schema says of its number.
-func (w recordWriter) stray(dst []byte, n protowire.Number) []byte {
+// arbitraryField writes a field whose type may differ from what the schema defines
+// for its number.
+func (w recordWriter) arbitraryField(dst []byte, n protowire.Number) []byte {
 	switch w.IntN(4) {
 	case 0:
 		return w.delimited(dst, n, nil)
 	case 1:
 		return w.tag(append(w.tag(dst, n, protowire.StartGroupType), number(98, 1)...), n, protowire.EndGroupType)
 	}
-	value, kind := w.scalar(pick(w.dice, protoreflect.Int64Kind, protoreflect.Fixed32Kind, protoreflect.Fixed64Kind))
+	value, kind := w.scalar(pick(w.randomSource, protoreflect.Int64Kind, protoreflect.Fixed32Kind, protoreflect.Fixed64Kind))
 	return append(w.tag(dst, n, kind), value...)
 }
 

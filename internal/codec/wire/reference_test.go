@@ -59,8 +59,9 @@ func FuzzPlanAgreesWithProtojson(f *testing.F) {
 	})
 }
 
-// agree fails the test unless the plan and the library both refuse data at the
-// same stage, or print the same JSON. It reports whether they printed.
+// agree fails the test unless the plan and the protobuf library give the same
+// result: both refuse the data at the same stage, or both print the same JSON. It
+// reports whether they printed JSON.
 func (s *schema) agree(t *testing.T, doc *wire.Doc, data []byte) bool {
 	t.Helper()
 	printed, err := s.compare(doc, data)
@@ -151,7 +152,8 @@ func withSimpleDates(value any) any {
 
 var errLibraryPanic = errors.New("the library panicked")
 
-// guarded survives a map entry that repeats its key with another wire type.
+// guarded recovers from the library's panic on a map entry that repeats its key with
+// another wire type.
 func guarded(call func() error) (err error) {
 	defer func() {
 		if recover() != nil {
@@ -162,7 +164,8 @@ func guarded(call func() error) (err error) {
 }
 
 func bothRefuse(ours, theirs error, data []byte) error {
-	// The library has no such limit, and a level takes two bytes at least.
+	// The library does not have the limit of MaxDepth. Each level of nesting takes at
+	// least two bytes.
 	pastOurLimit := errors.Is(ours, wire.ErrTooDeep) && len(data) >= 2*wire.MaxDepth
 	if (ours != nil && theirs != nil) || pastOurLimit || errors.Is(theirs, errLibraryPanic) {
 		return nil

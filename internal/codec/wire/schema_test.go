@@ -61,14 +61,14 @@ func compile(t testing.TB, syntax, declarations string) *schema {
 	return s
 }
 
-// dice makes the random choices of schemas and records.
-type dice struct{ *rand.Rand }
+// randomSource makes the random choices of schemas and records.
+type randomSource struct{ *rand.Rand }
 
-func newDice(seed int) dice { return dice{rand.New(rand.NewPCG(uint64(seed), 1))} }
+func newDice(seed int) randomSource { return randomSource{rand.New(rand.NewPCG(uint64(seed), 1))} }
 
-func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+func (d randomSource) oneIn(n int) bool { return d.IntN(n) == 0 }
 
-func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
+func pick[T any](d randomSource, choices ...T) T { return choices[d.IntN(len(choices))] }
 
 var (
 	keyTypes       = strings.Fields("string string bool int32 int64 uint32 uint64 sint32 sint64 fixed32 fixed64 sfixed32 sfixed64")
@@ -85,14 +85,14 @@ const messageCount = 3
 
 // A schemaWriter writes random declarations that are legal in its syntax.
 type schemaWriter struct {
-	dice
+	randomSource
 	syntax string
 	names  int
 }
 
 func randomSchema(t testing.TB, seed int) *schema {
 	t.Helper()
-	w := &schemaWriter{dice: newDice(seed), syntax: []string{proto2, proto3, editions}[seed%3]}
+	w := &schemaWriter{randomSource: newDice(seed), syntax: []string{proto2, proto3, editions}[seed%3]}
 	text := "enum E { option allow_alias = true; NONE = 0; ONE = 1; ALIAS = 1; MINUS = -1; FAR = 1000; }\n"
 	for i := range messageCount {
 		text += fmt.Sprintf("message M%d {\n%s}\n", i, w.body(20-7*i))
@@ -103,11 +103,11 @@ func randomSchema(t testing.TB, seed int) *schema {
 	return compile(t, w.syntax, text)
 }
 
-// body declares fields in no order of number, with tags of one to five bytes.
+// body declares fields whose numbers are in random order, with tags of one to five bytes.
 func (w *schemaWriter) body(count int) (text string) {
 	numbers := w.Perm(30)[:count]
 	for i := range numbers {
-		numbers[i] += pick(w.dice, 1, 1, 1, 1, 1, 1, 500, 2040, 536870882)
+		numbers[i] += pick(w.randomSource, 1, 1, 1, 1, 1, 1, 500, 2040, 536870882)
 	}
 	for len(numbers) > 0 {
 		if len(numbers) < 3 || !w.oneIn(6) {
@@ -139,9 +139,9 @@ func (w *schemaWriter) fieldType() (name string, isMessage bool) {
 	case 0:
 		return fmt.Sprint("M", w.IntN(messageCount)), true
 	case 1:
-		return "google.protobuf." + pick(w.dice, wellKnownTypes...), true
+		return "google.protobuf." + pick(w.randomSource, wellKnownTypes...), true
 	}
-	return pick(w.dice, scalarTypes...), false
+	return pick(w.randomSource, scalarTypes...), false
 }
 
 func (w *schemaWriter) field(number int, at position) string {
@@ -149,7 +149,7 @@ func (w *schemaWriter) field(number int, at position) string {
 	name := fmt.Sprintf("field_no_%d", w.names)
 	kind, isMessage := w.fieldType()
 	if at == ordinary && w.oneIn(6) {
-		return fmt.Sprintf("map<%s, %s> %s = %d;\n", pick(w.dice, keyTypes...), kind, name, number)
+		return fmt.Sprintf("map<%s, %s> %s = %d;\n", pick(w.randomSource, keyTypes...), kind, name, number)
 	}
 	repeated := at != inOneof && w.oneIn(3)
 	required := at == ordinary && !repeated && !isMessage && w.oneIn(12)

@@ -7,12 +7,12 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// Shape is what a schema says about a value. Its methods compile the steps that
-// Value.Follow takes.
+// Shape is the type of a value, as the schema defines it. Its methods compile the
+// steps for Value.Follow.
 type Shape struct {
 	field *Field
-	// whole is set for a list or a map, as opposed to one of its items.
-	whole bool
+	// isCollection is true for a whole list or map, and false for one of its items.
+	isCollection bool
 }
 
 // Step leads from a message to a field, a list to an element, or a map to a value.
@@ -36,15 +36,16 @@ const (
 func (p *Plan) Shape() Shape { return Shape{field: p.root} }
 
 // IsList reports whether the value is a list.
-func (s Shape) IsList() bool { return s.whole && !s.field.isMap() }
+func (s Shape) IsList() bool { return s.isCollection && !s.field.isMap() }
 
 // IsMap reports whether the value is a map.
-func (s Shape) IsMap() bool { return s.whole && s.field.isMap() }
+func (s Shape) IsMap() bool { return s.isCollection && s.field.isMap() }
 
 // Kind is the kind of the value, or of its items.
 func (s Shape) Kind() protoreflect.Kind { return s.Item().field.kind }
 
-// Item returns the shape of a list's elements or a map's values, or else s.
+// Item returns the shape of a list's elements or of a map's values. For any other
+// value it returns s.
 func (s Shape) Item() Shape {
 	if s.IsMap() {
 		return Shape{field: s.field.message.fields[1]}
@@ -54,7 +55,7 @@ func (s Shape) Item() Shape {
 
 // Message describes the value if it is a single message, and is nil otherwise.
 func (s Shape) Message() protoreflect.MessageDescriptor {
-	if s.whole || s.field.message == nil {
+	if s.isCollection || s.field.message == nil {
 		return nil
 	}
 	return s.field.message.desc
@@ -82,8 +83,8 @@ func (s Shape) IsWellKnown() bool { return s.form() != objectForm }
 // IsTimestamp reports whether the value is a google.protobuf.Timestamp.
 func (s Shape) IsTimestamp() bool { return s.form() == timestampForm }
 
-// IsOpen reports whether only the record decides what the value's JSON holds:
-// a Struct, a Value, a ListValue or an Any.
+// IsOpen reports whether the schema leaves the structure of the value's JSON
+// undefined. That is so for a Struct, a Value, a ListValue and an Any.
 func (s Shape) IsOpen() bool {
 	form := s.form()
 	return form == collectionForm || form == valueForm || form == anyForm
@@ -137,8 +138,8 @@ func parseKey(kind protoreflect.Kind, name string) (mapKey, bool) {
 	return mapKey{bits: uint64(n)}, err == nil
 }
 
-// HasNestedTimestamps reports whether a record can hold a timestamp that is not
-// a singular field of its root.
+// HasNestedTimestamps reports whether a record can hold a timestamp inside a nested
+// message, a list or a map.
 func (p *Plan) HasNestedTimestamps() bool {
 	seen := map[*message]bool{}
 	var holds func(m *message, root bool) bool

@@ -7,7 +7,8 @@ import (
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
-// The ranges that protobuf allows: years 1 to 9999, and 10,000 years either way.
+// These are the ranges that protobuf allows: the years 1 to 9999 for a timestamp,
+// and plus or minus 10,000 years for a duration.
 const (
 	minTimestamp = -62135596800
 	maxTimestamp = 253402300799
@@ -56,8 +57,8 @@ func AppendRFC3339(dst []byte, t time.Time) []byte {
 	return append(appendFraction(dst, uint(t.Nanosecond())), 'Z')
 }
 
-// appendSimpleDate is the layout "Jan 2, 2006 3:04:05 PM", several times faster
-// than time.AppendFormat.
+// appendSimpleDate appends t in the layout "Jan 2, 2006 3:04:05 PM". It is several
+// times faster than time.AppendFormat.
 func appendSimpleDate(dst []byte, t time.Time) []byte {
 	year, month, day := t.Date()
 	hour, minute, second := t.Clock()

@@ -2,7 +2,7 @@ package wire
 
 import "iter"
 
-// Value is a place in a Doc, valid until its next Read.
+// Value refers to one value in a Doc. It is valid until the next Read of that Doc.
 type Value struct {
 	doc   *Doc
 	shape Shape
@@ -12,9 +12,10 @@ type Value struct {
 // Root returns the record that was read.
 func (d *Doc) Root() Value { return Value{d, d.plan.Shape(), rootNode} }
 
-// Follow takes steps that were compiled from v's shape, and reports whether the
-// record has that place. An unset scalar, list or map is there, with its default.
-// An unset message or oneof member is there only with orDefault.
+// Follow takes the given steps, which must have been compiled from v's shape. It
+// returns the value that they reach, and reports whether it exists. An unset scalar,
+// list or map exists, and has its default. An unset message or oneof member exists
+// only if orDefault is true.
 func (v Value) Follow(steps []Step, orDefault bool) (Value, bool) {
 	d := v.doc
 	for i := range steps {
@@ -69,7 +70,7 @@ func (d *Doc) element(list nodeID, f *Field, index int) nodeID {
 	return id
 }
 
-// IsSet reports whether the record holds the value, as opposed to its default.
+// IsSet reports whether the value is present in the record, and is not just a default.
 func (v Value) IsSet() bool { return v.node != unset }
 
 // Len returns the number of items in a list or a map.

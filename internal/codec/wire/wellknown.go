@@ -17,7 +17,7 @@ import (
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
-// A form is the way that a message type prints.
+// A form says how a message type is printed as JSON.
 type form uint8
 
 const (
@@ -48,7 +48,7 @@ var wellKnown = map[form][]proto.Message{
 func formOf(desc protoreflect.MessageDescriptor) form {
 	for form, types := range wellKnown {
 		for _, known := range types {
-			// A schema may reuse the name for something else.
+			// Compare the fields too, because a schema may define another type with the same name.
 			if original := known.ProtoReflect().Descriptor(); original.FullName() == desc.FullName() && sameFields(original, desc) {
 				return form
 			}
@@ -86,7 +86,7 @@ func (w *writer) message(dst []byte, m *message, id nodeID) []byte {
 	case fieldMaskForm:
 		dst = w.fieldMask(dst, w.nodes[id].first)
 	case anyForm:
-		dst = w.packedMessage(dst, m, id)
+		dst = w.anyMessage(dst, m, id)
 	}
 	w.depth--
 	return dst
@@ -117,7 +117,8 @@ func (w *writer) fieldMask(dst []byte, paths nodeID) []byte {
 	return w.quote(dst)
 }
 
-// appendCamelPath converts a dotted snake_case path, if that can be undone.
+// appendCamelPath converts a path of snake_case names to camelCase. It reports false
+// if the result could not be converted back to the same path.
 func appendCamelPath(dst, path []byte) ([]byte, bool) {
 	previous := byte('.')
 	for _, c := range path {
@@ -137,29 +138,29 @@ func appendCamelPath(dst, path []byte) ([]byte, bool) {
 	return dst, previous != '.' && previous != '_'
 }
 
-// packedMessage indexes the bytes of an Any, and prints them with their type.
-func (w *writer) packedMessage(dst []byte, m *message, id nodeID) []byte {
+// anyMessage reads the message inside an Any, and prints it with its type URL.
+func (w *writer) anyMessage(dst []byte, m *message, id nodeID) []byte {
 	urlNode := w.child(id, m.fields[0])
 	url, content := w.bytes(w.nodes[urlNode].bits), w.nodes[w.child(id, m.fields[1])].bits
 	if len(url) == 0 && len(w.bytes(content)) == 0 {
 		return append(dst, '{', '}')
 	}
-	packed := w.plan.packedType(url)
-	if packed == nil {
+	inner := w.plan.typeOfAny(url)
+	if inner == nil {
 		return w.fail(dst, errors.New("a google.protobuf.Any holds a type that the schema lacks"))
 	}
 	root := w.newNode(nil)
-	if _, err := w.readMessage(packed, root, int(content>>32), int(uint32(content)), 0, w.depth+1); err != nil {
+	if _, err := w.readMessage(inner, root, int(content>>32), int(uint32(content)), 0, w.depth+1); err != nil {
 		return w.fail(dst, fmt.Errorf("in a google.protobuf.Any: %w", err))
 	}
-	dst = append(w.word(append(dst, '{'), "@type"), ':')
+	dst = append(w.plainString(append(dst, '{'), "@type"), ':')
 	dst = w.single(dst, m.fields[0], urlNode)
-	if packed.form != objectForm {
-		dst = append(w.word(append(dst, ','), "value"), ':')
-		return append(w.message(dst, packed, root), '}')
+	if inner.form != objectForm {
+		dst = append(w.plainString(append(dst, ','), "value"), ':')
+		return append(w.message(dst, inner, root), '}')
 	}
 	w.depth++
-	dst = w.members(dst, packed, root)
+	dst = w.members(dst, inner, root)
 	w.depth--
 	return append(dst, '}')
 }

@@ -23,11 +23,11 @@ import (
 type celVariable struct {
 	name string
 	kind *cel.Type
-	// read returns what CEL's type adapter takes.
+	// read returns the variable's value, as a Go value that CEL's type adapter accepts.
 	read func(*record.Record) (any, error)
 }
 
-func compileCEL(f Options, from source) (test, error) {
+func compileCEL(f Options, from source) (predicate, error) {
 	variables := []celVariable{{"headers", cel.MapType(cel.StringType, cel.StringType), readHeaders}, from.variable(f.Source)}
 	switch {
 	case from.key && celVariables(f.CEL)["message"]:
@@ -61,7 +61,8 @@ func compileCEL(f Options, from source) (test, error) {
 		}
 		keep, err := evaluate(program, values)
 		if r.Value == nil {
-			// With only the key bound, the result is false only if nothing else could matter.
+			// Only the key has a value here. If the result depends on another variable, the
+			// evaluation fails, and the tombstone passes.
 			return keep || err != nil, nil
 		}
 		if err != nil && strings.HasPrefix(err.Error(), "no such key") {
@@ -139,7 +140,8 @@ func register(registry *types.Registry, file protoreflect.FileDescriptor, done m
 	return registry.RegisterDescriptor(file)
 }
 
-// lenientTypes gives every message the fields that it lacks, unset and null.
+// lenientTypes lets an expression name a field that its message type does not have.
+// Such a field is unset, and its value is null.
 type lenientTypes struct{ *types.Registry }
 
 func (l lenientTypes) FindStructFieldType(message, name string) (*types.FieldType, bool) {
@@ -163,7 +165,7 @@ func namesIn(tree *cel.Ast) map[string]bool {
 	return names
 }
 
-// celVariables returns the names that an expression reads, if it parses.
+// celVariables returns the names that an expression reads, or nil if it cannot be parsed.
 func celVariables(expression string) map[string]bool {
 	env, err := cel.NewEnv(cel.OptionalTypes())
 	if err != nil {
@@ -210,7 +212,7 @@ func readHeaders(r *record.Record) (any, error) {
 	return headers, nil
 }
 
-// celValue converts valid, compact JSON.
+// celValue converts valid, compact JSON to a CEL value.
 func celValue(text []byte) ref.Val {
 	switch {
 	case jsontext.IsNull(text):
@@ -235,7 +237,7 @@ func celValue(text []byte) ref.Val {
 	return celNumber(string(text))
 }
 
-// celNumber reads a number, exactly if it is an integer of up to 64 bits.
+// celNumber parses a number. An integer of up to 64 bits keeps its exact value.
 func celNumber(text string) ref.Val {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return types.Int(n)

@@ -1,8 +1,9 @@
 // Package filter decides which records are sent.
 //
-// A tombstone is turned down only if its key alone rules it out. Anything else
-// that a filter reads may have let an earlier record of that key through, and
-// the endpoint would then keep it for ever.
+// Filters see only a tombstone's key. If a filter needs the value or the headers to
+// decide, the tombstone passes. The reason is that an earlier record with the same
+// key may have passed the filter. Without the tombstone, the endpoint would keep
+// that record for ever.
 package filter
 
 import (
@@ -17,7 +18,8 @@ import (
 type Options struct {
 	// Engine is no_op, json, timestamp, jexl or cel.
 	Engine string
-	// Source is message or key, and Class is the protobuf message that it holds.
+	// Source is "message" or "key", and says which part of a record is filtered. Class
+	// is the protobuf message type of that part.
 	Source string
 	Class  string
 	// DropUndecodable filters out the records that cannot be decoded.
@@ -28,29 +30,31 @@ type Options struct {
 	JSONSchema string
 	// Format is json or protobuf.
 	Format string
-	// The timestamp engine keeps a record if this field lies within these windows around now.
+	// The timestamp engine keeps a record if the time in TimestampField is at most
+	// PastSeconds before now, and at most FutureSeconds after now.
 	TimestampField string
 	PastSeconds    int
 	FutureSeconds  int
 }
 
-// Input holds the classes that a filter reads with.
+// Input holds the protobuf message types that a filter decodes records with.
 type Input struct {
 	// Message is the class of the filter's data source, and nil for JSON.
 	Message *parser.Message
 	// Key is the key's class, if it has one.
 	Key *parser.Message
-	// PerRecord says that the classes came with one record, so that a field
-	// which they lack is null. Message is nil if that record is a tombstone.
+	// PerRecord says that each record names its own classes, as with Confluent's
+	// registry. A field that the classes do not have is then null, and is not a compile
+	// error. Message is nil if the record is a tombstone.
 	PerRecord bool
 }
 
-// A test reports whether a record is to be kept.
-type test func(*record.Record) (bool, error)
+// A predicate reports whether a record should be kept.
+type predicate func(*record.Record) (bool, error)
 
 type engine struct {
 	setting string
-	compile func(Options, source) (test, error)
+	compile func(Options, source) (predicate, error)
 }
 
 func engineOf(f Options) (engine, bool) {
@@ -67,8 +71,8 @@ func engineOf(f Options) (engine, bool) {
 	return engine{}, false
 }
 
-// Check returns the problems that can be seen without a schema. A missing
-// expression is left for the settings to report.
+// Check returns the problems that can be found without a schema. It does not report
+// a missing expression, because package config does that.
 func Check(f Options) error {
 	if _, complete := engineOf(f); !complete {
 		return nil
@@ -88,9 +92,9 @@ func Needs(f Options) (message, key bool) {
 	return message && f.Format != "json", key
 }
 
-// Compile returns a function that gives nil for a record to keep,
-// record.ErrFiltered for one to leave out, or a failure. It is safe for
-// concurrent use, and nil if there is no filter.
+// Compile returns the filter as a function, or nil if no filter is set. The function
+// returns nil for a record to keep, record.ErrFiltered for a record to leave out,
+// and another error if it cannot decide. It is safe for concurrent use.
 func Compile(f Options, in Input) (func(*record.Record) error, error) {
 	engine, complete := engineOf(f)
 	switch {
@@ -108,9 +112,11 @@ func Compile(f Options, in Input) (func(*record.Record) error, error) {
 	}
 	keeps, err := engine.compile(f, from)
 	if err != nil && in.PerRecord && from.Message != nil {
-		// The class may be the key's, standing in for a tombstone's.
-		unfit := err
-		keeps, err = from.sparingTombstones(func(*record.Record) (bool, error) { return false, unfit }), nil
+		// The filter does not compile against this record's class. A tombstone has no class
+		// for its value, so it may have been given the key's class. Tombstones must still
+		// pass, so the error is reported for each of the other records.
+		compileErr := err
+		keeps, err = from.passTombstones(func(*record.Record) (bool, error) { return false, compileErr }), nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", engine.setting, err)

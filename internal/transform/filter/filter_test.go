@@ -12,10 +12,10 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// What a filter makes of a record, or of its settings.
+// These are the possible outcomes of compiling a filter and applying it to a record.
 const (
 	kept        = "true"
-	left        = "false"
+	filtered    = "false"
 	invalid     = "invalid"
 	undecodable = "undecodable"
 	refused     = "refused"
@@ -53,7 +53,7 @@ func outcome(f Options, in Input, r record.Record) (string, error) {
 	case err == nil:
 		return kept, nil
 	case errors.Is(err, record.ErrFiltered):
-		return left, nil
+		return filtered, nil
 	}
 	return map[record.ErrorType]string{record.InvalidMessageError: invalid, record.DeserializationError: undecodable}[record.Classified(err, "").Type], err
 }
@@ -89,7 +89,8 @@ func celFilter(expression string) Options { return Options{Engine: "cel", CEL: e
 
 func schema(text string) Options { return Options{Engine: "json", JSONSchema: text} }
 
-// recentFilters keep what was created since 2001, by each engine.
+// recentFilters holds one filter for each engine. Each keeps the records that were
+// created since 2001.
 func recentFilters(source string) []Options {
 	filters := []Options{
 		jexl(source + `.getCreatedAt().getSeconds() > 1000000000`),
@@ -108,10 +109,10 @@ const recent, old = `{"created_at":"2024-03-05T14:07:09Z"}`, `{"created_at":"197
 func TestEveryEngineReadsProtobufAndJSON(t *testing.T) {
 	for _, f := range recentFilters("message") {
 		expectOnProto(t, kept, f, recent)
-		expectOnProto(t, left, f, old)
+		expectOnProto(t, filtered, f, old)
 		expectOnJSON(t, kept, f, recent)
 		expectOnJSON(t, kept, f, "\uFEFF{\r\n \"created_at\" : \"2024-03-05T14:07:09Z\"\r\n}\r\n")
-		expectOnJSON(t, left, f, old)
+		expectOnJSON(t, filtered, f, old)
 	}
 }
 
@@ -119,7 +120,7 @@ func TestEveryEngineReadsTheKey(t *testing.T) {
 	for _, f := range recentFilters("key") {
 		for _, value := range [][]byte{nil, encode(order, recent), {0xff}} {
 			expect(t, kept, f, Input{Message: orderKey}, record.Record{Key: encode(orderKey, recent), Value: value})
-			expect(t, left, f, Input{Message: orderKey}, record.Record{Key: encode(orderKey, old), Value: value})
+			expect(t, filtered, f, Input{Message: orderKey}, record.Record{Key: encode(orderKey, old), Value: value})
 		}
 	}
 }
@@ -135,7 +136,7 @@ func TestAFilterOnTheValueKeepsTombstones(t *testing.T) {
 func TestAnUndecodableRecordIsDroppedOnlyOnRequest(t *testing.T) {
 	for _, f := range recentFilters("message") {
 		for _, f.Format = range []string{"protobuf", "json"} {
-			for drop, want := range map[bool]string{false: undecodable, true: left} {
+			for drop, want := range map[bool]string{false: undecodable, true: filtered} {
 				f.DropUndecodable = drop
 				expect(t, want, f, Input{Message: order}, record.Record{Value: []byte{0xff}})
 			}

@@ -16,12 +16,12 @@ import (
 // maxJEXLDepth is how deeply an expression may nest.
 const maxJEXLDepth = 32
 
-// compileJEXL translates JEXL to CEL. Each chain of getters becomes a variable
-// that is read straight from the record, and each operator that converts its
-// operands becomes a function of jexlvalue.go.
-func compileJEXL(f Options, from source) (test, error) {
+// compileJEXL translates JEXL to CEL. Each chain of getters becomes a CEL variable,
+// whose value is read directly from the record. Each operator that converts the
+// types of its operands becomes a call of a function in jexlvalue.go.
+func compileJEXL(f Options, from source) (predicate, error) {
 	t := &translator{expression: f.JEXL, tokens: scanJEXL(f.JEXL), from: from, variables: jexlVariables(f, from), readers: map[string]reader{}}
-	translated := t.whole()
+	translated := t.translate()
 	if t.err != nil {
 		return nil, t.err
 	}
@@ -41,7 +41,7 @@ func compileJEXL(f Options, from source) (test, error) {
 	if err != nil {
 		return nil, err
 	}
-	return from.viewing(func(v *view) (bool, error) { return evaluate(program, &bindings{v, t.readers}) }), nil
+	return from.withView(func(v *view) (bool, error) { return evaluate(program, &bindings{v, t.readers}) }), nil
 }
 
 // A reader gives a variable's value in a record.
@@ -62,7 +62,8 @@ func (b *bindings) ResolveName(name string) (any, bool) {
 
 func (*bindings) Parent() cel.Activation { return nil }
 
-// A translator keeps its first error, and then sees only the end of the expression.
+// A translator parses JEXL and produces CEL. After an error it keeps that error and
+// skips to the end of the expression, so that its methods need not return errors.
 type translator struct {
 	expression string
 	tokens     []token
@@ -70,7 +71,8 @@ type translator struct {
 	err        error
 
 	from source
-	// variables are the names that the record goes by. With none, any will do.
+	// variables holds the names by which an expression may refer to the record. If it is
+	// nil, any name is accepted.
 	variables []string
 	readers   map[string]reader
 }
@@ -79,10 +81,10 @@ type translator struct {
 type operand struct {
 	start token
 	kind  kind
-	// cel is its translation, unless it is a place that has not been read yet.
-	cel   string
-	place *place
-	// literal is set for a string or a number, and text is then what it says.
+	// cel is the operand translated to CEL. For a field of the record, location is set instead.
+	cel      string
+	location *location
+	// literal is true for a string literal or a number literal. text then holds its value.
 	literal bool
 	text    string
 }
@@ -117,7 +119,7 @@ func (t *translator) next() token {
 	return first
 }
 
-// accept takes the next token if it is one of the operators.
+// accept consumes the next token if it is one of the operators.
 func (t *translator) accept(operators ...string) (token, bool) {
 	if !slices.Contains(operators, t.tokens[0].operator()) {
 		return token{}, false
@@ -136,7 +138,7 @@ func (t *translator) expect(operator string) {
 	}
 }
 
-func (t *translator) whole() string {
+func (t *translator) translate() string {
 	result := t.conditional()
 	t.skip(";")
 	t.expect("")
@@ -145,7 +147,7 @@ func (t *translator) whole() string {
 
 // condition translates an operand that must be true or false.
 func (t *translator) condition(o operand) string {
-	if o.kind == boolKind && o.place == nil {
+	if o.kind == boolKind && o.location == nil {
 		return o.cel
 	}
 	return "truth(" + t.value(o, boolKind) + ")"
@@ -156,8 +158,8 @@ func (t *translator) value(o operand, kinds ...kind) string {
 	if o.kind != unknownKind && !slices.Contains(kinds, o.kind) {
 		t.fail(o.start, "this gives %s, where %s is needed", o.kind, kinds[0])
 	}
-	if o.place != nil {
-		return t.bind(valueReader(*o.place))
+	if o.location != nil {
+		return t.bind(valueReader(*o.location))
 	}
 	return "dyn(" + o.cel + ")"
 }
@@ -173,14 +175,14 @@ func call(start token, result kind, function string, arguments ...string) operan
 }
 
 func (t *translator) conditional() operand {
-	test := t.logical("||", func() operand { return t.logical("&&", t.equality) })
+	condition := t.logical("||", func() operand { return t.logical("&&", t.equality) })
 	if !t.skip("?") {
-		return test
+		return condition
 	}
 	yes := t.nested(t.conditional)
 	t.expect(":")
 	no := t.nested(t.conditional)
-	result := operand{start: test.start, cel: fmt.Sprintf("(%s ? %s : %s)", t.condition(test), t.value(yes, scalarKinds...), t.value(no, scalarKinds...))}
+	result := operand{start: condition.start, cel: fmt.Sprintf("(%s ? %s : %s)", t.condition(condition), t.value(yes, scalarKinds...), t.value(no, scalarKinds...))}
 	if yes.kind == no.kind {
 		result.kind = yes.kind
 	}
@@ -229,14 +231,15 @@ func (t *translator) equal(left, right operand) operand {
 		left, right = right, left
 	}
 	if right.kind == nullKind && !slices.Contains(scalarKinds, left.kind) && left.kind != unknownKind {
-		return operand{start: left.start, kind: boolKind, cel: "false"} // Java's getters never give null
+		return operand{start: left.start, kind: boolKind, cel: "false"} // Java's protobuf getters never return null.
 	}
 	t.checkComparable(left, right)
 	t.checkComparable(right, left)
 	return call(left.start, boolKind, "equal", t.value(left, scalarKinds...), t.value(right, scalarKinds...))
 }
 
-// checkComparable refuses a string that could never be compared with the other operand.
+// checkComparable refuses to compare a number with an enum, or with a string literal
+// that is not numeric.
 func (t *translator) checkComparable(o, other operand) {
 	if other.kind == numberKind && (o.kind == enumKind || o.literal && !isNumeric(o.text)) {
 		t.fail(o.start, "this is not a number, yet it is compared with one")
@@ -286,7 +289,7 @@ func (t *translator) arithmetic(operators []string, parse func() operand) operan
 		}
 		right, result := parse(), numberKind
 		if operator.text == "+" && (left.kind != numberKind || right.kind != numberKind) {
-			result = unknownKind // text, unless both sides turn out to be numeric
+			result = unknownKind // The result is a string, unless both operands are numeric at run time.
 		}
 		left = call(left.start, result, calculations[operator.operator()].name, t.value(left, numberKind, stringKind), t.value(right, numberKind, stringKind))
 	}

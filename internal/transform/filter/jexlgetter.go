@@ -13,7 +13,8 @@ import (
 	"github.com/firehose/firehose/internal/codec/wire"
 )
 
-// A kind is what is known of an operand before there is a record.
+// A kind is the type of an operand, as far as it is known at compile time. Its text
+// is used in error messages.
 type kind string
 
 const (
@@ -53,7 +54,8 @@ func kindOf(shape wire.Shape) kind {
 	return numberKind
 }
 
-// jexlVariables returns the names of the record, or none while its class is not known.
+// jexlVariables returns the names by which an expression may refer to the record. It
+// returns nil if the record's class is not known yet.
 func jexlVariables(f Options, from source) []string {
 	class := f.Class[strings.LastIndexAny(f.Class, ".$")+1:]
 	switch {
@@ -71,18 +73,18 @@ func (t *translator) variable(name token) operand {
 	if t.variables != nil && !slices.Contains(t.variables, name.text) {
 		return t.fail(name, "there is no variable %s; the record is %s", name.text, strings.Join(t.variables, " or "))
 	}
-	return placed(name, t.from.root())
+	return operandAt(name, t.from.root())
 }
 
-func placed(start token, p place) operand {
-	o := operand{start: start, place: &p}
+func operandAt(start token, p location) operand {
+	o := operand{start: start, location: &p}
 	if p.typed {
 		o.kind = kindOf(p.shape)
 	}
 	return o
 }
 
-func valueReader(p place) reader {
+func valueReader(p location) reader {
 	return func(v *view) ref.Val {
 		text, err := v.at(p)
 		if err != nil {
@@ -92,11 +94,11 @@ func valueReader(p place) reader {
 	}
 }
 
-func (t *translator) isSet(start token, p place) operand {
+func (t *translator) isSet(start token, p location) operand {
 	return operand{start: start, kind: boolKind, cel: t.bind(func(v *view) ref.Val { return types.Bool(v.has(p)) })}
 }
 
-func (t *translator) count(start token, p place) operand {
+func (t *translator) count(start token, p location) operand {
 	return operand{start: start, kind: numberKind, cel: t.bind(func(v *view) ref.Val { return types.Int(v.count(p)) })}
 }
 
@@ -129,7 +131,8 @@ func (t *translator) property(o operand, name token) operand {
 	if o.kind == enumKind && name.text == "number" {
 		return t.enumNumber(o)
 	}
-	// Without a schema, a forgotten () would be a field that no record has.
+	// Without a schema, a getter that lacks its () would be taken for a field, and would
+	// always be null.
 	if o.kind != messageKind && getterName(name.text, "get") != "" {
 		return t.fail(name, "%s needs () after it", name.text)
 	}
@@ -139,7 +142,7 @@ func (t *translator) property(o operand, name token) operand {
 	if getterName(name.text, "get") != "" || getterName(name.text, "has") != "" {
 		return t.fail(name, "%s needs () after it", name.text)
 	}
-	return t.lacking(o, name, name.text)
+	return t.unknownMember(o, name, name.text)
 }
 
 // getterName returns what follows the prefix in a name such as getOrderId, or "".
@@ -150,17 +153,18 @@ func getterName(name, prefix string) string {
 	return ""
 }
 
-// lacking is for a field that the schema does not have.
-func (t *translator) lacking(o operand, name token, spelt string) operand {
+// unknownMember handles a field or a method that the operand does not have. That is
+// an error, except that a field is null if each record names its own class.
+func (t *translator) unknownMember(o operand, name token, written string) operand {
 	switch {
 	case o.kind != messageKind && o.kind != unknownKind:
-		return t.fail(name, "%s is not supported on %s", spelt, o.kind)
+		return t.fail(name, "%s is not supported on %s", written, o.kind)
 	case o.kind == unknownKind:
-		return t.fail(name, "%s is not supported", spelt)
+		return t.fail(name, "%s is not supported", written)
 	case t.from.PerRecord:
-		return placed(o.start, place{})
+		return operandAt(o.start, location{})
 	}
-	return t.fail(name, "%s has no %s", o.place.shape.Message().FullName(), spelt)
+	return t.fail(name, "%s has no %s", o.location.shape.Message().FullName(), written)
 }
 
 // item selects an element of a list or a value of a map.
@@ -171,47 +175,47 @@ func (t *translator) item(o, key operand) operand {
 	index, err := strconv.Atoi(key.text)
 	isIndex := err == nil && key.kind == numberKind
 	switch {
-	case o.place == nil:
-	case !o.place.typed && isIndex:
-		element, member := elementPick(index), memberPick(key.text)
-		return placed(o.start, o.place.pick(func(value []byte) []byte { return either(element(value), member(value)) }))
-	case !o.place.typed:
-		return placed(o.start, o.place.pick(memberPick(key.text)))
+	case o.location == nil:
+	case !o.location.typed && isIndex:
+		element, member := elementSelector(index), memberSelector(key.text)
+		return operandAt(o.start, o.location.withSelector(func(value []byte) []byte { return firstNonNil(element(value), member(value)) }))
+	case !o.location.typed:
+		return operandAt(o.start, o.location.withSelector(memberSelector(key.text)))
 	case o.kind == listKind && isIndex:
-		step, _ := o.place.shape.Indexed(index)
-		return placed(o.start, o.place.follow(step))
+		step, _ := o.location.shape.Indexed(index)
+		return operandAt(o.start, o.location.follow(step))
 	default:
-		if step, found := o.place.shape.Named(key.text); found {
-			return placed(o.start, o.place.follow(step))
+		if step, found := o.location.shape.Named(key.text); found {
+			return operandAt(o.start, o.location.follow(step))
 		}
 	}
 	return t.fail(key.start, "%s cannot select from this", key.start.text)
 }
 
-func either(first, second []byte) []byte {
+func firstNonNil(first, second []byte) []byte {
 	if first != nil {
 		return first
 	}
 	return second
 }
 
-// getter translates what Java's generated classes have as get + name.
+// getter translates the method that Java's generated protobuf classes call "get" + name.
 func (t *translator) getter(o operand, name string, arguments []operand) (operand, bool) {
-	if o.place == nil {
+	if o.location == nil {
 		return o, false
 	}
 	if len(arguments) > 0 {
 		return t.itemGetter(o, name, arguments)
 	}
-	if !o.place.typed {
+	if !o.location.typed {
 		return t.jsonGetter(o, name), true
 	}
-	if field, found := o.place.field(name); found {
-		return placed(o.start, field), true
+	if field, found := o.location.field(name); found {
+		return operandAt(o.start, field), true
 	}
 	for _, suffix := range []string{"List", "Map", "Count", "Value"} {
-		field, found := o.place.field(strings.TrimSuffix(name, suffix))
-		switch value := placed(o.start, field); {
+		field, found := o.location.field(strings.TrimSuffix(name, suffix))
+		switch value := operandAt(o.start, field); {
 		case !found:
 		case suffix == "List" && value.kind == listKind, suffix == "Map" && value.kind == mapKind:
 			return value, true
@@ -227,32 +231,35 @@ func (t *translator) getter(o operand, name string, arguments []operand) (operan
 	return o, false
 }
 
-// jsonGetter leaves it to each record whether a suffix is part of a member's name.
+// jsonGetter translates a getter for JSON records. Without a schema, getItemsCount
+// could mean a member itemsCount or the size of a member items. So each record is
+// searched for the full name first, and then for the name without its suffix.
 func (t *translator) jsonGetter(o operand, name string) operand {
-	whole := fieldPick(name)
+	whole := fieldSelector(name)
 	for _, suffix := range []string{"List", "Map", "Count"} {
 		if stem, found := strings.CutSuffix(name, suffix); found && stem != "" {
-			short := fieldPick(stem)
+			short := fieldSelector(stem)
 			if suffix == "Count" {
-				short = countPick(short)
+				short = countSelector(short)
 			}
-			return placed(o.start, o.place.pick(func(value []byte) []byte { return either(whole(value), short(value)) }))
+			return operandAt(o.start, o.location.withSelector(func(value []byte) []byte { return firstNonNil(whole(value), short(value)) }))
 		}
 	}
-	return placed(o.start, o.place.pick(whole))
+	return operandAt(o.start, o.location.withSelector(whole))
 }
 
 // itemGetter translates getTags(0), getLabelsOrThrow("a") and getLabelsOrDefault("a", "b").
 func (t *translator) itemGetter(o operand, name string, arguments []operand) (operand, bool) {
 	stem, hasDefault := strings.CutSuffix(name, "OrDefault")
-	field, found := o.place.field(strings.TrimSuffix(stem, "OrThrow"))
+	field, found := o.location.field(strings.TrimSuffix(stem, "OrThrow"))
 	if !found || len(arguments) > 2 || hasDefault != (len(arguments) == 2) {
 		return o, false
 	}
-	return t.itemOr(placed(o.start, field), arguments), true
+	return t.itemOr(operandAt(o.start, field), arguments), true
 }
 
-// itemOr selects by the first argument, and falls back on the second if there is one.
+// itemOr selects the item whose index or key is the first argument. A second
+// argument is the default for a missing item.
 func (t *translator) itemOr(o operand, arguments []operand) operand {
 	item := t.item(o, arguments[0])
 	if len(arguments) == 1 || t.err != nil {
@@ -262,10 +269,10 @@ func (t *translator) itemOr(o operand, arguments []operand) operand {
 }
 
 func (t *translator) enumNumber(o operand) operand {
-	if o.place == nil {
+	if o.location == nil {
 		return t.fail(o.start, "only a field has a number")
 	}
-	values, read := o.place.shape.Enum().Values(), valueReader(*o.place)
+	values, read := o.location.shape.Enum().Values(), valueReader(*o.location)
 	return operand{start: o.start, kind: numberKind, cel: t.bind(func(v *view) ref.Val {
 		value := read(v)
 		if name, known := value.(types.String); known {
@@ -275,9 +282,10 @@ func (t *translator) enumNumber(o operand) operand {
 	})}
 }
 
-// oneofCase gives the name of the member that is set, in capitals.
+// oneofCase translates a getter such as getPaymentCase(). Its result is the name of
+// the oneof member that is set, in capital letters.
 func (t *translator) oneofCase(o operand, name string) (operand, bool) {
-	oneofs := o.place.shape.Message().Oneofs()
+	oneofs := o.location.shape.Message().Oneofs()
 	for i := range oneofs.Len() {
 		oneof := oneofs.Get(i)
 		if !sameName([]byte(oneof.Name()), name) {
@@ -286,7 +294,7 @@ func (t *translator) oneofCase(o operand, name string) (operand, bool) {
 		var cases strings.Builder
 		for j := range oneof.Fields().Len() {
 			member := string(oneof.Fields().Get(j).Name())
-			field, _ := o.place.field(member)
+			field, _ := o.location.field(member)
 			fmt.Fprintf(&cases, "%s ? %q : ", t.isSet(o.start, field).cel, strings.ToUpper(member))
 		}
 		return operand{start: o.start, kind: enumKind, cel: fmt.Sprintf(`(%s"%s_NOT_SET")`, &cases, strings.ToUpper(name))}, true

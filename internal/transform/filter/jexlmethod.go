@@ -2,7 +2,8 @@ package filter
 
 import "strconv"
 
-// method translates a call: of a getter, or of a method of Java's strings, enums, lists or maps.
+// method translates a call of a getter, or of a method of Java's strings, enums,
+// lists or maps.
 func (t *translator) method(o operand, name token, arguments []operand) operand {
 	if t.err != nil {
 		return o
@@ -15,19 +16,19 @@ func (t *translator) method(o operand, name token, arguments []operand) operand 
 			return result
 		}
 	}
-	if o.place != nil {
+	if o.location != nil {
 		if field := getterName(name.text, "has"); field != "" && len(arguments) == 0 {
-			if at, found := o.place.field(field); found {
+			if at, found := o.location.field(field); found {
 				return t.isSet(o.start, at)
 			}
 		}
 		if field := getterName(name.text, "contains"); field != "" && len(arguments) == 1 {
-			if at, found := o.place.field(field); found {
-				return t.holds(placed(o.start, at), arguments[0])
+			if at, found := o.location.field(field); found {
+				return t.holds(operandAt(o.start, at), arguments[0])
 			}
 		}
 	}
-	return t.lacking(o, name, name.text+[]string{"()", "(...)"}[min(len(arguments), 1)])
+	return t.unknownMember(o, name, name.text+[]string{"()", "(...)"}[min(len(arguments), 1)])
 }
 
 func (t *translator) builtIn(o operand, name string, arguments []operand) (operand, bool) {
@@ -51,7 +52,7 @@ func (t *translator) builtIn(o operand, name string, arguments []operand) (opera
 	case "matches/1":
 		return t.matches(o, arguments[0]), true
 	case "equals/1":
-		// In Java an enum never equals its name, which cannot be what was meant.
+		// In Java an enum never equals a string, so this call on an enum is a mistake and is refused.
 		return t.equal(o, arguments[0]), o.kind != enumKind
 	case "equalsIgnoreCase/1":
 		return call(o.start, boolKind, "equalsIgnoreCase", text(o), text(arguments[0])), true
@@ -74,8 +75,8 @@ func (t *translator) holds(collection, key operand) operand {
 }
 
 func (t *translator) size(o operand) operand {
-	if o.place != nil && (o.kind == listKind || o.kind == mapKind) {
-		return t.count(o.start, *o.place)
+	if o.location != nil && (o.kind == listKind || o.kind == mapKind) {
+		return t.count(o.start, *o.location)
 	}
 	return call(o.start, numberKind, "length", t.value(o, stringKind, listKind))
 }

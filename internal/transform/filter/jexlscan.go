@@ -9,7 +9,8 @@ import (
 	"unicode/utf8"
 )
 
-// A token is a word, a literal or an operator of JEXL. The one after the last has no text.
+// A token is a word, a literal or an operator of JEXL. A token with empty text marks
+// the end of the expression.
 type token struct {
 	text string
 	// at is its offset in the expression, in bytes.
@@ -40,7 +41,8 @@ func scanJEXL(expression string) (tokens []token) {
 	return append(tokens, token{"", len(expression)})
 }
 
-// operator returns the token's text, or the symbol that it is a word for.
+// operator returns the symbol for an operator word, such as && for "and". For any
+// other token it returns the text.
 func (t token) operator() string {
 	if symbol, isWord := operatorWords[t.text]; isWord {
 		return symbol
@@ -62,8 +64,9 @@ func (t token) isWord() bool {
 
 var jexlEscape = regexp.MustCompile(`(?s)(?:\\u[[:xdigit:]]{4})+|\\.`)
 
-// unquote reads a string. As in JEXL 2.1, a backslash escapes only itself, the
-// string's own quote and a code unit, so "\d" is a pattern and "\n" two characters.
+// unquote returns the value of a string literal. As in JEXL 2.1, the only escapes
+// are \\, \uXXXX, and a backslash before the string's own quote. So "\d" keeps its
+// backslash for a regular expression, and "\n" is two characters.
 func (t token) unquote() string {
 	return jexlEscape.ReplaceAllStringFunc(t.text[1:len(t.text)-1], func(escape string) string {
 		switch {
@@ -81,7 +84,8 @@ func (t token) unquote() string {
 	})
 }
 
-// number spells a number as CEL does. It reports false for one that has no exact value there.
+// number returns a number literal in CEL's syntax. It reports false if CEL cannot
+// represent the number exactly.
 func (t token) number() (string, bool) {
 	digits := strings.TrimRight(t.text, "lLhH")
 	if n, err := strconv.ParseInt(digits, 0, 64); err == nil {
@@ -94,7 +98,7 @@ func (t token) number() (string, bool) {
 	return strconv.FormatFloat(n, 'e', -1, 64), err == nil && strings.ContainsAny(t.text, ".eEfFdD")
 }
 
-// position says where an offset is in an expression.
+// position returns the line and column of a byte offset in an expression.
 func position(expression string, at int) string {
 	before := expression[:at]
 	line := before[strings.LastIndexByte(before, '\n')+1:]

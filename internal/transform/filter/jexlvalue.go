@@ -14,7 +14,7 @@ import (
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
-// orderings and calculations hold the functions that JEXL's operators become.
+// orderings and calculations map JEXL's operators to the CEL functions that implement them.
 var (
 	orderings    = map[string]string{"<": "below", "<=": "atMost", ">": "above", ">=": "atLeast"}
 	calculations = map[string]calculation{
@@ -26,8 +26,9 @@ var (
 	}
 )
 
-// jexlFunctions declares JEXL's conversions: where CEL asks for operands of one
-// type, JEXL reads a string as a number if the other operand is one.
+// jexlFunctions declares the CEL functions that implement JEXL's type conversions.
+// CEL's own operators need operands of the same type. JEXL converts a string to a
+// number if the other operand is a number.
 func jexlFunctions() []cel.EnvOption {
 	unary := func(name string, result *cel.Type, f func(ref.Val) ref.Val) cel.EnvOption {
 		return cel.Function(name, cel.Overload(name, []*cel.Type{cel.DynType}, result), cel.SingletonUnaryBinding(f))
@@ -65,7 +66,8 @@ func isNumber(v ref.Val) bool {
 
 func isNumeric(text string) bool { return text == "" || !types.IsError(celNumber(text)) }
 
-// numberOf gives a number or an error. The empty string, which an unset field is, counts as 0.
+// numberOf converts v to a number, or returns an error value. The empty string
+// counts as 0, because an unset string field has that value.
 func numberOf(v ref.Val) ref.Val {
 	switch text, isString := v.(types.String); {
 	case isNumber(v):
@@ -90,7 +92,7 @@ func textOf(v ref.Val) string {
 	return string(text)
 }
 
-// truth takes a member that a JSON record lacks as false.
+// truth converts v to a boolean. Null, which is the value of a missing JSON member, is false.
 func truth(v ref.Val) ref.Val {
 	switch v.Type() {
 	case types.BoolType:
@@ -101,7 +103,8 @@ func truth(v ref.Val) ref.Val {
 	return types.NewErr("a %s is used as true or false", v.Type().TypeName())
 }
 
-// length counts a string as Java does, in UTF-16.
+// length returns the size of a collection, or the length of a string in UTF-16 code
+// units, as in Java.
 func length(v ref.Val) ref.Val {
 	if sized, isSized := v.(traits.Sizer); isSized && v.Type() != types.StringType {
 		return sized.Size()
@@ -120,7 +123,9 @@ func equal(a, b ref.Val) ref.Val {
 	return a.Equal(b)
 }
 
-// ordered returns a test that a compares with b as from, to or between. Null and NaN have no order.
+// ordered returns a function that compares a with b, which gives -1, 0 or 1, and
+// reports whether that result is between from and to, both included. It reports
+// false if an operand is null or NaN.
 func ordered(from, to types.Int) func(a, b ref.Val) ref.Val {
 	return func(a, b ref.Val) ref.Val {
 		if isNull(a) || isNull(b) {
@@ -143,7 +148,7 @@ func firstError(a, b ref.Val) ref.Val {
 	return b
 }
 
-// holds reports whether a list has the element, or a map the key.
+// holds reports whether item is an element of a list or a key of a map.
 func holds(collection, item ref.Val) ref.Val {
 	items, isCollection := collection.(traits.Iterable)
 	if !isCollection && !isNull(collection) {
@@ -159,7 +164,7 @@ func holds(collection, item ref.Val) ref.Val {
 	return types.False
 }
 
-// includes is Java's contains, of a string or a list.
+// includes implements Java's method contains, for a string or a list.
 func includes(whole, part ref.Val) ref.Val {
 	if text, isString := whole.(types.String); isString {
 		return types.Bool(strings.Contains(string(text), textOf(part)))
@@ -174,7 +179,8 @@ func orElse(value, fallback ref.Val) ref.Val {
 	return value
 }
 
-// A calculation is exact on integers, and in floating point if either operand is.
+// A calculation is an arithmetic operator. It is exact for two integers, and uses
+// floating point if either operand is a double.
 type calculation struct {
 	name     string
 	integers func(result, a, b *big.Int) *big.Int

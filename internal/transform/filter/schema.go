@@ -13,14 +13,14 @@ import (
 
 const schemaURL = "filter:///schema"
 
-// noLoader keeps a schema from reading files or the network.
+// noLoader prevents a $ref in a schema from reading a file or a URL.
 type noLoader struct{}
 
 func (noLoader) Load(string) (any, error) {
 	return nil, errors.New("a $ref may only point within the schema")
 }
 
-func compileSchema(f Options, from source) (test, error) {
+func compileSchema(f Options, from source) (predicate, error) {
 	text, err := jsontext.AppendCompact(nil, []byte(f.JSONSchema))
 	if err != nil {
 		return nil, err
@@ -39,7 +39,7 @@ func compileSchema(f Options, from source) (test, error) {
 	if err != nil {
 		return nil, fmt.Errorf("is not a usable JSON Schema: %s", strings.Join(strings.Fields(err.Error()), " "))
 	}
-	return from.sparingTombstones(func(r *record.Record) (bool, error) {
+	return from.passTombstones(func(r *record.Record) (bool, error) {
 		text, err := from.appendJSON(nil, r)
 		if err != nil {
 			return false, err

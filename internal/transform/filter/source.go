@@ -62,8 +62,8 @@ func decodeJSON(text []byte) (value any, err error) {
 	return value, err
 }
 
-// sparingTombstones keeps a tombstone unless keeps turns down its key.
-func (s source) sparingTombstones(keeps test) test {
+// passTombstones wraps a predicate so that tombstones pass, unless the filter reads the key.
+func (s source) passTombstones(keeps predicate) predicate {
 	return func(r *record.Record) (bool, error) {
 		if r.Value == nil && !s.key {
 			return true, nil

@@ -13,12 +13,12 @@ import (
 
 var errNotTime = errors.New("the field is neither seconds since 1970 nor a time with its zone, such as 2024-03-05T14:07:09Z")
 
-func compileTimestamp(f Options, from source) (test, error) {
+func compileTimestamp(f Options, from source) (predicate, error) {
 	field, err := timeField(f.TimestampField, from)
 	if err != nil {
 		return nil, err
 	}
-	return from.viewing(func(v *view) (bool, error) {
+	return from.withView(func(v *view) (bool, error) {
 		if !v.has(field) {
 			return false, nil
 		}
@@ -32,8 +32,8 @@ func compileTimestamp(f Options, from source) (test, error) {
 	}), nil
 }
 
-// timeField finds a field by its names from the root, separated by dots.
-func timeField(path string, from source) (place, error) {
+// timeField finds the field at a path of names that are separated by dots.
+func timeField(path string, from source) (location, error) {
 	at := from.root()
 	for name := range strings.SplitSeq(strings.TrimPrefix(path, "$."), ".") {
 		var found bool
@@ -45,7 +45,8 @@ func timeField(path string, from source) (place, error) {
 	case !at.typed:
 		return at, nil
 	case at.shape.IsTimestamp():
-		// Its seconds can be read even where it is out of range, and so has no JSON form.
+		// Read the seconds field directly, because a Timestamp that is out of range cannot
+		// be printed as JSON.
 		at, _ = at.field("seconds")
 	case at.shape.IsWellKnown():
 		if wrapped, isWrapper := at.field("value"); isWrapper {
@@ -61,7 +62,7 @@ func timeField(path string, from source) (place, error) {
 // secondsOf reads a JSON value as whole seconds since 1970.
 func secondsOf(value []byte) (float64, error) {
 	if jsontext.IsObject(value) {
-		value = memberPick("seconds")(value)
+		value = memberSelector("seconds")(value)
 	}
 	text := strings.TrimSpace(string(jsontext.Text(value)))
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil && !math.IsNaN(seconds) {

@@ -12,46 +12,51 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// A place is where a value is in the records of a source. The zero value is a
-// place that no protobuf record has.
-type place struct {
-	// typed says that the schema has the place, with this shape at the end of these steps.
+// A location says how to find one value in a record. In a protobuf record, the zero
+// location finds nothing.
+type location struct {
+	// typed is true if the protobuf schema defines the location. steps then lead to the
+	// value, and shape is its type.
 	typed bool
 	shape wire.Shape
 	steps []wire.Step
-	// picks lead to the place in JSON.
-	picks []pick
+	// selectors lead to the value in a JSON record.
+	selectors []selector
 }
 
-// A pick goes from a compact JSON value, or nil, to a part of it, or nil.
-type pick func(value []byte) []byte
+// A selector returns a part of a compact JSON value. It returns nil if that part
+// does not exist, or if the value is nil.
+type selector func(value []byte) []byte
 
-func (s source) root() place {
+func (s source) root() location {
 	if s.Message == nil {
-		return place{}
+		return location{}
 	}
-	return place{typed: true, shape: wire.PlanOf(s.Message).Shape()}
+	return location{typed: true, shape: wire.PlanOf(s.Message).Shape()}
 }
 
-func (p place) follow(step wire.Step) place {
-	return place{typed: true, shape: step.To, steps: append(slices.Clip(p.steps), step)}
+func (p location) follow(step wire.Step) location {
+	return location{typed: true, shape: step.To, steps: append(slices.Clip(p.steps), step)}
 }
 
-func (p place) pick(next pick) place { return place{picks: append(slices.Clip(p.picks), next)} }
+func (p location) withSelector(next selector) location {
+	return location{selectors: append(slices.Clip(p.selectors), next)}
+}
 
-// A view is a record that has been read as far as is needed to find its places.
+// A view is a record that has been parsed just enough to look up locations in it.
 type view struct {
 	isProto bool
 	doc     wire.Doc
-	// json is the record, if it is JSON, and else the last value that was asked for.
+	// json holds the whole record if that is JSON. For a protobuf record, it holds the
+	// last result of at.
 	json []byte
 }
 
 var views = sync.Pool{New: func() any { return new(view) }}
 
-// viewing makes a test of one that reads places.
-func (s source) viewing(keeps func(*view) (bool, error)) test {
-	return s.sparingTombstones(func(r *record.Record) (keep bool, err error) {
+// withView turns a function that tests a view into a predicate on records.
+func (s source) withView(keeps func(*view) (bool, error)) predicate {
+	return s.passTombstones(func(r *record.Record) (keep bool, err error) {
 		v := views.Get().(*view)
 		defer views.Put(v)
 		defer v.doc.Release()
@@ -67,12 +72,13 @@ func (s source) viewing(keeps func(*view) (bool, error)) test {
 	})
 }
 
-// at returns the value at p as compact JSON, until the next call. An unset
-// field has its default, and a place that the record lacks is null.
-func (v *view) at(p place) (text []byte, err error) {
+// at returns the value at p as compact JSON. The result is valid until the next
+// call. An unset field has its default, and a location that the record lacks gives
+// null.
+func (v *view) at(p location) (text []byte, err error) {
 	if !v.isProto {
 		text = v.json
-		for _, next := range p.picks {
+		for _, next := range p.selectors {
 			text = next(text)
 		}
 	} else if value, found := v.doc.Root().Follow(p.steps, true); found && p.typed {
@@ -88,7 +94,7 @@ func (v *view) at(p place) (text []byte, err error) {
 var null = []byte("null")
 
 // has reports whether the record sets the value at p.
-func (v *view) has(p place) bool {
+func (v *view) has(p location) bool {
 	if !v.isProto {
 		text, _ := v.at(p)
 		return !jsontext.IsNull(text)
@@ -98,7 +104,7 @@ func (v *view) has(p place) bool {
 }
 
 // count returns the number of items at p.
-func (v *view) count(p place) int {
+func (v *view) count(p location) int {
 	if !v.isProto {
 		text, _ := v.at(p)
 		return jsontext.Count(text)
@@ -109,7 +115,8 @@ func (v *view) count(p place) int {
 	return 0
 }
 
-// sameName reports whether two names differ at most as order_id, orderId and OrderId do.
+// sameName reports whether two names are equal if letter case and underscores are
+// ignored, as order_id, orderId and OrderId are.
 func sameName(a []byte, b string) bool {
 	for {
 		a, b = bytes.TrimLeft(a, "_"), strings.TrimLeft(b, "_")
@@ -123,8 +130,8 @@ func sameName(a []byte, b string) bool {
 	}
 }
 
-// memberPick picks the member with exactly this name.
-func memberPick(name string) pick {
+// memberSelector selects the member with exactly this name.
+func memberSelector(name string) selector {
 	return func(value []byte) (found []byte) {
 		for items := jsontext.ItemsOf(value); items.Next() && items.Name != nil; {
 			if string(jsontext.Text(items.Name)) == name {
@@ -135,10 +142,11 @@ func memberPick(name string) pick {
 	}
 }
 
-// fieldPick picks the member with this name, or else with it in another
-// spelling. A time in a string has the fields of a protobuf Timestamp.
-func fieldPick(name string) pick {
-	exact, isSeconds, isNanos := memberPick(name), strings.EqualFold(name, "seconds"), strings.EqualFold(name, "nanos")
+// fieldSelector selects the member with this name or, if there is none, a member
+// that sameName matches. A string that holds a time has the fields seconds and
+// nanos, like a protobuf Timestamp.
+func fieldSelector(name string) selector {
+	exact, isSeconds, isNanos := memberSelector(name), strings.EqualFold(name, "seconds"), strings.EqualFold(name, "nanos")
 	return func(value []byte) []byte {
 		if (isSeconds || isNanos) && jsontext.IsString(value) {
 			switch moment, isTime := jsontext.ParseTime(jsontext.Text(value)); {
@@ -158,7 +166,7 @@ func fieldPick(name string) pick {
 	}
 }
 
-func elementPick(index int) pick {
+func elementSelector(index int) selector {
 	return func(value []byte) []byte {
 		for items, i := jsontext.ItemsOf(value), 0; items.Next() && items.Name == nil; i++ {
 			if i == index {
@@ -169,19 +177,19 @@ func elementPick(index int) pick {
 	}
 }
 
-func countPick(of pick) pick {
+func countSelector(of selector) selector {
 	return func(value []byte) []byte { return strconv.AppendInt(nil, int64(jsontext.Count(of(value))), 10) }
 }
 
-// field returns the place of a field, named in any spelling. It reports false
-// if the schema lacks it.
-func (p place) field(name string) (place, bool) {
+// field returns the location of a field, whose name is matched as sameName does. It
+// reports false if the schema has no such field.
+func (p location) field(name string) (location, bool) {
 	if !p.typed {
-		return p.pick(fieldPick(name)), true
+		return p.withSelector(fieldSelector(name)), true
 	}
 	message := p.shape.Message()
 	if message == nil {
-		return place{}, false
+		return location{}, false
 	}
 	step, found := p.shape.Named(name)
 	for i := 0; !found && i < message.Fields().Len(); i++ {
@@ -190,7 +198,7 @@ func (p place) field(name string) (place, bool) {
 		}
 	}
 	if !found {
-		return place{}, false
+		return location{}, false
 	}
 	return p.follow(step), true
 }
