@@ -50,6 +50,9 @@ type OAuth2 struct {
 // fetch requests one token, and returns it with its lifetime. Its errors contain no
 // credentials.
 func (o OAuth2) fetch() (value string, lifetime time.Duration, err error) {
+	if o.TokenURL == "" {
+		return "", 0, errors.New("the URL of the token endpoint is not set")
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(o.Timeout, defaultTokenTimeout))
 	defer cancel()
 	grant := clientcredentials.Config{

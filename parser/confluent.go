@@ -36,7 +36,7 @@ type ConfluentConfig struct {
 // Confluent finds the message type of records in Confluent's wire format. It is
 // safe for concurrent use.
 type Confluent struct {
-	registry *registry
+	registry registry
 	fetches  singleflight.Group
 
 	mu       sync.RWMutex

@@ -2,6 +2,7 @@ package parser
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -35,6 +36,16 @@ func newMessage(desc protoreflect.MessageDescriptor, types *dynamicpb.Types, unw
 // Descriptor describes the message type. It is nil for the zero Message.
 func (m *Message) Descriptor() protoreflect.MessageDescriptor { return m.desc }
 
+var errNoType = errors.New("the parser.Message has no type: get one from a Schema or from Confluent")
+
+// index validates data and builds its index in doc.
+func (m *Message) index(doc *wire.Doc, data []byte) error {
+	if m.desc == nil {
+		return errNoType
+	}
+	return doc.Read(wire.PlanOf(m), data)
+}
+
 var docs = sync.Pool{New: func() any { return new(wire.Doc) }}
 
 func release(doc *wire.Doc) {
@@ -47,7 +58,7 @@ func release(doc *wire.Doc) {
 func (m *Message) Decode(data []byte) (message *dynamicpb.Message, err error) {
 	doc := docs.Get().(*wire.Doc)
 	defer release(doc)
-	if err := doc.Read(wire.PlanOf(m), data); err != nil {
+	if err := m.index(doc, data); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -69,7 +80,7 @@ func (m *Message) Decode(data []byte) (message *dynamicpb.Message, err error) {
 func (m *Message) Unknown(data []byte) (fields, enums bool) {
 	doc := docs.Get().(*wire.Doc)
 	defer release(doc)
-	if doc.Read(wire.PlanOf(m), data) != nil {
+	if m.index(doc, data) != nil {
 		return false, false
 	}
 	return doc.HasUnknownFields(), doc.HasUnknownEnums()
@@ -80,7 +91,7 @@ func (m *Message) Unknown(data []byte) (fields, enums bool) {
 func (m *Message) AppendJSON(dst, data []byte) ([]byte, error) {
 	doc := docs.Get().(*wire.Doc)
 	defer release(doc)
-	if err := doc.Read(wire.PlanOf(m), data); err != nil {
+	if err := m.index(doc, data); err != nil {
 		return dst, err
 	}
 	text, err := doc.Root().AppendJSON(dst, wire.Style{ProtoNames: true})
@@ -94,6 +105,9 @@ func (m *Message) AppendJSON(dst, data []byte) ([]byte, error) {
 // to dst. It does not add Confluent's prefix. For an empty message it appends
 // nothing, but the result is still not nil.
 func (m *Message) FromJSON(dst, json []byte) ([]byte, error) {
+	if m.desc == nil {
+		return dst, errNoType
+	}
 	message := dynamicpb.NewMessage(m.desc)
 	options := protojson.UnmarshalOptions{Resolver: m.types, RecursionLimit: wire.MaxDepth}
 	if err := options.Unmarshal(bytes.TrimPrefix(json, []byte("\uFEFF")), message); err != nil {

@@ -108,6 +108,9 @@ func (s *Schema) cachedMessage(desc protoreflect.MessageDescriptor, unwrap func(
 }
 
 func (s *Schema) find(class string) (protoreflect.MessageDescriptor, error) {
+	if len(s.protoNames) == 0 {
+		return nil, errors.New("the schema is empty: get one from LoadFiles, ParseDescriptorSet or a registry")
+	}
 	if desc := s.protoNames[class]; desc != nil {
 		return desc, nil
 	}

@@ -26,8 +26,8 @@ type registry struct {
 	client  http.Client
 }
 
-func newRegistry(address string, headers http.Header, transport http.RoundTripper, timeout time.Duration) *registry {
-	return &registry{url: strings.TrimSpace(address), headers: headers.Clone(), client: http.Client{
+func newRegistry(address string, headers http.Header, transport http.RoundTripper, timeout time.Duration) registry {
+	return registry{url: strings.TrimSpace(address), headers: headers.Clone(), client: http.Client{
 		Transport: transport, Timeout: cmp.Or(timeout, defaultTimeout), CheckRedirect: stayOnHost,
 	}}
 }
@@ -58,6 +58,9 @@ func (r *statusError) Error() string { return r.text }
 // get appends path and query to the registry's URL, and downloads the result. The
 // path must already be escaped.
 func (r *registry) get(ctx context.Context, path, query string) ([]byte, error) {
+	if r.url == "" {
+		return nil, errors.New("the URL of the schema registry is not set")
+	}
 	target, err := url.Parse(r.url)
 	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
 		return nil, fmt.Errorf("%s is not an http or https URL", httpclient.Redact(r.url))

@@ -40,7 +40,7 @@ type StencilConfig struct {
 // Stencil fetches a schema from a Stencil registry. It is safe for concurrent use.
 type Stencil struct {
 	config   StencilConfig
-	registry *registry
+	registry registry
 
 	mu   sync.Mutex
 	last stencilVersion

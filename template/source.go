@@ -73,7 +73,7 @@ func (c *compiler) source(setting string, from origin) *source {
 	case from.key && !from.parameter && c.in.KeyAs != KeyAuto:
 		c.problem(setting, "INPUT_SCHEMA_PROTO_KEY_CLASS says that keys have no fields; use {$._key_}")
 		return nil
-	case class == nil:
+	case planOf(class) == nil:
 		c.problem(classSetting, "is needed by %s", setting)
 		return nil
 	default:

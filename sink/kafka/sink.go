@@ -78,6 +78,10 @@ var requests = sync.Pool{New: func() any { return new(template.Request) }}
 // key. If class is not nil, each value must be JSON, and is encoded as that
 // protobuf message. A tombstone is always written as a tombstone.
 func (s *Sink) Renderer(key *template.Plan, class *parser.Message) func(*record.Rendered) error {
+	className := "protobuf message"
+	if class != nil && class.Descriptor() != nil {
+		className = string(class.Descriptor().FullName())
+	}
 	return func(r *record.Rendered) (err error) {
 		if r.Label, err = appendKey(append(r.Label, 0), key, &r.Record); err != nil {
 			return err
@@ -85,7 +89,7 @@ func (s *Sink) Renderer(key *template.Plan, class *parser.Message) func(*record.
 		if class != nil && r.Value != nil {
 			r.Label[0] = encoded
 			if r.Body, err = class.FromJSON(r.Body, r.Value); err != nil {
-				return record.Invalid(fmt.Errorf("not a %s: %w", class.Descriptor().FullName(), err))
+				return record.Invalid(fmt.Errorf("not a %s: %w", className, err))
 			}
 		}
 		if size := sizeOf(r); s.maxBytes > 0 && size > s.maxBytes {

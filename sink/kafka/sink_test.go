@@ -188,6 +188,13 @@ func TestDefaultConfigurationsWriteRecordsThatWereNotRendered(t *testing.T) {
 	}
 }
 
+func TestZeroClassGivesAnError(t *testing.T) {
+	err := new(kafkasink.Sink).Renderer(nil, &parser.Message{})(batchOf("k={}")[0])
+	if err == nil || !strings.Contains(err.Error(), "has no type") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestIncompleteSinkSaysWhatItNeeds(t *testing.T) {
 	broker := rig.NewKafka(t, rig.Config{EmbeddedBrokers: 1})
 	for _, c := range []struct {

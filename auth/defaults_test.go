@@ -1,0 +1,79 @@
+package auth_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/firehose/firehose/auth"
+)
+
+func TestNilTransportsAndUnsetSecretsSendARequest(t *testing.T) {
+	received := make(chan http.Header, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/token" {
+			fmt.Fprint(w, `{"access_token":"abc"}`)
+			return
+		}
+		received <- r.Header
+	}))
+	defer server.Close()
+	signed, err := auth.Signed(nil, auth.NewSecret("whsec_a2V5"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		name          string
+		transport     http.RoundTripper
+		authorization string
+		signed        bool
+	}{
+		{name: "Basic without a password", transport: auth.Basic(nil, "ann", auth.Secret{}), authorization: "Basic YW5uOg=="},
+		{name: "Bearer without a token", transport: auth.Bearer(nil, auth.Secret{})},
+		{name: "OAuth2 with only a URL", transport: auth.NewTokens(auth.OAuth2{TokenURL: server.URL + "/token"}).RoundTripper(nil), authorization: "Bearer abc"},
+		{name: "Signed", transport: signed, signed: true},
+	} {
+		response, err := (&http.Client{Transport: c.transport}).Get(server.URL)
+		if err != nil {
+			t.Fatalf("%s: %v", c.name, err)
+		}
+		response.Body.Close()
+		if got := <-received; got.Get("Authorization") != c.authorization || (got.Get("Webhook-Signature") != "") != c.signed {
+			t.Errorf("%s: the server got %v", c.name, got)
+		}
+	}
+}
+
+func TestZeroSecretIsUnset(t *testing.T) {
+	var secret auth.Secret
+	if secret.IsSet() || secret.Reveal() != "" || fmt.Sprint(secret) != "" {
+		t.Errorf("IsSet is %t, the value is %q, and it prints as %q", secret.IsSet(), secret.Reveal(), secret)
+	}
+	if _, err := auth.Signed(nil, secret); err == nil {
+		t.Error("Signed accepts it as a key")
+	}
+}
+
+func TestTokensWithoutAURLSaySo(t *testing.T) {
+	for name, tokens := range map[string]*auth.Tokens{"zero OAuth2": auth.NewTokens(auth.OAuth2{}), "zero Tokens": {}} {
+		if _, err := tokens.Token(t.Context()); !errors.Is(err, auth.ErrToken) || !strings.Contains(err.Error(), "is not set") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestZeroTLSIsAClientThatVerifiesWithTheSystemRoots(t *testing.T) {
+	current, err := auth.TLS{}.Client()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if config := current(); config.InsecureSkipVerify || config.RootCAs != nil || len(config.Certificates) > 0 {
+		t.Errorf("got %+v", config)
+	}
+	if _, err := (auth.TLS{}).Server(); err == nil || !strings.Contains(err.Error(), "needs a certificate") {
+		t.Errorf("a server without a certificate gave %v", err)
+	}
+}

@@ -1,0 +1,47 @@
+package template_test
+
+import (
+	"testing"
+
+	"github.com/firehose/firehose/parser"
+	"github.com/firehose/firehose/record"
+	"github.com/firehose/firehose/template"
+)
+
+func TestZeroSpecRendersTheBase64EnvelopeWithoutASchema(t *testing.T) {
+	var spec template.Spec
+	if err := spec.Check(); err != nil || spec.Dynamic() || spec.Needs() != (template.Needs{}) {
+		t.Errorf("Check gives %v, Dynamic %t and Needs %+v", err, spec.Dynamic(), spec.Needs())
+	}
+	plan := must(template.Compile(spec, template.Input{}))
+	for want, r := range map[string]record.Record{
+		`{"topic":"","log_key":"","log_message":""}`:          {},
+		`{"topic":"t","log_key":"aw==","log_message":"dg=="}`: {Topic: "t", Key: []byte("k"), Value: []byte("v")},
+	} {
+		var out template.Request
+		if err := plan.Render(&r, &out); err != nil || string(out.Body) != want || urlOf(plan, &out)+headersOf(plan, &out) != "" {
+			t.Errorf("got %v and %s, want only the body %s", err, out.Body, want)
+		}
+	}
+}
+
+func TestFieldsWithoutAClassAreRefusedByName(t *testing.T) {
+	for _, in := range []template.Input{{}, {Value: &parser.Message{}}} {
+		for _, spec := range []template.Spec{
+			{Format: template.FormatMessage}, {Format: template.FormatJSON}, {Format: template.FormatCSV},
+			{URL: "http://h/{$.id}"}, {Body: `["$.id"]`}, {Key: "$.id"},
+		} {
+			_, err := template.Compile(spec, in)
+			wantError(t, "Compile", err, "INPUT_SCHEMA_PROTO_CLASS: is needed")
+		}
+	}
+}
+
+func TestZeroPlanRendersAnEmptyRequest(t *testing.T) {
+	var plan template.Plan
+	r, out := jsonRecord("{}"), template.Request{URL: []byte("old"), Headers: []byte("old"), Key: []byte("old"), Body: []byte("old")}
+	err := plan.Render(&r, &out)
+	if got := urlOf(&plan, &out) + headersOf(&plan, &out) + string(out.Key) + string(out.Body); err != nil || got != "" {
+		t.Errorf("got %v and %q", err, got)
+	}
+}
