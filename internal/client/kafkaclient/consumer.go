@@ -15,31 +15,31 @@ var (
 	isolationLevel = Property{Name: "ISOLATION_LEVEL", Default: "read_committed",
 		Meaning: "read_committed, or read_uncommitted to deliver records of open and aborted transactions too"}
 	assignmentStrategy = Property{Name: "PARTITION_ASSIGNMENT_STRATEGY", Default: "CooperativeStickyAssignor",
-		Meaning: "Assignors by preference, with or without their Java package: CooperativeStickyAssignor, StickyAssignor, RangeAssignor, RoundRobinAssignor"}
+		Meaning: "The assignors in order of preference, with or without their Java package: CooperativeStickyAssignor, StickyAssignor, RangeAssignor, RoundRobinAssignor"}
 	groupProtocol = Property{Name: "GROUP_PROTOCOL", Default: "classic",
-		Meaning: "classic. With consumer, classic is still used, with a warning"}
+		Meaning: "Only classic is supported. The value consumer gives a warning, and classic is used"}
 	instanceID = Property{Name: "GROUP_INSTANCE_ID",
-		Meaning: "A name of this worker's own, with which it keeps its partitions over a restart within the session time-out"}
+		Meaning: "A unique name for this worker. With it, the worker keeps its partitions if it restarts within the session time-out"}
 	rack = Property{Name: "CLIENT_RACK",
-		Meaning: "This worker's rack or zone, to fetch from a replica there"}
+		Meaning: "This worker's rack or zone, so that it can fetch from a replica in the same one"}
 	sessionTimeout = Property{Name: "SESSION_TIMEOUT_MS", Default: "10000",
-		Meaning: "Silence after which the group gives this worker's partitions to others"}
+		Meaning: "If the group gets no heartbeat for this long, it gives this worker's partitions to other members"}
 	heartbeatInterval = Property{Name: "HEARTBEAT_INTERVAL_MS", Default: "3000",
-		Meaning: "Time between heartbeats. When unset, at most a third of the session time-out"}
+		Meaning: "The time between heartbeats. If it is not set, it is at most a third of the session time-out"}
 	rebalanceTimeout = Property{Name: "MAX_POLL_INTERVAL_MS", Default: "300000",
-		Meaning: "How long a rebalance waits for this worker. A slow endpoint does not count against it"}
+		Meaning: "How long a rebalance waits for this worker. A slow endpoint does not cause the worker to be removed from the group"}
 	consumerRequestTimeout = Property{Name: "REQUEST_TIMEOUT_MS", Default: "60000",
-		Meaning: "Longest wait for a broker's answer, also when joining the group. Raised to 5 s more than the session time-out and the fetch wait"}
+		Meaning: "The longest wait for a broker's answer, also when joining the group. It is raised if necessary, to 5 s more than the session time-out or the fetch wait, whichever is longer"}
 	consumerMetadataAge = Property{Name: "METADATA_MAX_AGE_MS", Default: "3000",
 		Meaning: "How often to look for new topics, partitions and leaders"}
 	partitionFetchBytes = Property{Name: "MAX_PARTITION_FETCH_BYTES", Default: "65536",
-		Meaning: "Compressed bytes fetched at once from a partition. A larger batch still arrives. More raises memory use"}
+		Meaning: "How many compressed bytes are fetched from a partition at a time. A larger batch is still fetched. A higher value uses more memory"}
 	fetchMaxBytes = Property{Name: "FETCH_MAX_BYTES", Default: "262144",
-		Meaning: "Compressed bytes fetched at once from a broker. More raises memory use"}
+		Meaning: "How many compressed bytes are fetched from a broker at a time. A higher value uses more memory"}
 	fetchMinBytes = Property{Name: "FETCH_MIN_BYTES", Default: "1",
 		Meaning: "Bytes that a broker waits for before it answers a fetch"}
 	fetchWait = Property{Name: "FETCH_MAX_WAIT_MS", Default: "250",
-		Meaning: "Longest time that a broker holds a fetch for want of records. A partition that resumes after a pause can wait as long"}
+		Meaning: "The longest time that a broker waits for records before it answers a fetch. A partition that resumes after a pause can be delayed by the same time"}
 )
 
 var consumerNames = propertyNames{

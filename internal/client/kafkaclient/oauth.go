@@ -20,13 +20,13 @@ import (
 
 var (
 	tokenURL = Property{Name: "SASL_OAUTHBEARER_TOKEN_ENDPOINT_URL",
-		Meaning: "The token endpoint, or a file: URL of a token that something else renews. Or the JAAS option oauth.token.endpoint.uri"}
+		Meaning: "The token endpoint, or a file: URL of a token that another program renews. It can also be given as the JAAS option oauth.token.endpoint.uri"}
 	oauthClientID = Property{Name: "SASL_OAUTHBEARER_CLIENT_CREDENTIALS_CLIENT_ID",
-		Meaning: "The OAuth2 client. Or the JAAS option clientId or oauth.client.id"}
+		Meaning: "The OAuth2 client id. It can also be given as the JAAS option clientId or oauth.client.id"}
 	oauthClientSecret = Property{Name: "SASL_OAUTHBEARER_CLIENT_CREDENTIALS_CLIENT_SECRET", Secret: true,
-		Meaning: "Its secret. Or the JAAS option clientSecret or oauth.client.secret"}
+		Meaning: "The OAuth2 client secret. It can also be given as the JAAS option clientSecret or oauth.client.secret"}
 	oauthScope = Property{Name: "SASL_OAUTHBEARER_SCOPE",
-		Meaning: "The scope to ask for. Or the JAAS option scope or oauth.scope"}
+		Meaning: "The scope to ask for. It can also be given as the JAAS option scope or oauth.scope"}
 	encodeCredentials = Property{Name: "SASL_OAUTHBEARER_HEADER_URLENCODE", Default: "false",
 		Meaning: "true URL-encodes the client and its secret in the Authorization header"}
 	tokenTimeout = Property{Name: "SASL_LOGIN_READ_TIMEOUT_MS", Default: "10000",

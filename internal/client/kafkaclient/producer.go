@@ -12,19 +12,19 @@ var (
 	acks = Property{Name: "ACKS", Default: "all",
 		Meaning: "all or -1. 0 and 1 could lose a settled record, so they are raised to all, with a warning"}
 	idempotence = Property{Name: "ENABLE_IDEMPOTENCE", Default: "true",
-		Meaning: "false for a cluster that denies idempotent writes; a repeated request may then write twice"}
+		Meaning: "Set it to false if the cluster denies idempotent writes. A retried request may then write its records twice"}
 	producerRetries = Property{Name: "RETRIES", Default: "5",
-		Meaning: "Quick repeats of a failed write, kept between 1 and 10. After them the worker's own retries take over"}
+		Meaning: "How many times the Kafka client retries a failed write. The value is limited to the range 1 to 10. After that, the worker's own retries apply"}
 	compression = Property{Name: "COMPRESSION_TYPE", Default: "none",
 		Meaning: "none, gzip, snappy, lz4 or zstd"}
 	linger = Property{Name: "LINGER_MS", Default: "1",
 		Meaning: "Longest wait for more records to share a request"}
 	batchSize = Property{Name: "BATCH_SIZE", Default: "65536",
-		Meaning: "Bytes that end the wait of LINGER_MS early"}
+		Meaning: "A request is sent before LINGER_MS has passed once it has this many bytes"}
 	maxRequestSize = Property{Name: "MAX_REQUEST_SIZE", Default: "1048576",
 		Meaning: "Largest record or batch in bytes, before compression"}
 	partitioner = Property{Name: "PARTITIONER_CLASS", Default: "DefaultPartitioner",
-		Meaning: "DefaultPartitioner puts a key where Java's producer does. RoundRobinPartitioner and UniformStickyPartitioner ignore keys"}
+		Meaning: "DefaultPartitioner chooses the same partition for a key as Java's producer. RoundRobinPartitioner and UniformStickyPartitioner ignore keys"}
 	ignoreKeys = Property{Name: "PARTITIONER_IGNORE_KEYS", Default: "false",
 		Meaning: "true makes the default partitioner ignore keys"}
 	producerRequestTimeout = Property{Name: "REQUEST_TIMEOUT_MS", Default: "30000",

@@ -15,7 +15,7 @@ var (
 	saslMechanism = Property{Name: "SASL_MECHANISM",
 		Meaning: "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER. Required with SASL"}
 	jaasConfig = Property{Name: "SASL_JAAS_CONFIG", Secret: true,
-		Meaning: "The login module and its options, as Java takes them, or a JAAS file's text with a KafkaClient section. With PLAIN, a changed file takes a restart"}
+		Meaning: "The login module and its options, as Java takes them, or a JAAS file's text with a KafkaClient section. With PLAIN, a change to the file takes effect only after a restart"}
 	loginHandler = Property{Name: "SASL_LOGIN_CALLBACK_HANDLER_CLASS",
 		Meaning: "Not needed. Kafka's and Strimzi's OAuth handlers are accepted, and any other is refused"}
 

@@ -16,23 +16,23 @@ var (
 	trustStoreLocation = Property{Name: "SSL_TRUSTSTORE_LOCATION",
 		Meaning: "A file of the authorities to trust, in place of the system's. Read at start"}
 	trustStoreCertificates = Property{Name: "SSL_TRUSTSTORE_CERTIFICATES",
-		Meaning: "The same as PEM text, in place of a file"}
+		Meaning: "The authorities to trust as PEM text, instead of a file"}
 	trustStorePassword = Property{Name: "SSL_TRUSTSTORE_PASSWORD", Secret: true,
 		Meaning: "The trust store's password. A JKS store opens without one"}
 	trustStoreType = Property{Name: "SSL_TRUSTSTORE_TYPE", Default: "JKS",
-		Meaning: "JKS, PKCS12 or PEM. The file's content decides"}
+		Meaning: "JKS, PKCS12 or PEM. The format is detected from the file's content, whichever of these is set"}
 	keyStoreLocation = Property{Name: "SSL_KEYSTORE_LOCATION",
 		Meaning: "A file with this client's key and certificate chain. Read again for each connection"}
 	keyStoreKey = Property{Name: "SSL_KEYSTORE_KEY", Secret: true,
 		Meaning: "This client's key as PEM text, in place of a file"}
 	keyStoreChain = Property{Name: "SSL_KEYSTORE_CERTIFICATE_CHAIN",
-		Meaning: "That key's certificates as PEM text"}
+		Meaning: "The certificate chain for SSL_KEYSTORE_KEY, as PEM text"}
 	keyStorePassword = Property{Name: "SSL_KEYSTORE_PASSWORD", Secret: true,
 		Meaning: "The key store's password"}
 	keyPassword = Property{Name: "SSL_KEY_PASSWORD", Secret: true,
-		Meaning: "The password of an encrypted PEM key, or of a JKS key if it is not the store's"}
+		Meaning: "The password of an encrypted PEM key, or of a JKS key if it differs from the store's password"}
 	keyStoreType = Property{Name: "SSL_KEYSTORE_TYPE", Default: "JKS",
-		Meaning: "JKS, PKCS12 or PEM. The file's content decides"}
+		Meaning: "JKS, PKCS12 or PEM. The format is detected from the file's content, whichever of these is set"}
 
 	storeProperties = []Property{
 		trustStoreLocation, trustStoreCertificates, trustStorePassword, trustStoreType,

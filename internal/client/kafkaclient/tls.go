@@ -11,11 +11,11 @@ var (
 	hostCheck = Property{Name: "SSL_ENDPOINT_IDENTIFICATION_ALGORITHM", Default: "https",
 		Meaning: "https, or set but empty to accept a trusted certificate for any host name"}
 	enabledProtocols = Property{Name: "SSL_ENABLED_PROTOCOLS", Default: "TLSv1.2,TLSv1.3",
-		Meaning: "The TLS versions to offer. Older ones in the list are never used"}
+		Meaning: "The TLS versions to offer. Versions older than TLSv1.2 are ignored"}
 	newestProtocol = Property{Name: "SSL_PROTOCOL", Default: "TLSv1.3",
 		Meaning: "The newest TLS version to offer: TLSv1.3 or TLSv1.2"}
 	cipherSuites = Property{Name: "SSL_CIPHER_SUITES",
-		Meaning: "The cipher suites to offer, by their IANA names. Those of TLS 1.3 go all together or not at all"}
+		Meaning: "The cipher suites to offer, by their IANA names. If any TLS 1.3 suite is listed, all of them are offered"}
 
 	tlsProperties = slices.Concat(storeProperties, []Property{hostCheck, enabledProtocols, newestProtocol, cipherSuites})
 )
