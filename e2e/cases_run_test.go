@@ -40,8 +40,12 @@ func TestRecordedCases(t *testing.T) {
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("found no cases: %v", err)
 	}
-	for _, path := range paths {
+	for i, path := range paths {
 		t.Run(strings.TrimSuffix(filepath.Base(path), ".json"), func(t *testing.T) {
+			// Each case is quick, but together they are not. The short run takes every eighth.
+			if i%8 != 0 {
+				markLong(t)
+			}
 			t.Parallel()
 			text, err := os.ReadFile(path)
 			rig.Must(t, err)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -89,14 +90,25 @@ func TestOnlyTheBadRecordOfARefusedBatchIsDeadLettered(t *testing.T) {
 }
 
 func TestFailedDLQWriteSettlesNothing(t *testing.T) {
-	r := newRig(t)
-	topic, env := kafkaDLQ(r)
+	markLong(t)
+	t.Parallel()
+	r := rig.New(t, rig.Config{Partitions: 2})
+	topic, env := kafkaDLQ(r) // the topic does not exist yet, so writes fail
+	r.Produce(rig.Order(0, 0, 0, ""))
 	r.Kafka.Produce(values("\xff")...)
-	r.Produce(orders(3)...)
+	r.Produce(rig.Orders{First: 1, Count: 2}.Records()...)
 	worker := r.Start(rig.PerRecord, env)
-	awaitCause(r, worker, "dlq")
+	r.Await("a failed write", func() bool { return metric(t, worker, `firehose_dlq_failures_total{route=""}`) > 0 })
 	r.AwaitArrived(3)
-	equal(t, "the commit", r.Kafka.Committed(0), 0)
+	// The worker commits all its partitions together. So when a new order in the other partition is
+	// committed, the first partition has been committed since the write failed.
+	r.Produce(rig.Order(3, 3, 1, ""))
+	r.Await("a commit after the failed write", func() bool { return r.Kafka.Committed(1) == 1 })
+	equal(t, "the commit while the worker runs", r.Kafka.Committed(0), 1)
+	equal(t, "the balance", worker.Stop(), rig.Balance{Consumed: 5, Delivered: 4, Abandoned: 1})
+	equal(t, "the commit after the stop", r.Kafka.Committed(0), 1)
+
+	awaitCause(r, r.Start(rig.PerRecord, env), "dlq")
 	r.Kafka.CreateTopic(topic, 1, nil)
 	r.Finish()
 	equal(t, "the dead letters", valuesOf(r.Kafka.Read(topic)), []string{"\xff"})
@@ -111,13 +123,20 @@ func TestRetriesThatRunOutGoToTheDLQ(t *testing.T) {
 }
 
 func TestOutageOpensTheBreakerInsteadOfFillingTheDLQ(t *testing.T) {
+	markLong(t)
 	r, dlq := newRig(t), newFileDLQ(t)
 	r.Produce(orders(500)...)
 	r.Endpoint.Answer(always(rig.Unavailable))
 	worker := r.Start(rig.PerRecord, dlq.env, rig.Env{"RETRY_MAX_ATTEMPTS": "3", "RETRY_EXPONENTIAL_BACKOFF_INITIAL_MS": "100"})
 	worker.AwaitOutput("the circuit breaker is open")
-	before := r.Endpoint.Received()
-	r.Await("probes", func() bool { return r.Endpoint.Received() > before+2 })
+	// The three retries of a record take about 700 ms. Without the breaker, they would run out in this time.
+	opened := time.Now()
+	r.Await("a probe after a second of outage", func() bool {
+		return slices.ContainsFunc(r.Endpoint.Requests(), func(request *rig.Request) bool { return request.At.Sub(opened) > time.Second })
+	})
+	if received := r.Endpoint.Received(); received > 100 {
+		t.Errorf("the endpoint got %d requests, although the open breaker should allow only probes", received)
+	}
 	r.Endpoint.Answer(always(rig.OK))
 	r.Finish()
 	equal(t, "dead letters", len(dlq.letters()), 0)
@@ -137,6 +156,7 @@ func acceptedIDs(r *rig.Rig) (ids []int) {
 }
 
 func TestReplaySelectsAndResumes(t *testing.T) {
+	markLong(t)
 	t.Parallel()
 	for _, kind := range []string{"kafka", "file"} {
 		t.Run(kind, func(t *testing.T) {

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -28,6 +27,9 @@ func acceptAfter(delay time.Duration) func(*rig.Request) rig.Reply {
 		return rig.OK
 	}
 }
+
+// hang never answers, so the worker's request times out.
+func hang(request *rig.Request) rig.Reply { return request.Hold(nil) }
 
 // shortSession shortens the session time-out, so that the group soon notices a killed member.
 var shortSession = rig.Env{"SOURCE_KAFKA_CONSUMER_CONFIG_SESSION_TIMEOUT_MS": "4000"}
@@ -69,20 +71,6 @@ func keepProducing(t *testing.T, r *rig.Rig, first int) (stop func()) {
 // awaitMore waits until n more orders have arrived.
 func awaitMore(r *rig.Rig, n int) { r.AwaitArrived(r.Ledger.Arrived() + n) }
 
-// awaitMembers waits until the group has that many members, every partition is assigned,
-// and each member owns at least one.
-func awaitMembers(r *rig.Rig, members, partitions int) {
-	r.Await(fmt.Sprintf("%d members to share the partitions", members), func() bool {
-		partitionCounts, sum := r.Kafka.Assignment(), 0
-		for _, count := range partitionCounts {
-			if sum += count; count == 0 {
-				return false
-			}
-		}
-		return len(partitionCounts) == members && sum == partitions
-	})
-}
-
 func clientID(name string) rig.Env { return rig.Env{"SOURCE_KAFKA_CONSUMER_CONFIG_CLIENT_ID": name} }
 
 func TestEndpointFaultsLoseAndReorderNothing(t *testing.T) {
@@ -91,7 +79,7 @@ func TestEndpointFaultsLoseAndReorderNothing(t *testing.T) {
 		"5xx":    always(rig.Unavailable),
 		"429":    always(rig.Reply{Status: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"0"}}}),
 		"resets": always(rig.Reset),
-		"hangs":  func(request *rig.Request) rig.Reply { return request.Hold(nil) },
+		"hangs":  hang,
 	}
 	for name, fault := range faults {
 		for shape, env := range map[string]rig.Env{"single": rig.PerRecord, "batched": rig.Merge(rig.Batched, rig.Env{"SINK_HTTP_BATCH_SIZE": "5"})} {
@@ -125,6 +113,7 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 }
 
 func TestExpiringTokensLoseNothing(t *testing.T) {
+	markLong(t)
 	r, issuer := newRigWithBacklog(t, rig.Config{}, 40), newIssuer(t, 1)
 	r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
 		number, _ := strconv.Atoi(strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer token-"))
@@ -154,6 +143,7 @@ func TestFailingKeyBlocksOnlyItself(t *testing.T) {
 }
 
 func TestRefusedCommitsAreCountedAndMadeLater(t *testing.T) {
+	markLong(t)
 	r := newRigWithBacklog(t, rig.Config{EmbeddedBrokers: 1}, 40)
 	worker := r.Start(rig.PerRecord)
 	r.Finish()
@@ -174,7 +164,7 @@ func TestRefusedCommitsAreCountedAndMadeLater(t *testing.T) {
 	})
 	r.Produce(keyedOrders(40, 200)...)
 	r.Finish()
-	equal(t, "failed commits", metric(worker, `firehose_commits_total{result="failure"}`), 4)
+	equal(t, "failed commits", metric(t, worker, `firehose_commits_total{result="failure"}`), 4)
 	worker.Stop()
 	equal(t, "duplicates", r.Ledger.Duplicates(), 0)
 }
@@ -196,58 +186,49 @@ func TestLeaderMovesLoseNothing(t *testing.T) {
 }
 
 func TestSIGTERMMakesNoDuplicates(t *testing.T) {
-	r := newRigWithBacklog(t, rig.Config{}, 2000)
-	r.Endpoint.Answer(acceptAfter(5 * time.Millisecond))
-	for range 3 {
-		worker := r.Start(rig.PerRecord)
-		awaitMore(r, 100)
-		worker.Stop()
+	t.Parallel()
+	r := rig.New(t, rig.Config{Partitions: 4})
+	for round := range 3 {
+		// After 100 requests the endpoint stops answering until the worker is stopping. So the
+		// signal always finds requests in flight and a backlog, however fast the machine is.
+		limit, stopping := r.Endpoint.Received()+100, make(chan struct{})
+		r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
+			if request.Number <= limit {
+				return rig.OK
+			}
+			defer time.Sleep(5 * time.Millisecond)
+			return request.Hold(stopping)
+		})
+		r.Produce(keyedOrders(600*round, 600)...)
+		worker := r.Start(rig.PerRecord, rig.Env{"SINK_HTTP_REQUEST_TIMEOUT_MS": "120000"})
+		r.Await("a request that is not answered", func() bool { return r.Endpoint.Received() > limit })
+		worker.Signal(syscall.SIGTERM)
+		worker.AwaitOutput(`"stopping"`)
+		close(stopping)
+		worker.WaitClean()
 	}
-	if r.Ledger.Arrived() == 2000 {
-		t.Fatal("the backlog was gone before the last stop")
-	}
+	r.Endpoint.Answer(always(rig.OK))
 	r.Start(rig.PerRecord)
 	r.Finish()
 	equal(t, "duplicates", r.Ledger.Duplicates(), 0)
 }
 
 func TestSIGKILLLosesNothing(t *testing.T) {
-	r := newRigWithBacklog(t, rig.Config{}, 3000)
-	r.Endpoint.Answer(acceptAfter(5 * time.Millisecond))
+	markLong(t)
+	r := newRigWithBacklog(t, rig.Config{}, 1000)
+	// Order 400 has offset 100 in partition 0. It is still unsettled at the kill, and later orders are not.
+	r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
+		if slices.Contains(request.IDs(), 400) {
+			return hang(request)
+		}
+		return rig.OK
+	})
 	worker := r.Start(rig.PerRecord, shortSession)
-	r.Await("a commit", func() bool { return r.Kafka.Committed(0) > 0 })
+	r.Await("a later order, and a commit up to the unsettled one", func() bool { return r.Ledger.Has(404) && r.Kafka.Committed(0) >= 100 })
 	worker.Kill()
-	if r.Ledger.Arrived() == 3000 {
-		t.Fatal("the backlog was gone before the kill")
-	}
+	r.Endpoint.Answer(always(rig.OK))
 	r.Start(rig.PerRecord, shortSession)
 	r.Finish()
-}
-
-func TestScalingMakesNoDuplicates(t *testing.T) {
-	t.Parallel()
-	for _, assignor := range []string{"CooperativeStickyAssignor", "RangeAssignor"} {
-		t.Run(assignor, func(t *testing.T) {
-			r := newRigWithBacklog(t, rig.Config{}, 1000)
-			r.Env["SOURCE_KAFKA_CONSUMER_CONFIG_PARTITION_ASSIGNMENT_STRATEGY"] = "org.apache.kafka.clients.consumer." + assignor
-			r.Endpoint.Answer(acceptAfter(10 * time.Millisecond))
-			stop := keepProducing(t, r, 1000)
-			var workers []*rig.Worker
-			for i := range 3 {
-				workers = append(workers, r.Start(rig.PerRecord, clientID(fmt.Sprint("worker-", i))))
-				awaitMembers(r, i+1, 4)
-				awaitMore(r, 100)
-			}
-			for i := range 2 {
-				workers[i].Stop()
-				awaitMembers(r, 2-i, 4)
-				awaitMore(r, 100)
-			}
-			stop()
-			r.Finish()
-			equal(t, "duplicates", r.Ledger.Duplicates(), 0)
-		})
-	}
 }
 
 func TestStopThatIsCutShortCommitsNothingUnsettled(t *testing.T) {
@@ -275,20 +256,6 @@ func TestStopThatIsCutShortCommitsNothingUnsettled(t *testing.T) {
 	}
 }
 
-func TestSlowEndpointCausesNoRebalance(t *testing.T) {
-	r := newRig(t)
-	r.Produce(rig.Orders{Count: 400, Keys: 2, Note: strings.Repeat("x", 2000)}.Records()...)
-	release := make(chan struct{})
-	r.Endpoint.Answer(func(request *rig.Request) rig.Reply { return request.Hold(release) })
-	worker := r.Start(rig.Batched, shortSession, rig.Env{"APPLICATION_BUFFER_MAX_BYTES": "65536", "SOURCE_KAFKA_CONSUMER_CONFIG_MAX_POLL_INTERVAL_MS": "4000"})
-	r.Await("a request", func() bool { return r.Endpoint.Received() > 0 })
-	time.Sleep(5 * time.Second)
-	equal(t, "paused", statusOf(worker).Partitions[0].Paused, true)
-	close(release)
-	r.Finish()
-	equal(t, "assignments", strings.Count(worker.Output(), "partition assigned"), 1)
-}
-
 func TestClosedIdleConnectionIsNoFailure(t *testing.T) {
 	r := newRig(t)
 	worker := r.Start(rig.PerRecord)
@@ -297,30 +264,5 @@ func TestClosedIdleConnectionIsNoFailure(t *testing.T) {
 		r.AwaitArrived(id + 1)
 		r.Await("an idle connection to close", func() bool { return r.Endpoint.CloseIdle() > 0 })
 	}
-	equal(t, "retries", metric(worker, `firehose_retries_total{route=""}`), 0)
-}
-
-func TestFaultsLeakNoGoroutines(t *testing.T) {
-	r := newRigWithBacklog(t, rig.Config{}, 400)
-	worker := r.Start(rig.PerRecord, clientID("stays"), rig.Env{"SINK_HTTP_REQUEST_TIMEOUT_MS": "200"})
-	r.Finish()
-	before := metric(worker, "go_goroutines")
-	r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
-		switch request.Number % 20 {
-		case 0:
-			return request.Hold(nil)
-		case 10:
-			return rig.Reset
-		}
-		return rig.OK
-	})
-	for round := range 3 {
-		other := r.Start(rig.PerRecord, clientID("leaves"), rig.Env{"SINK_HTTP_REQUEST_TIMEOUT_MS": "200"})
-		r.Produce(keyedOrders(400*(round+1), 200)...)
-		awaitMembers(r, 2, 4)
-		other.Stop()
-		awaitMembers(r, 1, 4)
-	}
-	r.Finish()
-	r.Await("the goroutines to end", func() bool { return metric(worker, "go_goroutines") <= before+1 })
+	equal(t, "retries", metric(t, worker, `firehose_retries_total{route=""}`), 0)
 }

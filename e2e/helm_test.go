@@ -158,7 +158,7 @@ func TestFleetRunsWithWhatTheChartRenders(t *testing.T) {
 	worker := fleet.startPod(t, r, "shop-firehose-orders")
 	awaitBodies(t, r, `{"id":"order-0"}`)
 	equal(t, "the credentials", r.Endpoint.Accepted()[0].Header.Get("Authorization"), "Bearer referenced")
-	equal(t, "the buffer", metric(worker, `firehose_buffer_limit_bytes{route=""}`), 33554432)
+	equal(t, "the buffer", metric(t, worker, `firehose_buffer_limit_bytes{route=""}`), 33554432)
 	lacks(t, worker.Output(), `"WARN"`)
 
 	r.Kafka.CreateTopic("events", 1, nil)

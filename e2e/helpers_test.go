@@ -22,6 +22,15 @@ var exitAtEnd = rig.Env{"APPLICATION_DRAIN_ENABLE": "true"}
 // jsonInput sends each JSON value as it is.
 var jsonInput = rig.Env{"INPUT_SCHEMA_DATA_TYPE": "json", "SINK_HTTP_DATA_FORMAT": "raw", "SINK_HTTP_SERVICE_URL": "{{SINK}}/in"}
 
+// markLong leaves the test out of `go test -short`. Call it first in a test that takes more than about
+// two seconds or much memory. A few such tests stay in the short run, to cover the main guarantees.
+func markLong(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("this test is long, and -short is set")
+	}
+}
+
 // newRig marks the test as parallel, and starts a rig with one partition.
 func newRig(t *testing.T) *rig.Rig {
 	t.Helper()

@@ -13,6 +13,7 @@ import (
 var fromLatest = rig.Env{"SOURCE_KAFKA_CONSUMER_CONFIG_AUTO_OFFSET_RESET": "latest"}
 
 func TestStartOffsetIsCommittedBeforeTheFirstRecord(t *testing.T) {
+	markLong(t)
 	r := newRig(t)
 	r.Kafka.Produce(orders(5)...)
 	worker := r.Start(rig.PerRecord, fromLatest, shortSession)
@@ -97,6 +98,7 @@ func TestEveryCodecIsRead(t *testing.T) {
 }
 
 func TestBatchThatInflatesPastTheLimitStopsTheWorker(t *testing.T) {
+	markLong(t)
 	t.Parallel()
 	r := rig.New(t, rig.Config{EmbeddedBrokers: 1})
 	r.Kafka.Produce(orders(3)...)
@@ -106,14 +108,20 @@ func TestBatchThatInflatesPastTheLimitStopsTheWorker(t *testing.T) {
 	equal(t, "the commit", r.Kafka.Committed(0), 3)
 }
 
-func TestRecordLargerThanTheBufferGoesAlone(t *testing.T) {
+func TestRecordLargerThanTheBufferIsDeliveredBeforeMoreAreTaken(t *testing.T) {
 	r := newRig(t)
-	r.Produce(rig.Order(0, 0, 0, ""), rig.Order(1, 0, 0, strings.Repeat("x", 500_000)), rig.Order(2, 0, 0, ""))
-	r.Start(rig.Batched, rig.Env{"APPLICATION_BUFFER_MAX_BYTES": "65536"})
+	r.Produce(rig.Order(0, 0, 0, ""), rig.Order(1, 1, 0, strings.Repeat("x", 500_000)), rig.Order(2, 2, 0, ""))
+	release := make(chan struct{})
+	r.Endpoint.Answer(func(request *rig.Request) rig.Reply { return request.Hold(release) })
+	worker := r.Start(rig.Batched, rig.Env{"APPLICATION_BUFFER_MAX_BYTES": "65536"})
+	r.Await("the large record to be taken", func() bool { return worker.Balance().Consumed >= 2 })
+	equal(t, "records taken", worker.Balance().Consumed, 2)
+	close(release)
 	r.Finish()
 }
 
 func TestStuckPartitionDoesNotStarveTheOthers(t *testing.T) {
+	markLong(t)
 	t.Parallel()
 	r := rig.New(t, rig.Config{Partitions: 2})
 	r.Produce(rig.Orders{Count: 2000, Keys: 2, Partitions: 2, Note: strings.Repeat("x", 1000)}.Records()...)

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/hex"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -49,15 +50,17 @@ func awaitCause(r *rig.Rig, worker *rig.Worker, cause string) (s status) {
 	return s
 }
 
-// metric returns a series' value, or -1 if it is absent.
-func metric(worker *rig.Worker, series string) float64 {
+// metric returns the value of a series. It fails the test if the worker does not serve that series.
+func metric(t *testing.T, worker *rig.Worker, series string) float64 {
+	t.Helper()
 	_, page := worker.Admin("/metrics")
 	_, rest, _ := strings.Cut(page, "\n"+series+" ")
 	text, _, _ := strings.Cut(rest, "\n")
-	if value, err := strconv.ParseFloat(text, 64); err == nil {
-		return value
+	value, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		t.Fatalf("/metrics has no value for %s", series)
 	}
-	return -1
+	return value
 }
 
 func probes(worker *rig.Worker) []int {
@@ -72,7 +75,12 @@ func TestStatusAndMetricsExplainAStuckRecord(t *testing.T) {
 	r.Endpoint.Answer(refuse(map[int]int{4: http.StatusBadGateway}))
 	worker := r.Start(rig.PerRecord, rig.Env{"RETRY_EXPONENTIAL_BACKOFF_INITIAL_MS": "2000", "RETRY_BACKOFF": "constant"})
 	r.Await("the others", func() bool { return worker.Balance().Delivered == 9 })
-	s := awaitCause(r, worker, "endpoint")
+	// While an attempt is in flight, there is no next try to report.
+	var s status
+	r.Await("/status to report the next try", func() bool {
+		s = statusOf(worker)
+		return s.Cause == "endpoint" && s.Partitions[0].Hold.NextTry != ""
+	})
 	contains(t, s.Summary, "Offset 4 of "+r.Kafka.Topic+"/0 has been held up by the endpoint for ", " attempt", "The next try is", "status 502: not this one")
 	hold := s.Partitions[0].Hold
 	equal(t, "state", s.State, "stuck")
@@ -88,9 +96,9 @@ func TestStatusAndMetricsExplainAStuckRecord(t *testing.T) {
 		`firehose_held_up{cause="endpoint"}`:                                  1,
 		`firehose_held_up{cause="broker"}`:                                    0,
 	} {
-		equal(t, series, metric(worker, series), want)
+		equal(t, series, metric(t, worker, series), want)
 	}
-	if age := metric(worker, `firehose_oldest_unsettled_age_seconds{route=""}`); age <= 0 {
+	if age := metric(t, worker, `firehose_oldest_unsettled_age_seconds{route=""}`); age <= 0 {
 		t.Errorf("the oldest record's age is %v", age)
 	}
 	_, page := worker.Admin("/metrics")
@@ -98,10 +106,11 @@ func TestStatusAndMetricsExplainAStuckRecord(t *testing.T) {
 
 	r.Endpoint.Answer(always(rig.OK))
 	r.Finish()
-	equal(t, "the state after the endpoint recovered", statusOf(worker).State, "healthy")
+	r.Await("the state to be healthy again", func() bool { return statusOf(worker).State == "healthy" })
 }
 
 func TestStatusNamesTheLimitThatSlowsTheWorker(t *testing.T) {
+	markLong(t)
 	t.Parallel()
 	for cause, env := range map[string]rig.Env{"rate_limit": {"SINK_HTTP_RATE_LIMIT": "2"}, "concurrency": {"SINK_HTTP_MAX_CONNECTIONS": "1"}} {
 		t.Run(cause, func(t *testing.T) {
@@ -125,9 +134,12 @@ func TestBrokerOutageFailsReadinessButNotHealth(t *testing.T) {
 
 func TestWorkerWithoutAPartitionIsReady(t *testing.T) {
 	r := newRig(t)
-	r.Start(rig.PerRecord).AwaitOutput("partition assigned")
-	spare := r.Start(rig.PerRecord)
+	r.Start(rig.PerRecord, clientID("owner")).AwaitOutput("partition assigned")
+	spare := r.Start(rig.PerRecord, clientID("spare"))
 	spare.AwaitOutput("joined the group")
+	r.Await("the rebalance to leave the spare worker without a partition", func() bool {
+		return maps.Equal(r.Kafka.Assignment(), map[string]int{"owner": 1, "spare": 0})
+	})
 	equal(t, "partitions", len(statusOf(spare).Partitions), 0)
 	equal(t, "the probes", probes(spare), []int{200, 200})
 }

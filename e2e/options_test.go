@@ -19,15 +19,15 @@ import (
 
 func TestRequestModeOverridesTheFormatsRule(t *testing.T) {
 	t.Parallel()
-	for mode, c := range map[string]struct {
-		env      rig.Env
-		requests int
-	}{"single": {rig.Batched, 3}, "batch": {jsonInput, 1}} {
-		t.Run(mode, func(t *testing.T) {
-			got := deliver(newRig(t), values("1", "2", "3"), c.env, rig.Env{"SINK_HTTP_REQUEST_MODE": mode})
-			equal(t, "requests", len(got), c.requests)
-		})
-	}
+	t.Run("single", func(t *testing.T) {
+		got := deliver(newRig(t), values("1", "2", "3"), rig.Batched, rig.Env{"SINK_HTTP_REQUEST_MODE": "single"})
+		equal(t, "requests", len(got), 3)
+	})
+	t.Run("batch", func(t *testing.T) {
+		got := deliver(newRig(t), values("1", "2", "3"), jsonInput, rig.Env{"SINK_HTTP_REQUEST_MODE": "batch"})
+		// Where one batch ends and the next begins depends on timing, so the arrays are joined.
+		equal(t, "the batches", strings.ReplaceAll(strings.Join(bodies(got), ""), "][", ","), "[1,2,3]")
+	})
 }
 
 func TestHTTPV2ReadsTheQueryFromTheKeyAndLeavesDefaultsOut(t *testing.T) {
@@ -95,6 +95,7 @@ func TestFailureSettingsChooseWhatStopsTheWorker(t *testing.T) {
 }
 
 func TestDLQRetriesThatRunOutStopTheWorker(t *testing.T) {
+	markLong(t)
 	r := newRig(t)
 	_, absentTopic := kafkaDLQ(r)
 	r.Kafka.Produce(values("\xff")...)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestREADMEWalkThrough(t *testing.T) {
+	markLong(t)
 	t.Parallel()
 	demo, endpoint, folder := rig.Start(t, rig.Command{Args: []string{"demo", "--keep"}}), rig.NewEndpoint(t), t.TempDir()
 	demo.AwaitOutput("status page at")

@@ -121,8 +121,15 @@ func TestBrokerRestartUnderLoadLosesNothing(t *testing.T) {
 	cluster := rig.StartCluster(t, 1)
 	r := rig.New(t, rig.Config{Cluster: cluster, Partitions: 4})
 	r.Produce(keyedOrders(0, 20_000)...)
-	r.Endpoint.Answer(acceptAfter(10 * time.Millisecond))
-	consumer := r.Start(rig.PerRecord, rig.Env{"APPLICATION_BUFFER_MAX_BYTES": "500000"})
+	// Most of the backlog must be left when the broker stops, however long that takes.
+	brokerStopped := make(chan struct{})
+	r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
+		if request.Number <= 1000 {
+			return rig.OK
+		}
+		return request.Hold(brokerStopped)
+	})
+	consumer := r.Start(rig.PerRecord, rig.Env{"APPLICATION_BUFFER_MAX_BYTES": "500000", "SINK_HTTP_REQUEST_TIMEOUT_MS": "120000"})
 	inbox := rig.NewKafka(t, rig.Config{Cluster: cluster, Partitions: 3})
 	webhook, url := startWebhook(t, toKafka(inbox), rig.Env{"SOURCE_HTTP_ACK_TIMEOUT_MS": "1000"})
 	l := startWebhookLoad(t, url)
@@ -130,14 +137,14 @@ func TestBrokerRestartUnderLoadLosesNothing(t *testing.T) {
 	r.AwaitArrived(500)
 
 	cluster.StopBroker(1, "TERM")
+	close(brokerStopped)
 	awaitCause(r, consumer, "broker")
 	awaitCause(r, webhook, "broker")
 	l.await(t, 0, 16)
 	if r.Ledger.Arrived() == 20_000 {
-		t.Fatal("the backlog was gone before the broker was")
+		t.Fatal("the whole backlog fitted in the buffer, so nothing is left to fetch after the restart")
 	}
 	cluster.StartBroker(1)
-	r.Endpoint.Answer(always(rig.OK))
 	l.await(t, 1000, 0)
 	l.check(t, inbox)
 	r.Finish()

@@ -53,7 +53,7 @@ func TestRecipeBulkNDJSON(t *testing.T) {
 	r := newRig(t)
 	r.Kafka.Produce(orders(2500)...)
 	runRecipe(t, r, "Bulk NDJSON")
-	lines := map[string]bool{}
+	lines, largestBatch := map[string]bool{}, 0
 	for _, request := range r.Endpoint.Accepted() {
 		equal(t, "the content type", request.Header.Get("Content-Type"), "application/x-ndjson")
 		body := string(request.Body)
@@ -62,12 +62,13 @@ func TestRecipeBulkNDJSON(t *testing.T) {
 		} else if len(body) >= 1024 {
 			t.Errorf("a body of %d bytes was not compressed", len(body))
 		}
-		if n := strings.Count(body, "\n"); n > 1000 {
-			t.Errorf("a batch has %d records", n)
-		}
+		largestBatch = max(largestBatch, strings.Count(body, "\n"))
 		for line := range strings.Lines(body) {
 			lines[line] = true
 		}
+	}
+	if largestBatch < 2 || largestBatch > 1000 {
+		t.Errorf("the largest batch has %d records, want 2 to 1000", largestBatch)
 	}
 	for id := range 2500 {
 		if line := fmt.Sprintf(`{"id":"order-%d","total":19.5}`+"\n", id); !lines[line] {

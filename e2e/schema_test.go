@@ -35,7 +35,7 @@ func TestRecordsWithANewerSchemaCauseOneRefresh(t *testing.T) {
 			value := string(secondSchema.Encode(t, "t.M", newer))
 			r.Kafka.Produce(values(value, value, "\x0a\x01x\x78\x01", "\x0a\x01y\x78\x01")...)
 			awaitBodies(t, r, newer, newer, `{"id":"x"}`, `{"id":"y"}`)
-			equal(t, "refreshes", metric(worker, `firehose_schema_refreshes_total{result="success",route=""}`), 1)
+			equal(t, "refreshes", metric(t, worker, `firehose_schema_refreshes_total{result="success",route=""}`), 1)
 		})
 	}
 }
@@ -53,6 +53,8 @@ func TestRegistryOutageWaitsAndSettlesNothing(t *testing.T) {
 	r.Stencil.Publish(secondSchema.Set(t))
 	r.Kafka.Produce(&kgo.Record{Value: secondSchema.Encode(t, "t.M", `{"in":[{"n":1}]}`)})
 	awaitCause(r, worker, "registry")
+	// A settled record would be counted at once, while its commit would come only later.
+	equal(t, "the balance", worker.Balance(), rig.Balance{})
 	equal(t, "requests, and the commit", []int64{int64(r.Endpoint.Received()), r.Kafka.Committed(0)}, []int64{0, 0})
 	r.Stencil.Answer(r.Stencil.Serve)
 	awaitBodies(t, r, `{"in":[{"n":1}]}`)

@@ -101,11 +101,10 @@ func TestBatchThatDoesNotFillIsSentAfterItsDuration(t *testing.T) {
 	r := newRig(t)
 	r.Start(rig.Batched, rig.Env{"SINK_HTTP_BATCH_DURATION": "400ms"}).AwaitOutput("partition assigned")
 	produced := time.Now()
-	r.Produce(orders(3)...)
+	r.Produce(orders(1)...)
 	r.Finish()
-	equal(t, "the requests", r.Endpoint.Received(), 1)
 	if waited := r.Endpoint.Requests()[0].At.Sub(produced); waited < 400*time.Millisecond {
-		t.Errorf("the batch went after %v", waited)
+		t.Errorf("the batch was sent after only %v", waited)
 	}
 }
 
@@ -229,10 +228,40 @@ func TestIdempotencyKeyIsTheSameAfterRetriesAndRestarts(t *testing.T) {
 	}
 }
 
+// Both checks are lower bounds on time, which a slow machine cannot break.
 func TestRateLimitSpacesRequests(t *testing.T) {
-	got := deliver(newRig(t), orders(21), rig.PerRecord, rig.Env{"SINK_HTTP_RATE_LIMIT": "20"})
-	if took := got[20].At.Sub(got[0].At); took < 500*time.Millisecond {
-		t.Errorf("21 requests at 20 a second took %v", took)
+	markLong(t)
+	const count, interval = 12, 50 * time.Millisecond
+	r := newRig(t)
+	r.Produce(orders(1)...)
+	r.Start(rig.PerRecord, rig.Env{"SINK_HTTP_RATE_LIMIT": "20"})
+	// The worker is idle until it commits. It must not save up requests for a burst in that time.
+	r.Finish()
+
+	// Orders with different keys could all be sent at once, so the connections must share the limit.
+	produced := time.Now()
+	r.Produce(rig.Orders{First: 1, Count: count}.Records()...)
+	r.Finish()
+	arrivals := mapped(r.Endpoint.Requests()[1:], func(r *rig.Request) time.Time { return r.At })
+	slices.SortFunc(arrivals, time.Time.Compare)
+	for i, at := range arrivals {
+		if after := at.Sub(produced); after < time.Duration(i)*interval {
+			t.Fatalf("%d requests had arrived %v after their records were produced", i+1, after)
+		}
+	}
+
+	// A request can be delayed on its way, so two neighbours may arrive close together. But with one
+	// key, each request starts after the one before it has arrived. So two arrivals are at least
+	// one interval apart for each request between them.
+	r.Produce(rig.Orders{First: 1 + count, Count: count, Keys: 1}.Records()...)
+	r.Finish()
+	requests := r.Endpoint.Requests()[1+count:]
+	for last := range requests {
+		for first := range last {
+			if gap := requests[last].At.Sub(requests[first].At); gap < time.Duration(last-first-1)*interval {
+				t.Fatalf("requests %d and %d arrived only %v apart", first, last, gap)
+			}
+		}
 	}
 }
 

@@ -106,7 +106,7 @@ func TestSoak(t *testing.T) {
 			s.failEndpoint(5, always(rig.Reply{Status: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"1"}}}))
 		}},
 		{"resets", func(int) { s.failEndpoint(5, always(rig.Reset)) }},
-		{"hangs", func(int) { s.failEndpoint(5, func(request *rig.Request) rig.Reply { return request.Hold(nil) }) }},
+		{"hangs", func(int) { s.failEndpoint(5, hang) }},
 	}
 	random, injected, duplicates, started := rand.New(rand.NewPCG(1, 2)), map[string]int{}, map[string]int{}, time.Now()
 	for round := range soakRounds {

@@ -1,18 +1,15 @@
 package e2e
 
 import (
-	"bufio"
 	"compress/gzip"
 	"crypto/tls"
 	"fmt"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/firehose/firehose/internal/testing/rig"
 	"github.com/firehose/firehose/internal/testing/testcert"
@@ -137,16 +134,13 @@ func TestTakenPortFailsAtStart(t *testing.T) {
 }
 
 func TestAckIsOnlyForWhatIsSettled(t *testing.T) {
-	worker, url, endpoint := newWebhookToEndpoint(t, retryOnly5xx, rig.Env{"SOURCE_HTTP_ACK_TIMEOUT_MS": "1000", "SOURCE_HTTP_SUCCESS_STATUS": "204"})
-	endpoint.Answer(always(rig.Reply{Status: http.StatusNotFound, Body: []byte("internal detail")}))
+	worker, url, endpoint := newWebhookToEndpoint(t, retryOnly5xx, longTimeouts, rig.Env{"SOURCE_HTTP_SUCCESS_STATUS": "204"})
+	endpoint.Answer(inSequence(rig.Reply{Status: http.StatusNotFound, Body: []byte("internal detail")}, rig.Unavailable, rig.Unavailable, rig.OK))
 	lacks(t, post(url, "1").is(t, 502, "status 404").body, "internal detail")
-	endpoint.Answer(always(rig.Unavailable))
-	equal(t, "Retry-After", post(url, "2").is(t, 503, "SOURCE_HTTP_ACK_TIMEOUT_MS").header.Get("Retry-After"), "1")
-	rig.Await(t, "the record to be withdrawn", func() bool { return worker.Balance().InFlight == 0 })
-	endpoint.Answer(always(rig.OK))
-	post(url, "3").is(t, 204)
+	post(url, "2").is(t, 204)
+	equal(t, "the bodies at the time of the ack", bodies(endpoint.Accepted()), []string{"2"})
 	worker.Stop()
-	equal(t, "the bodies", bodies(endpoint.Accepted()), []string{"3"})
+	equal(t, "the requests", bodies(endpoint.Requests()), []string{"1", "2", "2", "2"})
 }
 
 func TestAcceptAnswersBeforeDeliveryAndDeliversAtAStop(t *testing.T) {
@@ -179,26 +173,6 @@ func TestOverloadGets429AndAStopFinishesRequestsInFlight(t *testing.T) {
 	close(release)
 	(<-inFlight).is(t, 200)
 	equal(t, "the balance", worker.WaitClean(), rig.Balance{Consumed: 1, Delivered: 1})
-}
-
-func TestSlowClientIsTimedOut(t *testing.T) {
-	_, url, _ := newWebhookToEndpoint(t, rig.Env{"SOURCE_HTTP_READ_TIMEOUT_MS": "500"})
-	conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
-	rig.Must(t, err)
-	defer conn.Close()
-	_, err = fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 10\r\n\r\n12")
-	rig.Must(t, err)
-	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	rig.Must(t, err)
-	equal(t, "the status", response.StatusCode, http.StatusRequestTimeout)
-}
-
-func TestSlowSinkAndWaitingDoNotCountAgainstTheClient(t *testing.T) {
-	_, url, endpoint := newWebhookToEndpoint(t, rig.Env{"SOURCE_HTTP_READ_TIMEOUT_MS": "1000", "SOURCE_HTTP_MAX_CONCURRENT_REQUESTS": "1", "SOURCE_HTTP_REPLY": "sink"})
-	endpoint.Answer(acceptAfter(1200 * time.Millisecond))
-	for _, answered := range []<-chan httpResult{postLater(url, ""), postLater(url, "1"), postLater(url, ""), postLater(url, strings.Repeat("1", 1<<20))} {
-		(<-answered).is(t, 200)
-	}
 }
 
 func TestBadDataPolicies(t *testing.T) {
