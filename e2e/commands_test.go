@@ -1,6 +1,9 @@
 package e2e
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -89,4 +92,18 @@ func TestPreviewPrintsRequestsAndSendsNone(t *testing.T) {
 	exitsWith(t, command(r, env, "preview", "--record", `{"total":1}`), 1, "cannot be sent")
 	exitsWith(t, command(r, env, "preview", "--record", `{"totl":1}`), 2, "totl")
 	equal(t, "requests, and the commit", []int64{int64(r.Endpoint.Received()), r.Kafka.Committed(0)}, []int64{0, -1})
+}
+
+func TestPreviewWarnsOfDroppedRecordsOnlyWithoutADLQ(t *testing.T) {
+	r := newRig(t)
+	env := rig.Merge(rig.PerRecord, retryOnly5xx)
+	exitsWith(t, command(r, env, "preview", "--record", `{"orderId":"a"}`), 0, "are dropped")
+
+	path := filepath.Join(t.TempDir(), "dead-letters.jsonl")
+	withDLQ := command(r, rig.Merge(env, rig.Env{"DLQ_SINK_ENABLE": "true", "DLQ_WRITER_TYPE": "file", "DLQ_FILE_PATH": path}), "preview", "--record", `{"orderId":"a"}`)
+	exitsWith(t, withDLQ, 0, "PUT ")
+	lacks(t, withDLQ.Output(), "are dropped")
+	if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("preview created the DLQ's file: Stat returned %v", err)
+	}
 }

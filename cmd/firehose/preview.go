@@ -84,7 +84,7 @@ func preview(env environment, route string, count int, key, value []byte) error 
 	case value == nil && s.Pipeline.Source != "kafka":
 		loadErr = errors.New("SOURCE_TYPE: only Kafka has latest records; give one with --record")
 	}
-	s.DLQ.Enable, options.TakesJSON = false, value != nil
+	options.SkipDLQ, options.TakesJSON = true, value != nil
 	options.Feed = func(context.Context, *delivery.Engine) error { return nil } // so that no source is opened
 	options.Intercept = httpclient.Printer{Out: os.Stdout, Authorized: s.HTTP.Client.AuthType != "none" || s.HTTP.Client.OAuth2.Enable}
 	w, err := build(options, loadErr)

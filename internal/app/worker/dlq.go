@@ -13,7 +13,7 @@ import (
 func (w *Worker) newDLQ(r *route) (delivery.DLQ, error) {
 	s := r.settings
 	switch {
-	case !s.DLQ.Enable:
+	case !s.DLQ.Enable || w.options.SkipDLQ:
 		return nil, nil
 	case s.DLQ.Writer == "kafka":
 		client, err := kafkaclient.Producer(config.DLQPrefix, s.DLQProperties)

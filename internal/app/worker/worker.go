@@ -41,6 +41,8 @@ type Options struct {
 	Intercept http.RoundTripper
 	// TakesJSON loads the value's class for RecordFromJSON, even if no field is read.
 	TakesJSON bool
+	// SkipDLQ leaves the DLQ unopened, for a worker that only previews records and is never run.
+	SkipDLQ bool
 	// Offline makes LoadSchemas skip the schemas that need the network.
 	Offline bool
 	// AdminListening, if set, is called with the admin server's address.
