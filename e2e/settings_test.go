@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/firehose/firehose/internal/testing/rig"
@@ -44,5 +46,24 @@ func TestSettingsThatWouldMisleadAreRefusedOrWarnedOf(t *testing.T) {
 		"is ignored without":       {0, rig.Env{"SINK_HTTP_JSON_BODY_TEMPLATE": "{}"}},
 	} {
 		t.Run(words, func(t *testing.T) { exitsWith(t, checkOffline(t, c.env), c.code, words) })
+	}
+}
+
+func TestAMissingSecretFileIsReportedOnce(t *testing.T) {
+	t.Parallel()
+	routes := rig.Env{"SOURCE_TYPE": "http", "SOURCE_HTTP_ROUTES": "a"}
+	for name, c := range map[string]struct {
+		variable string
+		env      rig.Env
+	}{
+		"a signing secret":                    {"SINK_HTTP_SIGNING_SECRET_FILE", nil},
+		"a secret that a route inherits":      {"SOURCE_HTTP_AUTH_TOKEN_FILE", routes},
+		"a secret that every route overrides": {"SOURCE_HTTP_AUTH_TOKEN_FILE", rig.Merge(routes, rig.Env{"A_SOURCE_HTTP_AUTH_TOKEN": "x"})},
+	} {
+		t.Run(name, func(t *testing.T) {
+			worker := checkOffline(t, rig.Merge(c.env, rig.Env{c.variable: filepath.Join(t.TempDir(), "absent")}))
+			exitsWith(t, worker, 2, c.variable, "no such file")
+			equal(t, "the number of problems", strings.Count(worker.Output(), "FAIL"), 1)
+		})
 	}
 }

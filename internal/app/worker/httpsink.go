@@ -29,8 +29,8 @@ func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
 		options.Transport = w.options.Intercept
 	}
 	var signingErr error
-	if s.HTTP.Signing.IsSet() {
-		options.Transport, signingErr = auth.Signed(options.Transport, w.secret(s.HTTP.Signing))
+	if signing := w.secret(s.HTTP.Signing); signing.IsSet() {
+		options.Transport, signingErr = auth.Signed(options.Transport, signing)
 	}
 	options.Transport = w.telemetry.TraceTransport(options.Transport)
 	sink := httpsink.New(options)

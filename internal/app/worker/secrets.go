@@ -21,6 +21,7 @@ func (w *Worker) openSecrets(s *config.Settings) error {
 }
 
 // secret returns a setting's secret. If the secret is in a file, openSecrets must have opened it first.
+// The secret is unset if the file could not be read, which openSecrets has already reported.
 func (w *Worker) secret(s config.Secret) auth.Secret {
 	if s.Path != "" {
 		return w.secretFiles[s.Path]

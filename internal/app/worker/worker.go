@@ -92,7 +92,7 @@ func New(options Options) (*Worker, error) {
 	w.setPhase(telemetry.Starting)
 	var err error
 	w.telemetry, err = telemetry.New(telemetry.Options{StatsD: statsDOptions(options.Settings), Version: options.Version, Log: options.Log, State: w.State})
-	problems := []error{err}
+	problems := []error{err, w.openSecrets(options.Settings)}
 	w.warn(options.Settings.Warnings...)
 	for _, settings := range options.Routes {
 		r, err := w.newRoute(settings)
