@@ -43,7 +43,7 @@ func withEnvFiles(flags *flag.FlagSet, run func(environment) error) func() error
 		}
 		maps.Copy(env, processEnvironment())
 		// Libraries read variables such as HTTPS_PROXY and OTEL_* from the process.
-		// The settings stay out of it, because child processes would inherit their secrets.
+		// The settings stay out of it, so that no library or child process can read their secrets there.
 		for name, value := range env {
 			if config.IsSetting(env, name) && !libraryVariable.MatchString(name) {
 				continue

@@ -56,6 +56,9 @@ var (
 // parseEnvFile reads the env file formats of both docker and Compose. No library is used, because the
 // libraries for such files replace $NAME, which would change passwords and templates.
 func parseEnvFile(text string) (map[string]string, error) {
+	if before, _, found := strings.Cut(text, "\x00"); found {
+		return nil, fmt.Errorf("line %d: has a NUL byte, which no environment variable can contain", 1+strings.Count(before, "\n"))
+	}
 	variables := map[string]string{}
 	for rest := text; rest != ""; {
 		line, next, _ := strings.Cut(rest, "\n")

@@ -52,6 +52,7 @@ func TestABadEnvFileIsRefusedByLineWithoutItsValues(t *testing.T) {
 	for text, want := range map[string]string{
 		"A=1\nB: hunter2\n":                      "line 2: must be NAME=value",
 		"A=1\n\nB='hunter2\nC=3\n":               "line 3: the value's quotes",
+		"A=1\nB=hunter2\x00\n":                   "line 2: has a NUL byte",
 		`B="{"id":"hunter2"}"`:                   "line 1: the value's quotes",
 		"B=" + strings.Repeat("hunter2", 150000): "larger than",
 	} {
