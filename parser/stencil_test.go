@@ -135,7 +135,7 @@ func TestStencilStopsWaitingWhenCancelled(t *testing.T) {
 func TestStencilRefusesAnUndeclaredLengthPastTheLimit(t *testing.T) {
 	server := rig.NewEndpoint(t)
 	server.Answer(func(*rig.Request) rig.Reply { return rig.Reply{Status: 200, Body: make([]byte, 64<<20+1)} })
-	_, err := parser.NewStencil(parser.StencilConfig{URL: server.URL, LongPolling: true, Timeout: rig.Patience}).Fetch(t.Context())
+	_, err := parser.NewStencil(parser.StencilConfig{URL: server.URL, LongPolling: true, Timeout: rig.WaitTimeout}).Fetch(t.Context())
 	wantErrorWith(t, err, "64 MiB")
 }
 

@@ -12,9 +12,6 @@ import (
 // WaitTimeout is the time limit of every wait. It is long, so that tests also pass on a busy machine.
 const WaitTimeout = 90 * time.Second
 
-// Patience is another name for WaitTimeout. Only parser/stencil_test.go uses it.
-const Patience = WaitTimeout
-
 // T is the part of *testing.T that the rig uses. Fatalf must not return.
 type T interface {
 	Helper()
