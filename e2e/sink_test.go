@@ -329,3 +329,11 @@ func TestLogSinkPrintsMessages(t *testing.T) {
 	equal(t, "delivered", worker.WaitClean().Delivered, 2)
 	contains(t, worker.Output(), "order-0", "order-1")
 }
+
+// The sink's own default for an unset list is 200-299, and "none" must not be taken for unset.
+func TestSuccessRangesOfNoneAcceptNoStatus(t *testing.T) {
+	worker, url, endpoint := newWebhookToEndpoint(t, longTimeouts, rig.Env{"SINK_HTTP_SUCCESS_STATUS_CODE_RANGES": "none", "SINK_HTTP_RETRY_STATUS_CODE_RANGES": "none"})
+	post(url, "1").is(t, 502, "status 200")
+	equal(t, "delivered", worker.Stop().Delivered, 0)
+	equal(t, "the requests", bodies(endpoint.Requests()), []string{"1"})
+}
