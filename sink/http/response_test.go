@@ -122,3 +122,16 @@ func TestReplyOverTheLimitIsAFailure(t *testing.T) {
 	}).send(r)
 	wantFailure(t, err, record.SinkUnknownError, "larger than 10000000 bytes")
 }
+
+func TestAnIncompleteResponseIsNotPassedOnAsAReply(t *testing.T) {
+	r := newRecord("{}")
+	r.Reply = new(record.Reply)
+	_, err := start(t, &httpsink.Sink{}, rawBody, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "100")
+		_, _ = w.Write([]byte("the beginning"))
+	}).send(r)
+	wantFailure(t, err, record.SinkRetryableError, "unexpected EOF")
+	if r.Reply.Status != 0 {
+		t.Errorf("the reply is %d with body %q", r.Reply.Status, r.Reply.Body)
+	}
+}

@@ -102,6 +102,22 @@ func TestRetryAfterAPartialWrite(t *testing.T) {
 	}
 }
 
+func TestASecondPartialWriteDoesNotMarkTheWrongRecord(t *testing.T) {
+	t.Parallel()
+	sink, broker := startSink(t, withoutRetries())
+	fault := broker.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{1}, Err: kerr.NotEnoughReplicas, Count: -1})
+	batch := batchOf("a=0-first", "b=1-fails", "b=0-after")
+	for range 2 {
+		if _, err := sink.Send(t.Context(), batch); !errors.Is(err, sarama.ErrNotEnoughReplicas) {
+			t.Fatalf("got %v, want the error of partition 1", err)
+		}
+	}
+	fault.Remove()
+	_, err := sink.Send(t.Context(), batch)
+	rig.Must(t, err)
+	wantStored(t, broker, "a=0-first", "b=1-fails", "b=0-after", "b=0-after", "b=0-after")
+}
+
 func TestOnlyAnErrorAboutTheRecordIsPermanent(t *testing.T) {
 	t.Parallel()
 	sink, broker := startSink(t, withoutRetries())

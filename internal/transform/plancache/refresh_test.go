@@ -136,6 +136,19 @@ func TestAScheduledRefreshCompilesOnlyAChangedSchema(t *testing.T) {
 		sleep(refreshEvery)
 		f.expect(f.newValue, time.Now(), withNote)
 		f.expectCalls(2, 1)
+		if succeeded, failed := f.Refreshes(); succeeded != 2 || failed != 0 {
+			t.Errorf("%d refreshes succeeded and %d failed, want 2 and 0", succeeded, failed)
+		}
+	})
+}
+
+func TestWithoutAnIntervalNoRefreshIsScheduled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, false)
+		f.options.RefreshEvery = 0
+		f.keepFresh()
+		sleep(24 * time.Hour)
+		f.expectCalls(0, 0)
 	})
 }
 
