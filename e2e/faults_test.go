@@ -31,7 +31,7 @@ func acceptAfter(delay time.Duration) func(*rig.Request) rig.Reply {
 // hang never answers, so the worker's request times out.
 func hang(request *rig.Request) rig.Reply { return request.Hold(nil) }
 
-// shortSession shortens the session time-out, so that the group soon notices a killed member.
+// shortSession shortens the session timeout, so that the group soon notices a killed member.
 var shortSession = rig.Env{"SOURCE_KAFKA_CONSUMER_CONFIG_SESSION_TIMEOUT_MS": "4000"}
 
 // keyedOrders makes orders with 40 keys, spread over 4 partitions.

@@ -56,7 +56,7 @@ func TestScalingMakesNoDuplicates(t *testing.T) {
 }
 
 // The broker counts the worker's heartbeats, and they serve as the test's clock. The session
-// time-out is long, so that a slow machine cannot cause the rebalance that the test looks for.
+// timeout is long, so that a slow machine cannot cause the rebalance that the test looks for.
 func TestSlowEndpointCausesNoRebalance(t *testing.T) {
 	markLong(t)
 	t.Parallel()

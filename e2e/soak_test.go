@@ -42,7 +42,7 @@ func (s *soak) signalWorker(n int, signal syscall.Signal) {
 	awaitMore(s.Rig, 500)
 	s.workers[n].Signal(signal)
 	if signal == syscall.SIGSTOP {
-		time.Sleep(8 * time.Second) // longer than the session time-out
+		time.Sleep(8 * time.Second) // longer than the session timeout
 		s.workers[n].Signal(syscall.SIGCONT)
 		return
 	}

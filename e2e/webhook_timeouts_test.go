@@ -13,10 +13,10 @@ import (
 	"github.com/firehose/firehose/internal/testing/rig"
 )
 
-// longTimeouts keeps the time-outs of a webhook and its sink out of a test that is not about them.
+// longTimeouts keeps the timeouts of a webhook and its sink out of a test that is not about them.
 var longTimeouts = rig.Env{"SOURCE_HTTP_ACK_TIMEOUT_MS": "120000", "SINK_HTTP_REQUEST_TIMEOUT_MS": "120000"}
 
-// On a slow machine the time-out can pass before the worker has sent anything. So each step
+// On a slow machine the timeout can pass before the worker has sent anything. So each step
 // repeats its request, as a real caller would, until the endpoint has seen it.
 func TestAckTimeoutGives503AndWithdrawsTheRecord(t *testing.T) {
 	worker, url, endpoint := newWebhookToEndpoint(t, rig.Env{"SOURCE_HTTP_ACK_TIMEOUT_MS": "500", "RETRY_EXPONENTIAL_BACKOFF_MAX_MS": "20"})
@@ -36,8 +36,8 @@ func TestAckTimeoutGives503AndWithdrawsTheRecord(t *testing.T) {
 }
 
 // withLongEnoughReadTimeout runs a check that needs a client to send something within
-// SOURCE_HTTP_READ_TIMEOUT_MS. A slow machine can miss a short time-out, so a check that fails
-// is run again with a longer one. A faulty worker must fail the check with every time-out.
+// SOURCE_HTTP_READ_TIMEOUT_MS. A slow machine can miss a short timeout, so a check that fails
+// is run again with a longer one. A faulty worker must fail the check with every timeout.
 func withLongEnoughReadTimeout(t *testing.T, check func(timeout time.Duration, env rig.Env) error) {
 	t.Helper()
 	for _, timeout := range []time.Duration{500 * time.Millisecond, 3 * time.Second, 15 * time.Second} {
@@ -45,9 +45,9 @@ func withLongEnoughReadTimeout(t *testing.T, check func(timeout time.Duration, e
 		if err == nil {
 			return
 		}
-		t.Logf("with a read time-out of %v: %v", timeout, err)
+		t.Logf("with a read timeout of %v: %v", timeout, err)
 	}
-	t.Error("the check failed with every read time-out")
+	t.Error("the check failed with every read timeout")
 }
 
 func TestSlowClientIsTimedOut(t *testing.T) {

@@ -32,7 +32,7 @@ func processEnvironment() environment {
 // withEnvFiles adds --env-file to a command that reads settings.
 func withEnvFiles(flags *flag.FlagSet, run func(environment) error) func() error {
 	var paths []string
-	flags.Func("env-file", "Read settings from a `file` as docker or Compose take it. May be repeated. The environment wins.", func(path string) error {
+	flags.Func("env-file", "Read settings from a `file` in the format of Docker or Compose. You can repeat this flag. The process's environment overrides the files.", func(path string) error {
 		paths = append(paths, path)
 		return nil
 	})

@@ -18,23 +18,23 @@ import (
 func declareReplay(flags *flag.FlagSet) func() error {
 	var r replay.Replay
 	selection := &r.Selection
-	flags.Func("since", "Only letters from this `time` on: 2026-03-05T14:00:00Z, a date in UTC, or an age such as 90m or 24h.", func(text string) (err error) {
+	flags.Func("since", "Select only dead letters from this `time` on: 2026-03-05T14:00:00Z, a date in UTC, or an age such as 90m or 24h.", func(text string) (err error) {
 		if selection.Within, err = time.ParseDuration(strings.ToLower(strings.TrimSpace(text))); err != nil || selection.Within <= 0 {
 			selection.Since, err = parseTime(text)
 		}
 		return err
 	})
-	flags.Func("until", "Only letters from before this `time`: 2026-03-05T15:00:00Z, or a date in UTC.", func(text string) (err error) {
+	flags.Func("until", "Select only dead letters from before this `time`: 2026-03-05T15:00:00Z, or a date in UTC.", func(text string) (err error) {
 		selection.Until, err = parseTime(text)
 		return err
 	})
-	flags.Func("error-type", "Only letters of these `types`, such as SINK_4XX_ERROR.", func(text string) error {
+	flags.Func("error-type", "Select only dead letters of these `types`, such as SINK_4XX_ERROR.", func(text string) error {
 		var types config.ErrorTypes
 		err := types.Decode(text)
 		selection.Types = append(selection.Types, types.Types...)
 		return err
 	})
-	flags.Func("status", "Only letters with these `statuses`, such as 404,500-599.", func(text string) error {
+	flags.Func("status", "Select only dead letters with these `statuses`, such as 404,500-599.", func(text string) error {
 		var ranges config.StatusRanges
 		err := ranges.Decode(text)
 		if selection.Statuses = append(selection.Statuses, ranges...); err == nil && len(ranges) == 0 {
@@ -43,7 +43,7 @@ func declareReplay(flags *flag.FlagSet) func() error {
 		return err
 	})
 	flags.BoolVar(&r.FromStart, "from-start", false, "Also send what an earlier replay with the same selection has sent.")
-	dryRun := flags.Bool("dry-run", false, "List the letters, and send nothing.")
+	dryRun := flags.Bool("dry-run", false, "List the selected dead letters without sending them.")
 	route := declareRoute(flags)
 	return withEnvFiles(flags, func(env environment) error {
 		options, loadErr := loadOptions(env)
@@ -92,7 +92,7 @@ func runReplay(w *worker.Worker, r *replay.Replay) error {
 	fmt.Printf("Delivered %d dead letters; %d failed again, and %d were filtered or skipped.%s\n", c.Delivered, failed, c.Filtered+c.Skipped, describeSkipped(r))
 	switch {
 	case !r.Finished:
-		return errors.New("the replay was stopped before its end; run it again to go on")
+		return errors.New("the replay was stopped before its end; run it again to continue")
 	case failed > 0:
 		return fmt.Errorf("%d records failed again: %d are back in the DLQ, and %d were dropped", failed, c.DeadLettered, c.Dropped)
 	}
@@ -104,7 +104,7 @@ func describeSkipped(r *replay.Replay) (text string) {
 		text = fmt.Sprintf(" %d are not selected, or are another worker's.", r.NotSelected)
 	}
 	if r.AlreadyReplayed > 0 {
-		text += fmt.Sprintf(" An earlier replay has been over %d; --from-start takes them too.", r.AlreadyReplayed)
+		text += fmt.Sprintf(" An earlier replay has already handled %d; use --from-start to send them again.", r.AlreadyReplayed)
 	}
 	return text
 }

@@ -50,7 +50,7 @@ func runUntilSignal(w *worker.Worker) error {
 		<-signals
 		stop()
 		<-signals
-		w.Abort(errors.New("a second signal cut the stop short"))
+		w.Abort(errors.New("a second signal aborted the shutdown"))
 	}()
 	return w.Run(ctx)
 }

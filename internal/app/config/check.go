@@ -108,7 +108,7 @@ func (c *checker) listener() {
 	c.refuse("SOURCE_HTTP_REPLY", "sink needs SINK_TYPE=http or httpv2", in.Reply == "sink" && !c.SinksToHTTP())
 	c.refuse("SOURCE_HTTP_REPLY", "sink answers with one response, so a request must be one record: use FRAMING=none and a FORMAT without rows",
 		in.Reply == "sink" && (in.Framing != "none" || slices.Contains([]string{"csv", "avro", "parquet"}, in.Format)))
-	c.refuse("APPLICATION_DRAIN_ENABLE", "a listener has no end to exit at", c.Application.ExitAtEnd)
+	c.refuse("APPLICATION_DRAIN_ENABLE", "makes the worker exit at the end of its input, but a webhook listener's input has no end", c.Application.ExitAtEnd)
 	if in.Reply == "accept" {
 		c.warn("%s=accept answers before records are delivered, so a stop or a crash can lose them", c.Variable("SOURCE_HTTP_REPLY"))
 	}

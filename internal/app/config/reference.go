@@ -34,17 +34,18 @@ func Reference() (sections []Section) {
 }
 
 var sectionNotes = map[string]string{
-	"HTTP sink": "Under SINK_TYPE=httpv2 these names start with " + v2Prefix + ". Those that Java Firehose lacks may keep " + v1Prefix + ".",
+	"HTTP sink": "With SINK_TYPE=httpv2, these names start with " + v2Prefix + " instead of " + v1Prefix +
+		". For a setting that Java Firehose does not have, either prefix works.",
 }
 
 func (f field) entry() Entry {
 	entry := Entry{Name: f.name, Default: f.Tag.Get("default"), Meaning: f.Tag.Get("desc"), Secret: f.isSecret(), Words: listOf(f.Tag.Get("words"))}
 	entry.Java = f.isJava() || f.name == "SINK_HTTP_MAX_CONNECTIONS"
 	if v2 := f.Tag.Get("v2default"); v2 != "" {
-		entry.Meaning += " Under httpv2 the default is " + v2 + "."
+		entry.Meaning += " With SINK_TYPE=httpv2, the default is " + v2 + "."
 	}
 	if high := f.Tag.Get("max"); high != "" && f.Type.Kind() == reflect.Int {
-		entry.Meaning += " From " + cmp.Or(f.Tag.Get("min"), "0") + " to " + high + "."
+		entry.Meaning += " The value must be from " + cmp.Or(f.Tag.Get("min"), "0") + " to " + high + "."
 	}
 	return entry
 }

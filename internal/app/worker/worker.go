@@ -158,7 +158,7 @@ func (w *Worker) State() telemetry.State {
 func (w *Worker) Abort(cause error) { w.abort(cause) }
 
 // Run delivers records until the source ends, a record stops the worker, or ctx
-// is done. Then it drains, within the shutdown time-out.
+// is done. Then it drains, within the shutdown timeout.
 func (w *Worker) Run(ctx context.Context) error {
 	app := w.options.Settings.Application
 	if app.ServesAdmin() {
@@ -235,7 +235,7 @@ func (w *Worker) start(ctx context.Context) error {
 // lastCommitTime is how long a source may take, after an abort, to commit the settled records.
 const lastCommitTime = time.Second
 
-// runSource runs the source, and aborts it if it does not stop within the shutdown time-out.
+// runSource runs the source, and aborts it if it does not stop within the shutdown timeout.
 func (w *Worker) runSource(ctx context.Context) error {
 	w.setPhase(telemetry.Running)
 	defer w.setPhase(telemetry.Stopping)

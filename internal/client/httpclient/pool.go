@@ -77,7 +77,7 @@ func (p *pool) dial(ctx context.Context, network, address string) (net.Conn, err
 }
 
 // closeAllIdle closes the idle connections, and reports whether the pool has no open connection left.
-// A connection that is still being dialled is not counted, and the idle time-out closes it later.
+// A connection that is still being dialled is not counted, and the idle timeout closes it later.
 func (p *pool) closeAllIdle() (empty bool) {
 	p.closeIdle(0)
 	p.transport.CloseIdleConnections()

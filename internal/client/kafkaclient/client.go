@@ -44,18 +44,18 @@ type Property struct {
 
 var (
 	clientID = Property{Name: "CLIENT_ID", Default: "firehose",
-		Meaning: "The name by which brokers log this client and apply quotas"}
+		Meaning: "The client's name, which brokers use in their logs and for quotas"}
 	connectTimeout = Property{Name: "SOCKET_CONNECTION_SETUP_TIMEOUT_MS", Default: "10000",
-		Meaning: "Longest wait for a connection to a broker"}
+		Meaning: "The timeout for connecting to a broker"}
 	retryBackoff = Property{Name: "RETRY_BACKOFF_MS", Default: "250",
-		Meaning: "Wait before a failed request to a broker is repeated"}
+		Meaning: "The wait before a failed request to a broker is repeated"}
 	dnsLookup = Property{Name: "CLIENT_DNS_LOOKUP", Default: "use_all_dns_ips",
-		Meaning: "use_all_dns_ips, or resolve_canonical_bootstrap_servers_only to expand each bootstrap name into its hosts' names"}
+		Meaning: "use_all_dns_ips or resolve_canonical_bootstrap_servers_only. The second one replaces each bootstrap name with the canonical names of the hosts that it resolves to"}
 
 	clientProperties = []Property{clientID, connectTimeout, retryBackoff, dnsLookup}
 )
 
-// answerMargin is added to the read time-out of a request that the broker may delay on purpose, such
+// answerMargin is added to the read timeout of a request that the broker may delay on purpose, such
 // as a fetch or a join.
 const answerMargin = 5 * time.Second
 

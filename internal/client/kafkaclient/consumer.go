@@ -11,25 +11,25 @@ import (
 
 var (
 	offsetReset = Property{Name: "AUTO_OFFSET_RESET", Default: "latest",
-		Meaning: "Where a partition without a committed offset starts: latest, earliest, or none to stop"}
+		Meaning: "Where to start reading a partition that has no committed offset: latest or earliest. With none, the worker stops instead"}
 	isolationLevel = Property{Name: "ISOLATION_LEVEL", Default: "read_committed",
-		Meaning: "read_committed, or read_uncommitted to deliver records of open and aborted transactions too"}
+		Meaning: "read_committed or read_uncommitted. The second one also delivers the records of open and aborted transactions"}
 	assignmentStrategy = Property{Name: "PARTITION_ASSIGNMENT_STRATEGY", Default: "CooperativeStickyAssignor",
 		Meaning: "The assignors in order of preference, with or without their Java package: CooperativeStickyAssignor, StickyAssignor, RangeAssignor, RoundRobinAssignor"}
 	groupProtocol = Property{Name: "GROUP_PROTOCOL", Default: "classic",
 		Meaning: "Only classic is supported. The value consumer gives a warning, and classic is used"}
 	instanceID = Property{Name: "GROUP_INSTANCE_ID",
-		Meaning: "A unique name for this worker. With it, the worker keeps its partitions if it restarts within the session time-out"}
+		Meaning: "A unique name for this worker. With it, the worker keeps its partitions if it restarts within the session timeout"}
 	rack = Property{Name: "CLIENT_RACK",
 		Meaning: "This worker's rack or zone, so that it can fetch from a replica in the same one"}
 	sessionTimeout = Property{Name: "SESSION_TIMEOUT_MS", Default: "10000",
 		Meaning: "If the group gets no heartbeat for this long, it gives this worker's partitions to other members"}
 	heartbeatInterval = Property{Name: "HEARTBEAT_INTERVAL_MS", Default: "3000",
-		Meaning: "The time between heartbeats. If it is not set, it is at most a third of the session time-out"}
+		Meaning: "The time between heartbeats. If it is not set, it is at most a third of the session timeout"}
 	rebalanceTimeout = Property{Name: "MAX_POLL_INTERVAL_MS", Default: "300000",
 		Meaning: "How long a rebalance waits for this worker. A slow endpoint does not cause the worker to be removed from the group"}
 	consumerRequestTimeout = Property{Name: "REQUEST_TIMEOUT_MS", Default: "60000",
-		Meaning: "The longest wait for a broker's answer, also when joining the group. It is raised if necessary, to 5 s more than the session time-out or the fetch wait, whichever is longer"}
+		Meaning: "The longest wait for a broker's answer, also when joining the group. It is raised if necessary, to 5 s more than the session timeout or the fetch wait, whichever is longer"}
 	consumerMetadataAge = Property{Name: "METADATA_MAX_AGE_MS", Default: "3000",
 		Meaning: "How often to look for new topics, partitions and leaders"}
 	partitionFetchBytes = Property{Name: "MAX_PARTITION_FETCH_BYTES", Default: "65536",
@@ -37,7 +37,7 @@ var (
 	fetchMaxBytes = Property{Name: "FETCH_MAX_BYTES", Default: "262144",
 		Meaning: "How many compressed bytes are fetched from a broker at a time. A higher value uses more memory"}
 	fetchMinBytes = Property{Name: "FETCH_MIN_BYTES", Default: "1",
-		Meaning: "Bytes that a broker waits for before it answers a fetch"}
+		Meaning: "How many bytes a broker waits for before it answers a fetch"}
 	fetchWait = Property{Name: "FETCH_MAX_WAIT_MS", Default: "250",
 		Meaning: "The longest time that a broker waits for records before it answers a fetch. A partition that resumes after a pause can be delayed by the same time"}
 )
@@ -76,9 +76,9 @@ func Consumer(prefix string, properties map[string]string) (*Settings, error) {
 	applyGroup(r, config)
 	applyFetch(r, config)
 
-	// sarama has one read time-out for all responses. If it covered the whole rebalance time-out, a
+	// sarama has one read timeout for all responses. If it covered the whole rebalance timeout, a
 	// broker that hangs would not be noticed for five minutes. A join that times out is simply
-	// repeated. So the time-out covers only the usual long waits: for a dead member's session to
+	// repeated. So the timeout covers only the usual long waits: for a dead member's session to
 	// expire and, with the default settings, for a live member to drain.
 	config.Net.WriteTimeout = r.millis(consumerRequestTimeout, 1)
 	config.Net.ReadTimeout = max(config.Net.WriteTimeout,
@@ -99,7 +99,7 @@ func applyGroup(r *reader, config *sarama.Config) {
 	if !r.isSet(heartbeatInterval) {
 		group.Heartbeat.Interval = min(group.Heartbeat.Interval, group.Session.Timeout/3)
 	} else if group.Heartbeat.Interval >= group.Session.Timeout {
-		r.refuse(heartbeatInterval, "must be less than the session time-out, %d", group.Session.Timeout.Milliseconds())
+		r.refuse(heartbeatInterval, "must be less than the session timeout, %d", group.Session.Timeout.Milliseconds())
 	}
 	group.Rebalance.Timeout = r.millis(rebalanceTimeout, 2)
 	group.Rebalance.GroupStrategies = strategies(r)

@@ -28,9 +28,9 @@ var (
 	oauthScope = Property{Name: "SASL_OAUTHBEARER_SCOPE",
 		Meaning: "The scope to ask for. It can also be given as the JAAS option scope or oauth.scope"}
 	encodeCredentials = Property{Name: "SASL_OAUTHBEARER_HEADER_URLENCODE", Default: "false",
-		Meaning: "true URL-encodes the client and its secret in the Authorization header"}
+		Meaning: "Whether the client id and secret are URL-encoded in the Authorization header"}
 	tokenTimeout = Property{Name: "SASL_LOGIN_READ_TIMEOUT_MS", Default: "10000",
-		Meaning: "Longest wait for a token"}
+		Meaning: "The timeout of a request for a token"}
 
 	oauthProperties = []Property{tokenURL, oauthClientID, oauthClientSecret, oauthScope, encodeCredentials, tokenTimeout}
 )

@@ -10,7 +10,7 @@ import (
 
 var (
 	acks = Property{Name: "ACKS", Default: "all",
-		Meaning: "all or -1. 0 and 1 could lose a settled record, so they are raised to all, with a warning"}
+		Meaning: "Use all, or its other name -1. The values 0 and 1 could lose a settled record, so the worker logs a warning and uses all instead"}
 	idempotence = Property{Name: "ENABLE_IDEMPOTENCE", Default: "true",
 		Meaning: "Set it to false if the cluster denies idempotent writes. A retried request may then write its records twice"}
 	producerRetries = Property{Name: "RETRIES", Default: "5",
@@ -18,17 +18,17 @@ var (
 	compression = Property{Name: "COMPRESSION_TYPE", Default: "none",
 		Meaning: "none, gzip, snappy, lz4 or zstd"}
 	linger = Property{Name: "LINGER_MS", Default: "1",
-		Meaning: "Longest wait for more records to share a request"}
+		Meaning: "How long a request waits for more records before it is sent"}
 	batchSize = Property{Name: "BATCH_SIZE", Default: "65536",
 		Meaning: "A request is sent before LINGER_MS has passed once it has this many bytes"}
 	maxRequestSize = Property{Name: "MAX_REQUEST_SIZE", Default: "1048576",
-		Meaning: "Largest record or batch in bytes, before compression"}
+		Meaning: "The maximum size of a record or a batch in bytes, before compression"}
 	partitioner = Property{Name: "PARTITIONER_CLASS", Default: "DefaultPartitioner",
 		Meaning: "DefaultPartitioner chooses the same partition for a key as Java's producer. RoundRobinPartitioner and UniformStickyPartitioner ignore keys"}
 	ignoreKeys = Property{Name: "PARTITIONER_IGNORE_KEYS", Default: "false",
-		Meaning: "true makes the default partitioner ignore keys"}
+		Meaning: "Whether the default partitioner ignores keys"}
 	producerRequestTimeout = Property{Name: "REQUEST_TIMEOUT_MS", Default: "30000",
-		Meaning: "Longest wait for the replicas to acknowledge a write"}
+		Meaning: "The longest wait for the replicas to acknowledge a write"}
 	producerMetadataAge = Property{Name: "METADATA_MAX_AGE_MS", Default: "300000",
 		Meaning: "How often to look for new partitions"}
 )

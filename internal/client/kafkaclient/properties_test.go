@@ -19,7 +19,7 @@ func TestConsumerDefaultsLoseNothing(t *testing.T) {
 		"skips no large record":          config.Consumer.Fetch.Max == 0,
 		"creates no topic":               !config.Metadata.AllowAutoTopicCreation,
 		"shares Java Firehose's group":   slices.Equal(assignorNames(config), []string{"cooperative-sticky"}),
-		"has Java Firehose's time-out":   config.Consumer.Group.Session.Timeout == 10*time.Second,
+		"has Java Firehose's timeout":    config.Consumer.Group.Session.Timeout == 10*time.Second,
 		"has neither TLS nor a login on": !config.Net.TLS.Enable && !config.Net.SASL.Enable,
 	} {
 		if !holds {
@@ -98,7 +98,7 @@ func TestEveryBadPropertyIsNamedAtOnce(t *testing.T) {
 	wantError(t, err,
 		`KAFKA_AUTO_OFFSET_RESET="smallest": must be one of latest, earliest, none`,
 		`KAFKA_SESSION_TIMEOUT_MS="10s": must be a whole number`,
-		`KAFKA_HEARTBEAT_INTERVAL_MS="10000": must be less than the session time-out`,
+		`KAFKA_HEARTBEAT_INTERVAL_MS="10000": must be less than the session timeout`,
 		"KAFKA_FETCH_MAX_BYTES=", "must list some of CooperativeStickyAssignor", "KAFKA_GROUP_INSTANCE_ID=",
 		"SOURCE_KAFKA_CONSUMER_GROUP_ID", "must be one of PLAINTEXT, SSL",
 		"nearest known name is KAFKA_SSL_KEYSTORE_PASSWORD", "Java classes cannot be loaded")

@@ -15,9 +15,9 @@ var (
 	saslMechanism = Property{Name: "SASL_MECHANISM",
 		Meaning: "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER. Required with SASL"}
 	jaasConfig = Property{Name: "SASL_JAAS_CONFIG", Secret: true,
-		Meaning: "The login module and its options, as Java takes them, or a JAAS file's text with a KafkaClient section. With PLAIN, a change to the file takes effect only after a restart"}
+		Meaning: "The login module and its options, in the Java client's syntax. It may also be the text of a JAAS file that has a KafkaClient section. If it is read from a file and the mechanism is PLAIN, a change takes effect only after a restart"}
 	loginHandler = Property{Name: "SASL_LOGIN_CALLBACK_HANDLER_CLASS",
-		Meaning: "Not needed. Kafka's and Strimzi's OAuth handlers are accepted, and any other is refused"}
+		Meaning: "This property is not needed. The class names of Kafka's and Strimzi's OAuth handlers are accepted, and any other class is refused"}
 
 	saslProperties = []Property{saslMechanism, jaasConfig, loginHandler}
 )

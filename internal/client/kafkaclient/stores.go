@@ -14,17 +14,17 @@ import (
 
 var (
 	trustStoreLocation = Property{Name: "SSL_TRUSTSTORE_LOCATION",
-		Meaning: "A file of the authorities to trust, in place of the system's. Read at start"}
+		Meaning: "A file with the CA certificates to trust instead of the system's. It is read once, at startup"}
 	trustStoreCertificates = Property{Name: "SSL_TRUSTSTORE_CERTIFICATES",
-		Meaning: "The authorities to trust as PEM text, instead of a file"}
+		Meaning: "The CA certificates to trust, as PEM text, instead of a file"}
 	trustStorePassword = Property{Name: "SSL_TRUSTSTORE_PASSWORD", Secret: true,
-		Meaning: "The trust store's password. A JKS store opens without one"}
+		Meaning: "The trust store's password. A JKS trust store can be opened without it"}
 	trustStoreType = Property{Name: "SSL_TRUSTSTORE_TYPE", Default: "JKS",
 		Meaning: "JKS, PKCS12 or PEM. The format is detected from the file's content, whichever of these is set"}
 	keyStoreLocation = Property{Name: "SSL_KEYSTORE_LOCATION",
-		Meaning: "A file with this client's key and certificate chain. Read again for each connection"}
+		Meaning: "A file with this client's key and certificate chain. It is read again for each connection"}
 	keyStoreKey = Property{Name: "SSL_KEYSTORE_KEY", Secret: true,
-		Meaning: "This client's key as PEM text, in place of a file"}
+		Meaning: "This client's key as PEM text, instead of a file"}
 	keyStoreChain = Property{Name: "SSL_KEYSTORE_CERTIFICATE_CHAIN",
 		Meaning: "The certificate chain for SSL_KEYSTORE_KEY, as PEM text"}
 	keyStorePassword = Property{Name: "SSL_KEYSTORE_PASSWORD", Secret: true,

@@ -9,7 +9,7 @@ import (
 
 var (
 	hostCheck = Property{Name: "SSL_ENDPOINT_IDENTIFICATION_ALGORITHM", Default: "https",
-		Meaning: "https, or set but empty to accept a trusted certificate for any host name"}
+		Meaning: "With https, the broker's certificate must match its host name. Set the variable to an empty value to accept a trusted certificate for any host name"}
 	enabledProtocols = Property{Name: "SSL_ENABLED_PROTOCOLS", Default: "TLSv1.2,TLSv1.3",
 		Meaning: "The TLS versions to offer. Versions older than TLSv1.2 are ignored"}
 	newestProtocol = Property{Name: "SSL_PROTOCOL", Default: "TLSv1.3",

@@ -13,7 +13,7 @@ import (
 )
 
 // responseTimeout limits how long the worker may take to report its state. A report needs every lock
-// on the delivery path, but nothing outside the process, so a time-out means that the worker hangs.
+// on the delivery path, but nothing outside the process, so a timeout means that the worker hangs.
 const responseTimeout = 5 * time.Second
 
 // Server is the admin server.

@@ -58,7 +58,7 @@ func TestAServerThatNeverAnswersDoesNotBlockThePoll(t *testing.T) {
 	source := sourceFor(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	source.Timeout = 10 * time.Millisecond
 	if _, failure := source.fetch(t.Context()); failure == nil || !strings.Contains(failure.Error(), "SOURCE_HTTP_POLL_TIMEOUT_MS") {
-		t.Errorf("got %v, want an error that names the time-out's setting", failure)
+		t.Errorf("got %v, want an error that names the timeout's setting", failure)
 	}
 }
 

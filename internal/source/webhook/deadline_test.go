@@ -42,7 +42,7 @@ func TestALateFirstUseDoesNotMoveTheDeadline(t *testing.T) {
 	})
 }
 
-// A request's answer depends on the cause: a stop and a time-out have different messages.
+// A request's answer depends on the cause: a stop and a timeout have different messages.
 func TestLazyDeadlineDoesNotHideItsParentsCause(t *testing.T) {
 	parent, cancel := context.WithCancelCause(t.Context())
 	ctx := &lazyDeadline{parent: parent, deadline: time.Now().Add(time.Hour)}

@@ -21,7 +21,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// defaultSettings take JSON lines by POST at any path. No time-out ends within a test.
+// defaultSettings take JSON lines by POST at any path. No timeout ends within a test.
 func defaultSettings() Settings {
 	return Settings{
 		Methods: []string{"POST"}, MaxBodyBytes: 100, MaxConcurrent: 8, MaxWaiting: 8,
