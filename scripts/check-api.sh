@@ -27,9 +27,12 @@ fi
 
 status=0
 for release in testdata/api/*; do
-  for package in "${packages[@]}"; do
+  for listing in "$release"/*; do
+    # A release has listings only for the packages that it contained.
+    package=${listing##*/}
+    package=${package//-//}
     # apidiff exits with 0 even when it finds changes, so check its output instead.
-    changes=$("$apidiff" -incompatible "$release/${package//\//-}" "$module/$package")
+    changes=$("$apidiff" -incompatible "$listing" "$module/$package")
     if [[ -n $changes ]]; then
       printf '%s is not compatible with %s:\n%s\n' "$package" "${release##*/}" "$changes" >&2
       status=1
