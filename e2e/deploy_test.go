@@ -17,6 +17,10 @@ func TestDashboardAlertsAndManualNameOnlyMetricsThatExist(t *testing.T) {
 	r.Finish()
 	webhook, url := startWebhook(t, toEndpoint(r.Endpoint))
 	post(url, "1").is(t, 200)
+	// A destination has a series only while it is stuck.
+	r.Endpoint.Answer(always(rig.Unavailable))
+	r.Produce(rig.Orders{First: 1, Count: 20}.Records()...)
+	r.Await("the breaker to open", func() bool { return len(statusOf(consumer).StuckDestinations) > 0 })
 	_, page := consumer.Admin("/metrics")
 	_, more := webhook.Admin("/metrics")
 	served := map[string]bool{}

@@ -23,6 +23,7 @@ type status struct {
 	State, Cause, Summary string
 	Ready                 bool
 	Lag                   int
+	StuckDestinations     []struct{ Name, Reason string } `json:"stuck_destinations"`
 	Partitions            []struct {
 		Lag    int
 		Paused bool

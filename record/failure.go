@@ -56,6 +56,14 @@ type Failure struct {
 	// Split is true when one bad record may have made the whole batch fail. The
 	// caller should then send the batch again in smaller parts.
 	Split bool
+	// AboutRecord is set when the sink works and has refused this record's content.
+	// Such a failure says nothing about other records.
+	AboutRecord bool
+	// Overload is set when the failure may mean that the sink gets too many requests.
+	Overload bool
+
+	// items is a pointer so that two Failures can be compared with ==.
+	items *[]*Failure
 }
 
 // Error returns the type, followed by the cause if there is one.
@@ -84,4 +92,36 @@ func Classified(err error, fallback ErrorType) *Failure {
 		return failure
 	}
 	return &Failure{Type: fallback, Err: err}
+}
+
+// OfItems returns the failure of a batch whose items have these results, in which
+// nil means accepted. It returns nil if every item was accepted. The fields of
+// the result describe the first failure, for a caller that sends the whole batch again.
+func OfItems(results []*Failure) error {
+	for _, result := range results {
+		if result != nil {
+			batch := *result
+			batch.items = &results
+			return &batch
+		}
+	}
+	return nil
+}
+
+// Item returns the result of a batch's item, which is nil if it was accepted.
+// A nil Failure means that every item was accepted.
+func (f *Failure) Item(index int) *Failure {
+	if f == nil || f.items == nil {
+		return f
+	}
+	return (*f.items)[index]
+}
+
+// Items returns the results that were given to OfItems. It returns nil if the
+// failure is about the whole batch.
+func (f *Failure) Items() []*Failure {
+	if f.items == nil {
+		return nil
+	}
+	return *f.items
 }

@@ -18,6 +18,10 @@ var (
 // sending it. Only that sink knows the format of Target, Label and Body.
 type Rendered struct {
 	Record
+	// Destination names the receiver that the record is for, if the sink has more
+	// than one. It must depend on the record alone. Records share a request only if
+	// they have the same destination.
+	Destination []byte
 	// Target describes where the record goes. Records may share a batch only if
 	// their targets are equal.
 	Target []byte

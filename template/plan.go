@@ -28,10 +28,11 @@ type Plan struct {
 	warnings    []string
 }
 
-// A target holds the templates for a request's URL and headers.
+// A target holds the templates for a request's destination, URL and headers.
 type target struct {
-	url     urlTemplate
-	headers headerTemplate
+	destination text
+	url         urlTemplate
+	headers     headerTemplate
 }
 
 // A bodyFunc appends the body of the record being rendered.
@@ -40,6 +41,10 @@ type bodyFunc func(r *renderState, dst []byte) []byte
 // Request is the result of rendering a record. The zero Request is ready for use.
 // Reuse it for the next record, to avoid allocating its buffers again.
 type Request struct {
+	// Destination names the receiver: it is Spec.Destination, or else the URL's host if a
+	// field can choose that. It is empty if there is only one receiver. It is also set after
+	// an error in a later part of the request.
+	Destination []byte
 	// URL is the complete, escaped URL. It is empty if the URL is the same for every
 	// record: see Plan.Constant.
 	URL []byte
@@ -62,7 +67,11 @@ func (p *Plan) Render(r *record.Record, out *Request) error {
 	if bodiless {
 		target, state.err = p.tombstone, p.tombstoneErr
 	}
+	out.Destination = target.appendDestination(state, out.Destination[:0])
 	out.URL = target.url.append(state, out.URL[:0])
+	if target.destination == nil && target.url.hosts != nil && state.err == nil {
+		out.Destination = appendHost(out.Destination, out.URL)
+	}
 	out.Headers = target.headers.append(state, out.Headers[:0])
 	out.Key = p.key.append(state, out.Key[:0], appendVerbatim)
 	out.Body = out.Body[:0]
@@ -73,6 +82,28 @@ func (p *Plan) Render(r *record.Record, out *Request) error {
 		}
 	}
 	return state.end()
+}
+
+// NoDestination is the name of the destination of a record for which Spec.Destination gives no text.
+const NoDestination = "(none)"
+
+// maxDestinationBytes limits a destination's name, which stays in memory and appears in logs and metrics.
+const maxDestinationBytes = 256
+
+func (t *target) appendDestination(r *renderState, dst []byte) []byte {
+	if t.destination == nil {
+		return dst
+	}
+	if dst = t.destination.append(r, dst, appendVerbatim); len(dst) > maxDestinationBytes {
+		r.invalid("the name of the record's destination is longer than %d bytes", maxDestinationBytes)
+	}
+	switch {
+	case r.err != nil:
+		return dst[:0]
+	case len(dst) == 0:
+		return append(dst, NoDestination...)
+	}
+	return dst
 }
 
 // Constant returns the URL, or "" if it varies, and the headers that never vary.
@@ -99,17 +130,17 @@ type compiler struct {
 	// are then read from the key.
 	tombstone bool
 
-	needs    Needs
-	dynamic  bool
-	problems []error
-	warnings []string
+	needs                Needs
+	dynamic, choosesHost bool
+	problems             []error
+	warnings             []string
 }
 
 func (c *compiler) plan() *Plan {
 	p := &Plan{target: c.target()}
 	c.dynamic = p.target.url.varies() || len(p.target.headers.varying) > 0
 	if c.spec.Key != "" {
-		p.key = c.keyText()
+		p.key = c.pathOrText(c.spec.Key, usage{setting: "SINK_KAFKA_KEY"})
 	}
 	c.body(p)
 	p.casts = c.casts()
@@ -128,7 +159,11 @@ func (c *compiler) plan() *Plan {
 
 func (c *compiler) target() target {
 	headers, query := c.parameters()
-	return target{url: c.url(query), headers: c.headers(headers)}
+	t := target{url: c.url(query), headers: c.headers(headers)}
+	if c.spec.Destination != "" {
+		t.destination = c.pathOrText(c.spec.Destination, usage{setting: c.setting("DESTINATION")})
+	}
+	return t
 }
 
 // setting returns the full name of a setting of the HTTP sink.

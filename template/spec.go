@@ -118,6 +118,8 @@ type Spec struct {
 	// members are removed, and a nested object makes the record invalid.
 	JSONStrings bool
 
+	// Destination is the template for Request.Destination: either a text with {$.path} in it, or one path alone.
+	Destination string
 	// Key is the template for Request.Key: either a text with {$.path} in it, or one path alone.
 	Key string
 	// Tombstones renders a record with a nil value as a request without a body. The
@@ -135,6 +137,9 @@ func (s Spec) Needs() Needs { return s.compileWithoutSchema().needs }
 
 // Dynamic reports whether the URL, query or headers vary by record.
 func (s Spec) Dynamic() bool { return s.compileWithoutSchema().dynamic }
+
+// ChoosesHost reports whether a field of the record can choose the URL's host.
+func (s Spec) ChoosesHost() bool { return s.compileWithoutSchema().choosesHost }
 
 // Check returns every problem that can be seen without a schema.
 func (s Spec) Check() error { return errors.Join(s.compileWithoutSchema().problems...) }

@@ -91,12 +91,12 @@ func isPath(s string) bool {
 	return strings.HasPrefix(s, "$.") && len(s) > 2 && jsonpath.IndexOutside(s, " \t\r\n\\") < 0
 }
 
-func (c *compiler) keyText() text {
-	use := usage{setting: "SINK_KAFKA_KEY"}
-	if isPath(c.spec.Key) {
-		return text{{field: c.field(c.spec.Key, use)}}
+// pathOrText compiles either one path alone, or a text with {$.path} in it.
+func (c *compiler) pathOrText(s string, use usage) text {
+	if isPath(s) {
+		return text{{field: c.field(s, use)}}
 	}
-	return c.inline(c.spec.Key, use)
+	return c.inline(s, use)
 }
 
 // pattern compiles an httpv2 pattern such as "%s of %s,field,field", in which /,/ is

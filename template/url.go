@@ -76,7 +76,7 @@ func (c *compiler) url(query []parameter) (u urlTemplate) {
 		c.problem(use.setting, "is not an http:// or https:// URL with a host")
 	}
 	if choosesHost {
-		u.hosts = c.allowedHosts(u.hostsSetting)
+		u.hosts, c.choosesHost = c.allowedHosts(u.hostsSetting), true
 	}
 	if !t.varies() && !slices.ContainsFunc(query, parameter.varies) {
 		return urlTemplate{constant: string(u.append(&renderState{}, nil))}
@@ -162,6 +162,21 @@ func (u *urlTemplate) append(r *renderState, dst []byte) []byte {
 		dst = p.name.append(r, append(dst, separator), appendFormEncoded)
 		dst = p.value.append(r, append(dst, '='), appendFormEncoded)
 		separator = '&'
+	}
+	return dst
+}
+
+// appendHost appends the host and port of a valid URL, in lower case.
+func appendHost(dst, url []byte) []byte {
+	_, host, _ := bytes.Cut(url, []byte("://"))
+	if end := bytes.IndexAny(host, "/?#"); end >= 0 {
+		host = host[:end]
+	}
+	for _, c := range host[bytes.LastIndexByte(host, '@')+1:] {
+		if 'A' <= c && c <= 'Z' {
+			c += 'a' - 'A'
+		}
+		dst = append(dst, c)
 	}
 	return dst
 }

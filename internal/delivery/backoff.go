@@ -22,11 +22,11 @@ type Backoff struct {
 	Growth       Growth
 	Initial, Max time.Duration
 	Rate         float64
-	// Jitter moves each wait by up to a fifth, so that a fleet does not retry in step.
+	// Jitter moves each wait by up to a fifth, so that many workers do not retry at the same moment.
 	Jitter bool
 }
 
-// OutageBackoff is the back-off for a system that is down, rather than for a record.
+// OutageBackoff is the backoff for a system that is down, such as a registry or the DLQ.
 var OutageBackoff = Backoff{Growth: Exponential, Initial: 100 * time.Millisecond, Max: 10 * time.Second, Rate: 2, Jitter: true}
 
 // Wait returns the wait before retry k, counted from 1.

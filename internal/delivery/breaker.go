@@ -6,62 +6,71 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// breakerThreshold is how many different requests must fail in a row before
-// the endpoint is blamed rather than the records.
-const breakerThreshold = 10
+const (
+	// breakerThreshold is how many first attempts must fail in a row before the
+	// destination is blamed instead of the records.
+	breakerThreshold = 10
+	probeInterval    = time.Second
+	// quickProbeInterval follows a probe that the destination answered by refusing the record.
+	quickProbeInterval = 100 * time.Millisecond
+)
 
-// breaker lets only probes through while the endpoint is down.
+// breaker lets only probes through while a destination is down.
 type breaker struct {
-	enabled bool
-	// streak numbers the current run of failures, and failed counts its jobs.
-	streak, failed int
+	// failures counts the first attempts that have failed in a row.
+	failures int
+	open     bool
+	// since is when the run of failures began, and last is its latest failure.
+	since instant
+	last  *record.Failure
 
-	open, probing bool
-	since         time.Time
-	probes        int
-	nextProbe     time.Time
-	last          *record.Failure
+	// probing reports whether a record that had not been tried is in flight as a probe.
+	probing bool
+	// nextProbe is the earliest time for a probe. nextRetry is that for a probe with a
+	// record that has failed before, which may be later because of Retry-After.
+	nextProbe, nextRetry instant
+
+	// holding reports whether a record has been kept back, since heldSince, although
+	// its failure is not one that is retried. Once believes is set, no more are kept back.
+	holding, believes bool
+	heldSince         instant
 }
 
-func (b *breaker) admits(now time.Time) bool {
-	return !b.open || !b.probing && !now.Before(b.nextProbe)
+func (b *breaker) succeeded() {
+	*b = breaker{probing: b.probing}
 }
 
-// succeeded reports whether it closed the breaker.
-func (b *breaker) succeeded() (closed bool) {
-	closed, b.open = b.open, false
-	b.endStreak()
-	return closed
-}
-
-func (b *breaker) endStreak() {
-	b.streak++
-	b.failed = 0
-}
-
-// answered takes note of a refusal that does not count against the endpoint.
-func (b *breaker) answered(now time.Time) {
+// refusedRecord takes note of a failure that is about a record, and not the destination.
+func (b *breaker) refusedRecord(now instant) {
 	if b.open {
-		b.nextProbe = now.Add(OutageBackoff.Initial)
+		b.nextProbe = now + quickProbeInterval
+	} else {
+		b.failures = 0
 	}
 }
 
-// unavailable takes note of a retryable failure, and reports whether it opened the breaker.
-func (b *breaker) unavailable(j *job, failure *record.Failure, now time.Time) (opened bool) {
-	if !b.enabled {
-		return false
+// failed takes note of a failure that may be about the destination. Its weight is how
+// much it adds to the run of failures. isFinal says that the policy would not retry it.
+func (b *breaker) failed(now instant, failure *record.Failure, weight int, isFinal bool, hold time.Duration) {
+	if isFinal && (hold == 0 || b.believes || b.holding && now-b.heldSince >= hold) {
+		*b = breaker{probing: b.probing, believes: true}
+		return
 	}
-	if j.streak != b.streak {
-		j.streak = b.streak
-		b.failed++
+	if b.failures == 0 && !b.open {
+		b.since = now
 	}
-	if opened = !b.open && b.failed >= breakerThreshold; opened {
-		b.open, b.since, b.probes = true, now, 0
+	b.failures += weight
+	if b.last = failure; !b.open && b.failures >= breakerThreshold {
+		b.open, b.nextProbe = true, now+probeInterval
 	}
-	if opened || b.open && j.probe {
-		b.probes++
-		b.last = failure
-		b.nextProbe = now.Add(max(OutageBackoff.Wait(b.probes), failure.RetryAfter))
+	if b.open {
+		b.nextRetry = max(b.nextRetry, now+failure.RetryAfter)
+		if isFinal && !b.holding {
+			b.holding, b.heldSince = true, now
+		}
 	}
-	return opened
 }
+
+// prefersNewest reports whether the newest waiting record should be sent before the
+// oldest. Bad records often come in a run, so the newest tells most about the destination.
+func (b *breaker) prefersNewest() bool { return b.open || b.failures >= breakerThreshold/2 }

@@ -17,8 +17,8 @@ func (h *harness) flood(st *Stream, records []string) {
 	prepared := h.prepare(st, 0, records...)
 	go func() {
 		for len(prepared) > 0 {
-			taken, more := st.Offer(prepared[:min(len(prepared), 10)])
-			if prepared = prepared[taken:]; !more {
+			taken, room := st.Offer(prepared[:min(len(prepared), 10)])
+			if prepared = prepared[taken:]; room <= 0 {
 				select {
 				case <-st.Room():
 				case <-st.Done():
@@ -32,7 +32,7 @@ func (h *harness) flood(st *Stream, records []string) {
 func TestStuckPartitionsCannotStarveAnother(t *testing.T) {
 	for _, stuck := range []int32{1, 9, 40} {
 		onFakeTime(t, func(h *harness) {
-			h.options.BufferBytes, h.options.Breaker = 200_000, false
+			h.options.BufferBytes, h.options.Destinations.Breaker = 200_000, false
 			h.fail(unavailable, func(r request) bool { return r.partition > 0 })
 			backlog := slices.Repeat([]string{sized("a", 1000)}, 300)
 			var streams []*Stream
@@ -74,7 +74,7 @@ func TestLittleRoomReachesOneOfManyWaitingStreams(t *testing.T) {
 		h.put(healthy, 0, sized("a", 8000))
 		// The buffer is now full, though it will not be once that record has gone.
 		filler := h.prepare(stuck, 0, "a")
-		filler[0].storage = make([]byte, 0, 1<<20-4000)
+		filler[0].size = 1<<20 - 4000
 		stuck.Offer(filler)
 		var waiting []*Stream
 		for range 12 {
@@ -97,19 +97,6 @@ func TestItemOwnsItsBytesAndKeepsATombstoneApartFromAnEmptyValue(t *testing.T) {
 	equal(t, "record", it.rendered.Record, record.Record{Key: []byte("key"), Headers: []record.Header{
 		{Name: []byte("name"), Value: []byte("value")}, {Name: []byte("name"), Value: []byte{}},
 	}})
-}
-
-func TestPartitionRunsNoFurtherThanTheWindowPastAFailingRecord(t *testing.T) {
-	onFakeTime(t, func(h *harness) {
-		h.fail(unavailable, func(r request) bool { return carries(0)(r) && r.at < time.Second })
-		st := h.partition("a")
-		st.taken = window - 2 // as if that many had been delivered since
-		h.put(st, window-2, "b", "c", "d")
-		h.wait(time.Second)
-		equal(h, "delivered", h.counts().Delivered, 2)
-		h.wait(time.Second)
-		equal(h, "position", st.Position(), window+1)
-	})
 }
 
 func TestPositionCrossesGapsOnlyOnceAllBeforeIsSettled(t *testing.T) {

@@ -1,33 +1,47 @@
 package delivery
 
 import (
-	"slices"
+	"math"
 
 	"github.com/firehose/firehose/record"
 )
 
-// A drain has one rule: the records of a stream above its cutoff are abandoned.
-// The cutoff starts at the highest record already sent, and falls below any
-// record that fails, since the next owner will send all that follows that
-// record again anyway.
+// A drain ends a stream so that its next owner repeats nothing. It finishes the records
+// up to a cutoff, which is the highest position already sent, and abandons the others.
+// It does not wait for a record that fails, or whose destination is down. In a resumable
+// stream it abandons that record's lane, and the checkpoint lists the lane. In any other
+// stream the next owner will send everything after that record again, so the cutoff falls below it.
 
-func (s *scheduler) drain(streams ...*Stream) {
-	for _, st := range streams {
-		st.beginDrain(st.highestSent)
+const (
+	// fewLanes is a number of lanes that surely fits a checkpoint.
+	fewLanes = 128
+	// maxDrainBudgets is how many times DrainBudget a drain may take while it has more lanes than that.
+	maxDrainBudgets = 6
+)
+
+func (s *scheduler) drain(st *Stream, cutoff int64) {
+	if !st.draining && !st.finished {
+		s.draining[st], st.drainingSince = struct{}{}, s.now
+		s.upkeepWithin(busyUpkeep)
 	}
-	s.abandonWaiting(streams...)
-	s.sealAll()
-	for _, st := range streams {
-		s.closeIfDone(st)
-	}
+	st.ended, st.draining, st.cutoff = true, true, min(st.cutoff, cutoff)
+	s.drainsChanged = true
+	s.stopLingering()
+	s.closeIfDone(st)
 }
 
 // abort is for a stream that is no longer ours: nothing more is sent or settled.
 func (s *scheduler) abort(st *Stream) {
 	st.gone = true
-	st.beginDrain(-1)
-	s.shed(nil, st)
-	s.closeIfDone(st)
+	s.drain(st, math.MinInt64)
+}
+
+// refuse hands the stream back to its caller.
+func (s *scheduler) refuse(st *Stream, failure *record.Failure) {
+	if st.refusal == nil {
+		st.refusal = failure
+	}
+	s.drain(st, math.MinInt64)
 }
 
 // halt stops the worker because of a record.
@@ -36,41 +50,23 @@ func (s *scheduler) halt(it *Item, failure *record.Failure, remedy string) {
 		r := &it.rendered
 		s.stop = &StopError{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Failure: failure, Remedy: remedy}
 	}
-	streams := make([]*Stream, 0, len(s.streams))
 	for st := range s.streams {
-		streams = append(streams, st)
+		s.drain(st, st.highestSent)
 	}
-	s.drain(streams...)
 }
 
-// abandonBehindBreaker keeps a drain from waiting for an open breaker, which
-// any outcome can have put more of its records behind.
-func (s *scheduler) abandonBehindBreaker() {
-	if !s.breaker.open {
-		return
-	}
-	var draining []*Stream
-	for st := range s.streams {
-		if st.draining {
-			draining = append(draining, st)
+// limitDrains stops the sending in resumable streams whose drain has used up its time.
+func (s *scheduler) limitDrains() {
+	for st := range s.draining {
+		budgets := (s.now - st.drainingSince) / max(1, s.options.DrainBudget)
+		if st.resumable && (budgets >= 1 && len(st.lanes) <= fewLanes || budgets >= maxDrainBudgets) {
+			s.drain(st, math.MinInt64)
 		}
+		s.upkeepWithin(busyUpkeep)
 	}
-	s.abandonWaiting(draining...)
 }
 
-// abandonWaiting gives up on the records of draining streams that wait for a
-// retry, or for the breaker.
-func (s *scheduler) abandonWaiting(streams ...*Stream) {
-	for _, st := range streams {
-		for it := st.oldest; it != nil && it.index <= st.cutoff; it = it.newer {
-			if j := it.job; j != nil && s.waits(j) {
-				st.cutoff = it.index - 1
-			}
-		}
-	}
-	s.shed(nil, streams...)
-}
-
+// waits reports whether a job has to wait for something that a drain does not wait for.
 func (s *scheduler) waits(j *job) bool {
 	switch j.state {
 	case backingOff:
@@ -78,25 +74,27 @@ func (s *scheduler) waits(j *job) bool {
 	case letterQueued:
 		return j.tries > 0
 	case filling, ready:
-		return s.breaker.open
+		return j.destination.isBlocked(s.now)
 	default:
 		return false
 	}
 }
 
-// abandonFailed gives up on the records of draining streams in a job that has
-// just failed. It reports whether the job has any records left.
+// abandonFailed gives up on the records of draining streams in a job that has just
+// failed. It reports whether the job has any records left, and recycles it if not.
 func (s *scheduler) abandonFailed(j *job) bool {
-	var streams []*Stream
+	var streams map[*Stream]struct{}
 	for _, it := range j.items {
-		if st := it.stream; st.draining {
-			st.cutoff = min(st.cutoff, it.index-1)
-			if !slices.Contains(streams, st) {
-				streams = append(streams, st)
+		if it.stream.draining {
+			if it.isLeaving = true; streams == nil {
+				streams = map[*Stream]struct{}{}
 			}
+			streams[it.stream] = struct{}{}
 		}
 	}
-	s.shed(j, streams...)
+	for st := range streams {
+		s.shed(st)
+	}
 	if len(j.items) == 0 {
 		s.recycle(j)
 		return false
@@ -104,59 +102,35 @@ func (s *scheduler) abandonFailed(j *job) bool {
 	return true
 }
 
-// shed abandons the streams' records above their cutoffs: all that are not in
-// flight, and those of a failed job, if there is one.
-func (s *scheduler) shed(failed *job, streams ...*Stream) {
-	if len(streams) == 0 {
-		return
-	}
-	// Queued records go first, or a lane that is let go would pass to them.
-	for _, st := range streams {
-		for it := st.unreleased; it != nil && it.index > st.cutoff; it = st.unreleased {
-			st.unreleased = it.newer
-			s.abandon(it)
+// shed abandons the records of a draining stream that the drain will not send.
+func (s *scheduler) shed(st *Stream) {
+	blocked := map[uint64]bool{}
+	for it := st.oldest; it != nil; it = it.newer {
+		if it.job != nil && it.job.isInFlight() {
+			continue
 		}
-		for _, l := range st.lanes {
-			for range l.queued {
-				if it := l.popFront(); it.index > st.cutoff {
-					s.abandon(it)
-				} else {
-					l.pushBack(it)
-				}
-			}
+		isStuck := it.isLeaving || it.stops() || it.job != nil && s.waits(it.job)
+		if isStuck && st.resumable {
+			blocked[it.laneID] = true
+		} else if isStuck {
+			st.cutoff = min(st.cutoff, it.position-1)
 		}
+		// A job that is being decided on is left to whoever decides, unless its records are marked.
+		isUndecided := it.job != nil && it.job.state == deciding
+		it.isLeaving = isStuck || !isUndecided && (it.position > st.cutoff || blocked[it.laneID])
 	}
-	if failed != nil {
-		s.shedFrom(failed)
+	for it := st.newest; it != nil; {
+		older := it.older
+		if it.isLeaving {
+			s.noteAbandoned(it)
+			s.withdraw(it)
+		}
+		it = older
 	}
-	for _, q := range [...]*queue{&s.filling, &s.ready, &s.backingOff, &s.letters} {
-		*q = slices.DeleteFunc(*q, func(j *job) bool {
-			if s.shedFrom(j); len(j.items) > 0 {
-				return false
-			}
-			if j.state == filling {
-				delete(s.byTarget, j.target)
-			}
-			s.recycle(j)
-			return true
-		})
-	}
-	s.resumeReading()
 }
 
-func (s *scheduler) shedFrom(j *job) {
-	j.items = slices.DeleteFunc(j.items, func(it *Item) bool {
-		above := it.index > it.stream.cutoff
-		if above {
-			j.bytes -= len(it.rendered.Body) + 1
-			s.abandon(it)
-		}
-		return above
-	})
-}
-
-func (s *scheduler) abandon(it *Item) {
-	it.stream.firstAbandoned = min(it.stream.firstAbandoned, it.position)
+func (s *scheduler) noteAbandoned(it *Item) {
 	s.counts.Abandoned++
-	s.retire(it)
+	s.counts.InFlight--
+	it.stream.noteAbandoned(it)
 }

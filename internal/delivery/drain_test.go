@@ -15,8 +15,8 @@ func TestDrainFinishesWhatIsBelowTheHighestRecordSent(t *testing.T) {
 		st := h.partition("a", "a", "a", "b", "b", "c")
 		h.wait(ms)
 		st.Drain()
-		taken, more := st.Offer(h.prepare(st, 6, "d"))
-		equal(h, "takes more", taken > 0 || more, false)
+		taken, room := st.Offer(h.prepare(st, 6, "d"))
+		equal(h, "takes more", taken > 0 || room > 0, false)
 		<-st.Done()
 		equal(h, "took", time.Since(h.started), 30*ms)
 		equal(h, "position", st.Position(), 4)
@@ -25,27 +25,28 @@ func TestDrainFinishesWhatIsBelowTheHighestRecordSent(t *testing.T) {
 	})
 }
 
-func TestNoKeyRunsFurtherAheadThanADrainCanMakeUp(t *testing.T) {
-	for _, drainAt := range []time.Duration{50 * ms, 500 * ms, 10 * time.Second} {
-		onFakeTime(t, func(h *harness) {
-			h.answer = func(r request) (time.Duration, *record.Failure) {
-				if r.key == "hot" {
-					return 100 * ms, nil
-				}
-				return ms, nil
+func TestDrainOfASlowKeyEndsInTimeAndListsItInTheCheckpoint(t *testing.T) {
+	onFakeTime(t, func(h *harness) {
+		h.answer = func(r request) (time.Duration, *record.Failure) {
+			if r.key == "slow" {
+				return 100 * ms, nil
 			}
-			var records []string
-			for i := range 1000 {
-				records = append(records, "hot", strconv.Itoa(i))
-			}
-			st := h.partition(records...)
-			h.wait(drainAt)
-			st.Drain()
-			<-st.Done()
-			between(h, "the drain", time.Since(h.started)-drainAt, 500*ms, 2*h.options.DrainBudget)
-			equal(h, "position", st.Position(), h.counts().Delivered)
-		})
-	}
+			return ms, nil
+		}
+		var records []string
+		for i := range 1000 {
+			records = append(records, "slow", strconv.Itoa(i))
+		}
+		st := h.put(h.open(StreamOptions{Resumable: true}), 0, records...)
+		h.wait(950 * ms)
+		st.Drain()
+		<-st.Done()
+		between(h, "the drain", time.Since(h.started)-950*ms, h.options.DrainBudget, h.options.DrainBudget+200*ms)
+		sent := int64(len(h.times(func(r request) bool { return r.key == "slow" })))
+		equal(h, "checkpoint", st.Checkpoint(), Checkpoint{Offset: 2 * sent, High: 2000, Unsettled: 1000 - sent, Exceptions: []Exception{
+			{GroupID{KeyGroup, laneIDOf(hashOf([]byte("slow")), 0)}, 2 * sent},
+		}})
+	})
 }
 
 func TestDrainAbandonsWhatFailsAndStopsNothing(t *testing.T) {

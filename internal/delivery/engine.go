@@ -1,141 +1,57 @@
-// Package delivery gets records from any source to any sink: in order by key,
-// in batches, with retries, in bounded memory, and with a DLQ for what cannot
-// be delivered. It knows neither Kafka nor HTTP.
 package delivery
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/firehose/firehose/record"
 )
 
-// Renderer turns records into what a sink sends.
-type Renderer interface {
-	// Render appends to r's empty Target, Label and Body. It is called in
-	// parallel. Its error is record.ErrFiltered, record.ErrSkipped, one that wraps
-	// record.ErrUnavailable, or says what is wrong with the record.
-	Render(ctx context.Context, r *record.Rendered) error
-}
-
-// Sink sends records.
-type Sink interface {
-	// Send makes one attempt, and is called in parallel. A nil error promises that
-	// all of the batch was accepted; any other should be a *record.Failure. The
-	// batch's memory is reused once Send returns.
-	Send(ctx context.Context, batch []*record.Rendered) (status int, err error)
-}
-
-// Letter is a record that could not be delivered, and why.
-type Letter struct {
-	Record   *record.Record
-	Failure  *record.Failure
-	Attempts int
-}
-
-// DLQ keeps dead letters.
-type DLQ interface {
-	// Write is called from one goroutine. A nil error promises that all the
-	// letters are stored. Their memory is reused once Write returns.
-	Write(ctx context.Context, letters []Letter) error
-}
-
-// Ordering says which records must not overtake each other.
-type Ordering string
-
-// The orderings.
-const (
-	ByKey       Ordering = "key"
-	ByPartition Ordering = "partition"
-	Unordered   Ordering = "none"
-)
-
-// Batch bounds the records that share a request.
-type Batch struct {
-	Records int
-	// Bytes bounds the bodies, with one more byte each for a separator.
-	Bytes int
-	// Linger is the longest wait for a batch to fill.
-	Linger time.Duration
-}
-
-// HasRoom reports whether r fits behind records that take so many bytes.
-func (b Batch) HasRoom(taken int, r *record.Rendered) bool {
-	return r.PreambleBytes+taken+len(r.Body)+1 <= b.Bytes
-}
-
-// Options are an engine's settings.
-type Options struct {
-	Senders  int
-	Ordering Ordering
-	Batch    Batch
-	Policy   Policy
-	Backoff  Backoff
-	Breaker  bool
-	// RateLimit is in requests a second. Zero is no limit.
-	RateLimit   float64
-	BufferBytes int
-	// DrainBudget is how much work a healthy key may have fallen behind by.
-	DrainBudget time.Duration
-}
-
-// Parts are what an engine works with. DLQ is nil if the policy has none.
-type Parts struct {
-	Renderer Renderer
-	Sink     Sink
-	DLQ      DLQ
-	Observer Observer
-}
-
-// Engine runs a fixed pool of senders over a scheduler.
+// Engine runs senders over a scheduler. It owns the lock, the clock and the goroutines.
 type Engine struct {
 	parts   Parts
 	policy  Policy
+	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	// letters wakes the writer of dead letters.
+	// letters wakes the goroutine that writes dead letters.
 	letters chan struct{}
 	halted  chan struct{}
 
 	mu        sync.Mutex
 	scheduler *scheduler
 	work      sync.Cond
-	// alarm wakes a sender at alarmAt, which is zero while it is not set.
-	alarm           *time.Timer
-	alarmAt         time.Time
+	// Senders are started as they are needed. idle counts those that wait for work, and
+	// isWaking reports whether one has been woken or started and has not run yet.
+	senders, idle int
+	isWaking      bool
+	// alarm fires at alarmAt, which is never while it is not set.
+	alarm   *time.Timer
+	alarmAt instant
+	// lettersAt is when the goroutine that writes dead letters will next look for some.
+	lettersAt       instant
 	closed, stopped bool
 }
 
 // Start starts an engine. Close stops it.
 func Start(options Options, parts Parts) *Engine {
-	ctx, cancel := context.WithCancel(context.Background())
 	e := &Engine{
-		parts: parts, policy: options.Policy, cancel: cancel,
-		letters: make(chan struct{}, 1), halted: make(chan struct{}),
-		scheduler: newScheduler(options, time.Now()),
+		parts: parts, policy: options.Policy, letters: make(chan struct{}, 1), halted: make(chan struct{}),
+		scheduler: newScheduler(options, time.Now()), alarmAt: never,
 	}
+	e.ctx, e.cancel = context.WithCancel(context.Background())
 	e.work.L = &e.mu
-	e.alarm = time.AfterFunc(time.Hour, func() {
-		e.withLock(func(*scheduler) {
-			e.alarmAt = time.Time{}
-			e.work.Signal()
-		})
-	})
-	for range options.Senders {
-		e.workers.Go(func() { e.send(ctx) })
-	}
+	e.alarm = time.AfterFunc(time.Hour, func() { e.update(func(*scheduler) { e.alarmAt = never }) })
 	if parts.DLQ != nil {
-		e.workers.Go(func() { e.writeLetters(ctx) })
+		e.workers.Go(e.writeLetters)
 	}
 	return e
 }
 
-// Abort abandons every record and interrupts the requests under way.
+// Abort abandons every record and interrupts the requests in flight.
 func (e *Engine) Abort() {
-	e.withLock(func(s *scheduler) {
+	e.update(func(s *scheduler) {
 		e.closed = true
 		for st := range s.streams {
 			s.abort(st)
@@ -154,21 +70,42 @@ func (e *Engine) Close() {
 
 // Open adds a stream. The source must end it with End, Drain or Abort.
 func (e *Engine) Open(options StreamOptions) (st *Stream) {
-	e.withLock(func(s *scheduler) {
+	open := func(s *scheduler) {
 		st = s.open(options)
 		st.engine = e
 		if e.closed {
 			s.abort(st)
 		}
-	})
+	}
+	if options.Resumable {
+		e.update(open)
+	} else {
+		e.withLock(open) // a webhook opens a stream for each request, so this path does not read the clock
+	}
 	return st
 }
 
 // StopLingering says that the source is at its end, so that no batch waits to fill.
 func (e *Engine) StopLingering() {
-	e.update(func(s *scheduler, _ time.Time) {
-		s.sealAll()
+	e.update(func(s *scheduler) {
+		s.stopLingering()
 		s.options.Batch.Linger = 0
+	})
+}
+
+// AllowUntil lets requests start only before a time. A source calls it while it can be sure
+// for so long that no other worker sends the same records. Until the first call there is no limit.
+func (e *Engine) AllowUntil(end time.Time) {
+	e.update(func(s *scheduler) { s.leaseEnds = s.instantOf(end) })
+}
+
+// RefreshLimits asks again for the limits of every destination.
+func (e *Engine) RefreshLimits() {
+	e.update(func(s *scheduler) {
+		for _, d := range s.sharing.byName {
+			s.refreshLimits(d)
+		}
+		s.upkeepWithin(0)
 	})
 }
 
@@ -185,55 +122,6 @@ func (e *Engine) Err() (err error) {
 	return err
 }
 
-var scratch = sync.Pool{New: func() any { return new(record.Rendered) }}
-
-// Prepare renders a record and copies it into an item, ready to be offered. It
-// fails only if the renderer has to wait for something, so a bad record gives
-// an item too. It is safe in parallel.
-func (e *Engine) Prepare(ctx context.Context, r *record.Record) (*Item, error) {
-	out := scratch.Get().(*record.Rendered)
-	*out = record.Rendered{Record: *r, Target: out.Target[:0], Label: out.Label[:0], Body: out.Body[:0]}
-	var it *Item
-	err := e.render(ctx, out)
-	switch {
-	case err == nil:
-		it, err = newItem(out), nil
-	case errors.Is(err, record.ErrFiltered):
-		it, err = settledItem(r, filter), nil
-	case errors.Is(err, record.ErrSkipped):
-		it, err = settledItem(r, skip), nil
-	case !errors.Is(err, record.ErrUnavailable) && ctx.Err() == nil:
-		it, err = e.Reject(r, err), nil
-	}
-	out.Record = record.Record{}
-	scratch.Put(out)
-	return it, err
-}
-
-func (e *Engine) render(ctx context.Context, r *record.Rendered) (err error) {
-	// A record that upsets a library must not take its neighbours with it.
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("rendering panicked: %v", cause)
-		}
-	}()
-	return e.parts.Renderer.Render(ctx, r)
-}
-
-func settledItem(r *record.Record, v verdict) *Item {
-	it := items.Get().(*Item)
-	it.rendered.Offset, it.position, it.verdict = r.Offset, r.Offset, v
-	return it
-}
-
-// Reject makes an item of a record that cannot be sent.
-func (e *Engine) Reject(r *record.Record, cause error) *Item {
-	it := newItem(&record.Rendered{Record: *r})
-	it.failure = record.Classified(cause, record.InvalidMessageError)
-	it.verdict = e.policy.judge(it.failure.Type, 0)
-	return it
-}
-
 // withLock runs f under the lock, and wakes nobody. So f must not give the senders anything to do.
 func (e *Engine) withLock(f func(*scheduler)) {
 	e.mu.Lock()
@@ -242,12 +130,14 @@ func (e *Engine) withLock(f func(*scheduler)) {
 }
 
 // update runs f under the lock, and wakes whoever has work because of it.
-func (e *Engine) update(f func(*scheduler, time.Time)) {
+func (e *Engine) update(f func(*scheduler)) {
 	now := time.Now()
 	e.mu.Lock()
 	defer e.unlock()
-	f(e.scheduler, now)
-	e.wake(now, true)
+	e.scheduler.advance(now)
+	f(e.scheduler)
+	e.scheduler.tidy()
+	e.wake()
 }
 
 // unlock releases the lock, and then tells the observer what happened under it.
@@ -260,50 +150,70 @@ func (e *Engine) unlock() {
 	}
 }
 
-// wake is called under the lock after a change. It wakes at most one sender,
-// which in turn wakes the next if it finds work.
-func (e *Engine) wake(now time.Time, sender bool) {
+// wake is called under the lock after a change. It wakes at most one sender, which
+// wakes the next if there is still work.
+func (e *Engine) wake() {
 	s := e.scheduler
-	if len(s.letters) > 0 {
+	if at := s.letters.earliest(); at < e.lettersAt {
+		e.lettersAt = at
 		notify(e.letters)
 	}
 	if s.stop != nil && !e.stopped {
 		e.stopped = true
 		close(e.halted)
 	}
-	if sender && s.mayHaveWork(now) {
-		e.work.Signal()
-	} else if at, ok := s.wakeAt(now); ok && (e.alarmAt.IsZero() || at.Before(e.alarmAt)) {
+	if e.closed {
+		return
+	}
+	if !e.isWaking && (e.idle > 0 || e.senders < s.options.Senders) && s.mayHaveWork() {
+		if e.isWaking = true; e.idle > 0 {
+			e.idle--
+			e.work.Signal()
+		} else {
+			e.senders++
+			e.workers.Go(e.send)
+		}
+	}
+	if at := s.wakeAt(); at < e.alarmAt {
 		e.alarmAt = at
-		e.alarm.Reset(at.Sub(now))
+		e.alarm.Reset(at - s.now)
 	}
 }
 
-// await blocks, under the lock, until there is a request to send or the engine is closed.
+// await blocks, under the lock, until there is a request to send. It returns nil once the engine is closed.
 func (e *Engine) await() *job {
 	for !e.closed {
-		now := time.Now()
-		j := e.scheduler.next(now)
-		if e.wake(now, j != nil); j != nil {
+		j := e.scheduler.next()
+		if e.wake(); j != nil {
 			return j
 		}
+		if len(e.scheduler.events) > 0 {
+			e.unlock()
+			e.mu.Lock()
+			continue
+		}
+		e.idle++
 		e.work.Wait()
+		e.isWaking = false
+		e.scheduler.advance(time.Now())
 	}
 	return nil
 }
 
-func (e *Engine) send(ctx context.Context) {
+func (e *Engine) send() {
 	var batch []*record.Rendered
 	e.mu.Lock()
-	defer e.mu.Unlock()
+	defer e.unlock()
+	e.isWaking = false
+	e.scheduler.advance(time.Now())
 	for j := e.await(); j != nil; j = e.await() {
 		for _, it := range j.items {
 			batch = append(batch, &it.rendered)
 		}
-		attempt := Attempt{Batch: batch, Started: j.sent, Retry: j.tries > 0}
-		e.mu.Unlock()
+		attempt := Attempt{Batch: batch, Started: e.scheduler.clock, Retry: j.tries > 0}
+		e.unlock()
 
-		status, err := e.parts.Sink.Send(ctx, batch)
+		status, err := e.parts.Sink.Send(e.ctx, batch)
 		attempt.Status, attempt.Ended = status, time.Now()
 		if err != nil {
 			attempt.Failure = record.Classified(err, record.SinkRetryableError)
@@ -313,47 +223,46 @@ func (e *Engine) send(ctx context.Context) {
 		batch = batch[:0]
 
 		e.mu.Lock()
-		e.scheduler.finish(j, attempt.Failure, attempt.Ended)
+		e.scheduler.advance(attempt.Ended)
+		e.scheduler.finish(j, attempt.Failure)
 		if len(e.scheduler.events) > 0 {
-			e.wake(attempt.Ended, true) // other senders go on while this one is in the observer
+			e.wake() // other senders go on while this one is in the observer
 			e.unlock()
 			e.mu.Lock()
+			e.scheduler.advance(time.Now())
 		}
 	}
 }
 
-// writeLetters has a goroutine of its own, so that a slow DLQ holds no sender.
-func (e *Engine) writeLetters(ctx context.Context) {
+// writeLetters has a goroutine of its own, so that a slow DLQ takes no sender.
+func (e *Engine) writeLetters() {
 	alarm := time.NewTimer(time.Hour)
 	defer alarm.Stop()
 	for {
 		var jobs []*job
 		var letters []Letter
-		e.withLock(func(s *scheduler) {
-			jobs = s.nextLetters(nil, time.Now())
+		e.update(func(s *scheduler) {
+			jobs = s.nextLetters()
 			for _, j := range jobs {
 				for _, it := range j.items {
 					letters = append(letters, Letter{Record: &it.rendered.Record, Failure: it.failure, Attempts: it.attempts})
 				}
 			}
+			e.lettersAt = s.letters.earliest()
 			if len(s.letters) > 0 {
-				alarm.Reset(time.Until(s.timeOf(s.letters[0].rank)))
+				alarm.Reset(e.lettersAt - s.now)
 			}
 		})
 		if len(jobs) == 0 {
 			select {
-			case <-ctx.Done():
+			case <-e.ctx.Done():
 				return
 			case <-e.letters:
 			case <-alarm.C:
 			}
 			continue
 		}
-		err := e.parts.DLQ.Write(ctx, letters)
-		e.update(func(s *scheduler, now time.Time) {
-			for _, j := range jobs {
-				s.finishLetters(j, err, now)
-			}
-		})
+		err := e.parts.DLQ.Write(e.ctx, letters)
+		e.update(func(s *scheduler) { s.finishLetters(jobs, err) })
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// weather is an endpoint and a DLQ that follow a script until they are healed.
-type weather struct {
+// scripted is an endpoint and a DLQ that follow a script until they are healed.
+type scripted struct {
 	*model
 	failures []*record.Failure
 	delays   []time.Duration
@@ -23,7 +23,7 @@ type weather struct {
 	healed   atomic.Bool
 }
 
-func (w *weather) outcome(ctx context.Context) *record.Failure {
+func (w *scripted) outcome(ctx context.Context) *record.Failure {
 	call := int(w.calls.Add(1))
 	if !pause(ctx, w.delays[call%len(w.delays)]) {
 		return unavailable
@@ -34,7 +34,7 @@ func (w *weather) outcome(ctx context.Context) *record.Failure {
 	return w.failures[call%len(w.failures)]
 }
 
-func (w *weather) Send(ctx context.Context, batch []*record.Rendered) (int, error) {
+func (w *scripted) Send(ctx context.Context, batch []*record.Rendered) (int, error) {
 	records := w.sending(batch)
 	failure := w.outcome(ctx)
 	if w.ended(records, failure == nil, &w.settled.Delivered); failure != nil {
@@ -43,7 +43,7 @@ func (w *weather) Send(ctx context.Context, batch []*record.Rendered) (int, erro
 	return 200, nil
 }
 
-func (w *weather) Write(ctx context.Context, letters []Letter) error {
+func (w *scripted) Write(ctx context.Context, letters []Letter) error {
 	var given []*record.Record
 	for _, letter := range letters {
 		given = append(given, letter.Record)
@@ -57,21 +57,21 @@ func (w *weather) Write(ctx context.Context, letters []Letter) error {
 }
 
 // mark sets a stream's flag, which the senders read.
-func (w *weather) mark(flag *bool) {
+func (w *scripted) mark(flag *bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	*flag = true
 }
 
 // read offers a stream's records as a source does, a few at a time.
-func (w *weather) read(st *modelStream, prepared []*Item, chunk int) {
+func (w *scripted) read(st *modelStream, prepared []*Item, chunk int) {
 	for len(prepared) > 0 {
-		taken, more := st.Offer(prepared[:min(chunk, len(prepared))])
+		taken, room := st.Offer(prepared[:min(chunk, len(prepared))])
 		prepared = prepared[taken:]
 		w.mu.Lock()
 		st.taken += taken
 		w.mu.Unlock()
-		if more {
+		if room > 0 {
 			time.Sleep(3 * time.Millisecond)
 		} else if len(prepared) > 0 {
 			select {
@@ -87,7 +87,7 @@ func (w *weather) read(st *modelStream, prepared []*Item, chunk int) {
 func TestEngineKeepsThePromisesUnderRandomFaults(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &model{options: drawOptions(t)}
-		w := &weather{
+		w := &scripted{
 			model:    m,
 			failures: rapid.SliceOfN(drawFailure(t), 31, 31).Draw(t, "script"),
 			delays:   rapid.SliceOfN(rapid.SampledFrom([]time.Duration{0, 1e6, 7e6, 50e6, 2e9}), 1, 7).Draw(t, "delays"),

@@ -15,6 +15,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"pgregory.net/rapid"
+
 	"github.com/firehose/firehose/record"
 )
 
@@ -22,12 +24,15 @@ const ms = time.Millisecond
 
 var (
 	unavailable  = &record.Failure{Type: record.SinkRetryableError, Status: 503, Err: errors.New("status 503")}
-	refusedBatch = &record.Failure{Type: record.Sink4xxError, Status: 422, Err: errors.New("status 422"), Split: true}
+	refusedBatch = &record.Failure{Type: record.Sink4xxError, Status: 422, Err: errors.New("status 422"), Split: true, AboutRecord: true}
 	notFound     = &record.Failure{Type: record.Sink4xxError, Status: 404, Err: errors.New("status 404")}
+	conflict     = &record.Failure{Type: record.Sink4xxError, Status: 409, Err: errors.New("status 409"), AboutRecord: true}
+	overloaded   = &record.Failure{Type: record.SinkRetryableError, Status: 429, Err: errors.New("status 429"), Overload: true}
+	timedOut     = &record.Failure{Type: record.SinkRetryableError, Err: errors.New("no answer"), Overload: true}
 	redirected   = &record.Failure{Type: record.SinkUnknownError, Status: 301, Err: errors.New("status 301")}
 )
 
-// byValue renders a record as its value says. What comes before a slash is the target.
+// byValue renders a record as its value says. What comes before a slash is the target and the destination.
 type byValue struct{}
 
 func (byValue) Render(_ context.Context, r *record.Rendered) error {
@@ -44,6 +49,7 @@ func (byValue) Render(_ context.Context, r *record.Rendered) error {
 		panic("upset")
 	}
 	target, _, _ := bytes.Cut(r.Value, []byte("/"))
+	r.Destination = append(r.Destination, target...)
 	r.Target, r.Body, r.Alone = append(r.Target, target...), append(r.Body, r.Value...), string(target) == "alone"
 	return nil
 }
@@ -62,8 +68,8 @@ type request struct {
 	at        time.Duration
 	partition int32
 	offsets   []int64
-	// key is that of the first record.
-	key string
+	// key and destination are those of the first record.
+	key, destination string
 }
 
 // harness is an engine on fake time. Its fields are set before the first stream is opened.
@@ -90,7 +96,7 @@ func onFakeTime(t *testing.T, test func(*harness)) {
 			answer: func(request) (time.Duration, *record.Failure) { return 10 * ms, nil },
 			store:  func([]Letter) error { return nil },
 			options: Options{
-				Senders: 4, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, Breaker: true,
+				Senders: 4, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, Destinations: Destinations{Breaker: true, Adaptive: true},
 				Policy:      Policy{MaxRetries: math.MaxInt32, MaxDLQRetries: -1},
 				Backoff:     Backoff{Growth: Exponential, Initial: 100 * ms, Max: time.Minute, Rate: 2},
 				BufferBytes: 16 << 20, DrainBudget: time.Second,
@@ -116,7 +122,7 @@ func carries(offset int64) func(request) bool {
 }
 
 func (h *harness) Send(ctx context.Context, batch []*record.Rendered) (int, error) {
-	seen := request{at: time.Since(h.started), partition: batch[0].Partition, key: string(batch[0].Key)}
+	seen := request{at: time.Since(h.started), partition: batch[0].Partition, key: string(batch[0].Key), destination: string(batch[0].Destination)}
 	for _, r := range batch {
 		seen.offsets = append(seen.offsets, r.Offset)
 	}
@@ -235,7 +241,7 @@ func closed(c <-chan struct{}) bool {
 	}
 }
 
-func equal[T any](t testing.TB, what string, got, want T) {
+func equal[T any](t rapid.TB, what string, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("%s: got %+v, want %+v", what, got, want)

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"sync"
+	"time"
 	"unsafe"
 
 	"github.com/firehose/firehose/record"
@@ -13,23 +14,41 @@ import (
 type Item struct {
 	rendered record.Rendered
 	storage  []byte
+	// size is the memory that the item takes from the buffer.
+	size int
 	// position is the record's place in its stream: its offset, unless it is replayed.
 	position int64
 	verdict  verdict
 	failure  *record.Failure
 	attempts int
+	// keyHash and destinationHash are the same in every process, because checkpoints store them.
+	keyHash, destinationHash uint64
+	// sibling is the record's next output, until the engine takes the record.
+	sibling *Item
 
 	stream *Stream
-	// index counts the stream's records, and arrival the engine's.
-	index, arrival int64
-	// older and newer link the stream's unsettled records.
+	// arrival counts the records that the engine has taken.
+	arrival int64
+	// older and newer link the stream's records in memory, by position.
 	older, newer *Item
-	key          uint64
+	laneID       uint64
 	lane         *lane
-	// behind is the next record that is queued in the lane.
-	behind *Item
-	job    *job
-	// lastOfHalf ends a batch, so that halving goes on where it left off.
+	// ahead and behind link the lane's queue.
+	ahead, behind *Item
+	job           *job
+	destination   *destination
+	// share is nil unless the stream can park destinations.
+	share *share
+
+	// hasSiblings reports whether the record has several outputs.
+	hasSiblings bool
+	isReleased  bool
+	hasFailed   bool
+	// isAside reports whether the item's memory is counted apart from the live traffic. See buffer.
+	isAside bool
+	// isLeaving marks a record that is about to be abandoned or parked.
+	isLeaving bool
+	// lastOfHalf ends a batch, so that halving goes on where it stopped.
 	lastOfHalf bool
 }
 
@@ -38,7 +57,7 @@ var items = sync.Pool{New: func() any { return new(Item) }}
 // newItem copies r.
 func newItem(r *record.Rendered) *Item {
 	it := items.Get().(*Item)
-	size := len(r.Key) + len(r.Value) + len(r.Target) + len(r.Label) + len(r.Body)
+	size := len(r.Key) + len(r.Value) + len(r.Destination) + len(r.Target) + len(r.Label) + len(r.Body)
 	for _, h := range r.Headers {
 		size += len(h.Name) + len(h.Value)
 	}
@@ -54,6 +73,9 @@ func newItem(r *record.Rendered) *Item {
 	kept.Headers = headers
 	kept.Key, kept.Value = it.keep(r.Key), it.keep(r.Value)
 	kept.Target, kept.Label, kept.Body = it.keep(r.Target), it.keep(r.Label), it.keep(r.Body)
+	kept.Destination = it.keep(r.Destination)
+	it.keyHash, it.destinationHash = hashOf(r.Key), hashOf(r.Destination)
+	it.size = int(unsafe.Sizeof(*it)) + cap(it.storage) + cap(headers)*int(unsafe.Sizeof(record.Header{}))
 	return it
 }
 
@@ -71,16 +93,37 @@ func (it *Item) keep(b []byte) []byte {
 	return it.storage[start:len(it.storage):len(it.storage)]
 }
 
-// Size is the memory that the item takes from the buffer.
-func (it *Item) Size() int {
-	return int(unsafe.Sizeof(*it)) + cap(it.storage) + cap(it.rendered.Headers)*int(unsafe.Sizeof(record.Header{}))
+// Size is the memory that the record takes from the buffer, with all its outputs.
+func (it *Item) Size() (size int) {
+	for ; it != nil; it = it.sibling {
+		size += it.size
+	}
+	return size
+}
+
+// stops reports whether the record could not be rendered, and stops the worker.
+func (it *Item) stops() bool { return it.verdict == halt || it.verdict == haltAsListed }
+
+// isUnrouted reports whether rendering failed before the record's destination was known.
+func (it *Item) isUnrouted() bool { return it.verdict != send && len(it.rendered.Destination) == 0 }
+
+// producedAt returns the record's timestamp or, if it has none, when the worker took it.
+func (it *Item) producedAt() time.Time {
+	if it.rendered.Timestamp.UnixMilli() > 0 {
+		return it.rendered.Timestamp
+	}
+	return it.rendered.Received
 }
 
 // Offset is the record's offset.
 func (it *Item) Offset() int64 { return it.rendered.Offset }
 
 // Place gives the record a position in its stream other than its offset.
-func (it *Item) Place(position int64) { it.position = position }
+func (it *Item) Place(position int64) {
+	for ; it != nil; it = it.sibling {
+		it.position = position
+	}
+}
 
 // Failure says why the record could not be rendered, or is nil.
 func (it *Item) Failure() *record.Failure { return it.failure }

@@ -1,88 +1,82 @@
 package delivery
 
 import (
-	"slices"
-	"sort"
 	"time"
 
 	"github.com/firehose/firehose/record"
 )
 
-// job is one request, or one write to the DLQ, with the records that it
-// carries. It holds their lanes from when it is opened until it is settled.
+// job is one request, or one write to the DLQ, with the records that it carries.
+// While a job has a record of a lane, no other job has one.
 type job struct {
 	items []*Item
 	bytes int
 	state jobState
-	// rank orders the job's queue: a time, or its oldest record's arrival.
-	rank int64
-	// target is the key under which an open job is found.
+	// slot is the job's index in the heap that its state puts it in.
+	slot int
+	// destination is nil for dead letters.
+	destination *destination
+	// target is the key under which a batch that is filling is found.
 	target string
+	// arrival is that of the oldest record. After a failure it is that of the engine's
+	// newest record, so that a retry does not overtake the other destinations.
+	arrival int64
+	created instant
 
-	// attempts counts the failures that were charged to the job, and tries all of them.
-	attempts, tries int
-	failure         *record.Failure
-	failingSince    time.Time
-	sent            time.Time
-	probe           bool
-	// streak is the breaker's run of failures that this job has counted toward.
-	streak int
+	// tries counts the failures, and attempts those that count toward the policy's limit.
+	// excused counts the refusals that were put down to the worker's own excess.
+	tries, attempts, excused int
+	failure                  *record.Failure
+	failingSince, sent       instant
+	// successesAtFailure is the destination's count of successes when the job first failed.
+	successesAtFailure int64
+	ticket             ticket
 }
 
 type jobState uint8
 
 const (
-	filling jobState = iota
+	// deciding is the state of a job that is in no queue, while the scheduler works on it.
+	deciding jobState = iota
+	filling
 	ready
 	inFlight
 	backingOff
+	// expired jobs have waited too long for a destination that is down, and are about to be given up.
+	expired
 	letterQueued
 	letterInFlight
 )
 
-// queue holds jobs by rising rank. Most jobs join at the end and leave at the
-// front, which a sorted slice does well.
-type queue []*job
+func (j *job) isInFlight() bool { return j.state == inFlight || j.state == letterInFlight }
 
-func (q *queue) push(j *job, rank int64) {
-	j.rank = rank
-	at := sort.Search(len(*q), func(i int) bool { return (*q)[i].rank > rank })
-	*q = slices.Insert(*q, at, j)
-}
-
-func (q *queue) pop() *job {
-	j := (*q)[0]
-	(*q)[0] = nil
-	if len(*q) == 1 {
-		*q = (*q)[:0] // keeps the room, as the queue is mostly this short
-	} else {
-		*q = (*q)[1:]
+func (j *job) kind() attemptKind {
+	switch {
+	case j.tries == 0:
+		return firstAttempt
+	case j.failure.Status == 0:
+		return retryAfterSilence
 	}
-	return j
+	return retryAfterAnswer
 }
 
-func (q *queue) remove(j *job) {
-	at := slices.Index(*q, j)
-	*q = slices.Delete(*q, at, at+1)
-}
-
-// due reports whether the first job of a queue that is ranked by time may go.
-func (q queue) due(now int64) bool { return len(q) > 0 && q[0].rank <= now }
-
-// lane is the records of one key. It exists while a job holds it.
+// lane is the records that must keep their order: usually those of one key. It
+// exists while one of them is in a job.
 type lane struct {
 	job *job
-	// inJob counts the lane's records in that job.
-	inJob int
-	// first and last are the records queued behind the job.
+	// inJob counts the lane's records in that job, and bytes is the memory of all its records.
+	inJob, bytes int
+	// first and last are the ends of the queue of records behind the job.
 	first, last *Item
 	queued      int
-	// pace is how long the lane's requests take, or 0 before the first answer.
+	// pace is how long the lane's requests take, or 0 if that is not known.
 	pace time.Duration
+	// isMarked is for a function that walks a stream's records, and clears it again.
+	isMarked bool
 }
 
 func (l *lane) pushBack(it *Item) {
-	if l.first == nil {
+	if it.ahead = l.last; l.last == nil {
 		l.first = it
 	} else {
 		l.last.behind = it
@@ -92,16 +86,27 @@ func (l *lane) pushBack(it *Item) {
 }
 
 func (l *lane) pushFront(it *Item) {
-	if l.first == nil {
+	if it.behind = l.first; l.first == nil {
 		l.last = it
+	} else {
+		l.first.ahead = it
 	}
-	it.behind, l.first = l.first, it
+	l.first = it
 	l.queued++
 }
 
-func (l *lane) popFront() *Item {
-	it := l.first
-	l.first, it.behind = it.behind, nil
+func (l *lane) remove(it *Item) *Item {
+	if it.ahead == nil {
+		l.first = it.behind
+	} else {
+		it.ahead.behind = it.behind
+	}
+	if it.behind == nil {
+		l.last = it.ahead
+	} else {
+		it.behind.ahead = it.ahead
+	}
+	it.ahead, it.behind = nil, nil
 	l.queued--
 	return it
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// model is the promises, kept the slow and obvious way. It hears of what an
+// model checks the engine's promises in a slow and simple way. It is told what an
 // endpoint and a DLQ would see, and notes each promise that is broken.
 type model struct {
 	options Options
@@ -46,9 +46,10 @@ func drawOptions(t *rapid.T) Options {
 		Senders:  rapid.IntRange(1, 5).Draw(t, "senders"),
 		Ordering: rapid.SampledFrom([]Ordering{ByKey, ByKey, ByPartition, Unordered}).Draw(t, "ordering"),
 		Batch: Batch{
-			Records: rapid.SampledFrom([]int{1, 3, 8}).Draw(t, "batch records"),
-			Bytes:   rapid.SampledFrom([]int{1 << 20, 40}).Draw(t, "batch bytes"),
-			Linger:  rapid.SampledFrom([]time.Duration{0, 0, time.Second}).Draw(t, "linger"),
+			Records:    rapid.SampledFrom([]int{1, 3, 8}).Draw(t, "batch records"),
+			Bytes:      rapid.SampledFrom([]int{1 << 20, 40}).Draw(t, "batch bytes"),
+			Linger:     rapid.SampledFrom([]time.Duration{0, 0, time.Second}).Draw(t, "linger"),
+			SplitAfter: rapid.IntRange(0, 2).Draw(t, "split after"),
 		},
 		Policy: Policy{
 			DLQ:           rapid.SampledFrom([]DLQKind{DurableDLQ, DurableDLQ, NoDLQ, LogDLQ}).Draw(t, "DLQ"),
@@ -56,8 +57,12 @@ func drawOptions(t *rapid.T) Options {
 			MaxRetries:    rapid.SampledFrom([]int{1 << 30, 2, 0}).Draw(t, "retries"),
 			MaxDLQRetries: rapid.SampledFrom([]int{-1, -1, 1}).Draw(t, "DLQ retries"),
 		},
-		Backoff:     Backoff{Growth: Exponential, Initial: 10 * time.Millisecond, Max: time.Second, Rate: 2},
-		Breaker:     rapid.Bool().Draw(t, "breaker"),
+		Backoff: Backoff{Growth: Exponential, Initial: 10 * time.Millisecond, Max: time.Second, Rate: 2},
+		Destinations: Destinations{
+			Routing: rapid.SampledFrom([]Routing{OneDestination, OrderAcrossDestinations}).Draw(t, "routing"),
+			Breaker: rapid.Bool().Draw(t, "breaker"), Adaptive: rapid.Bool().Draw(t, "adaptive"),
+			Hold: rapid.SampledFrom([]time.Duration{0, 5 * time.Second}).Draw(t, "hold"),
+		},
 		RateLimit:   rapid.SampledFrom([]float64{0, 0, 30}).Draw(t, "rate limit"),
 		BufferBytes: rapid.SampledFrom([]int{1 << 20, 12_000, 500}).Draw(t, "buffer"),
 		DrainBudget: rapid.SampledFrom([]time.Duration{time.Second, time.Millisecond}).Draw(t, "drain budget"),
@@ -68,7 +73,7 @@ func drawOptions(t *rapid.T) Options {
 func drawFailure(t *rapid.T) *rapid.Generator[*record.Failure] {
 	return rapid.SampledFrom(rapid.SampledFrom([][]*record.Failure{
 		{nil},
-		{nil, nil, nil, unavailable},
+		{nil, nil, nil, unavailable, overloaded, timedOut},
 		{nil, nil, refusedBatch, refusedBatch, notFound},
 		{unavailable, unavailable, unavailable, unavailable, unavailable, unavailable, unavailable, nil},
 		{nil, nil, nil, unavailable, unavailable, refusedBatch, notFound, notFound, redirected},
@@ -254,6 +259,6 @@ func (m *model) checkEnd(t *rapid.T, s *scheduler) {
 			m.expect(!willRepeat || m.faulty || st.aborted || st.refusal != nil, "%v will be a duplicate, without a fault", r)
 		}
 	}
-	m.expect(len(s.streams)+len(s.byTarget)+len(s.buffer.paused) == 0, "the scheduler keeps something of streams that have finished")
+	m.expect(len(s.streams)+len(s.byTarget)+len(s.buffer.paused)+len(s.draining) == 0, "the scheduler keeps something of streams that have finished")
 	m.check(t, s)
 }

@@ -1,223 +1,336 @@
 package delivery
 
 import (
+	"math"
 	"slices"
 	"time"
 
 	"github.com/firehose/firehose/record"
 )
 
-// finish applies the outcome of a request. A nil failure is a success.
-func (s *scheduler) finish(j *job, failure *record.Failure, now time.Time) {
-	if j.probe {
-		s.breaker.probing = false
-	}
-	if j.tries > 0 {
-		s.retrying--
-	}
+// maxExcused limits the refusals of one job that are put down to the worker's own excess.
+// Without a limit, a record that always gets 503 would never use up its attempts under load.
+const maxExcused = 5
+
+// finish applies the result of a request. A nil failure means that every record was accepted.
+func (s *scheduler) finish(j *job, failure *record.Failure) {
+	defer s.tidy()
+	j.state = deciding
+	s.tellDestination(j, failure)
 	if failure == nil {
-		if s.breaker.succeeded() {
-			s.note(Event{Kind: BreakerClosed})
-		}
-		s.measure(j, now)
+		s.measure(j)
 		s.settleJob(j, &s.counts.Delivered)
 		return
 	}
-
-	defer s.abandonBehindBreaker()
-	if !slices.ContainsFunc(j.items, func(it *Item) bool { return !it.stream.gone }) {
-		s.abandonFailed(j) // an interrupted request says nothing of the endpoint
-		return
+	wasBatch := len(j.items) > 1
+	for i, it := range j.items {
+		it.failure = failure.Item(i)
 	}
-	refusedBatch := failure.Split && len(j.items) > 1
-	unavailable := failure.Type == record.SinkRetryableError && !refusedBatch
-	if !unavailable {
-		s.breaker.answered(now)
-		if !refusedBatch {
-			s.breaker.endStreak()
-		}
-	} else if s.breaker.unavailable(j, failure, now) {
-		s.note(Event{Kind: BreakerOpened, Failure: failure})
+	if failure.Items() != nil {
+		s.requeueBehindFailures(j)
+		s.settleJob(s.extract(j, func(it *Item) bool { return it.failure == nil }), &s.counts.Delivered)
 	}
 	for _, it := range j.items {
 		if it.stream.oneShot {
-			it.stream.refuse(failure)
+			s.refuse(it.stream, it.failure)
 		}
 	}
 	if !s.abandonFailed(j) {
 		return
 	}
-	if refusedBatch {
+	// Records with the same verdict stay together, so a batch with one result is retried whole.
+	verdictOf := func(it *Item) decision { return s.decide(j, it.failure, wasBatch) }
+	for failure.Items() != nil {
+		first := verdictOf(j.items[0])
+		if !slices.ContainsFunc(j.items, func(it *Item) bool { return verdictOf(it) != first }) {
+			break
+		}
+		s.apply(s.extract(j, func(it *Item) bool { return verdictOf(it) == first }), first)
+	}
+	s.apply(j, verdictOf(j.items[0]))
+}
+
+// isAboutRecord reports whether a failure says nothing about the destination.
+func isAboutRecord(failure *record.Failure, wasBatch bool) bool {
+	switch failure.Type {
+	case record.DeserializationError, record.InvalidMessageError, record.UnknownFieldsError, record.SinkNonRetryableError:
+		return true
+	default:
+		return failure.AboutRecord || failure.Split && wasBatch
+	}
+}
+
+func (s *scheduler) tellDestination(j *job, failure *record.Failure) {
+	d := j.destination
+	defer s.sharing.review(d, s.now)
+	a := answer{accepted: failure == nil}
+	if failure != nil {
+		if !slices.ContainsFunc(j.items, func(it *Item) bool { return !it.stream.gone }) {
+			d.cancel(&j.ticket) // the worker itself has interrupted the request
+			return
+		}
+		for i := range j.items {
+			if result := failure.Item(i); result == nil {
+				a.accepted = true
+			} else if !isAboutRecord(result, len(j.items) > 1) {
+				if a.records++; a.failure == nil || result.Overload {
+					a.failure, a.isFinal = result, s.options.Policy.isFinal(result.Type)
+				}
+			}
+		}
+	}
+	wasOpen := d.breaker.open
+	d.finish(s.now, &j.ticket, a)
+	switch {
+	case d.breaker.open && !wasOpen:
+		s.note(Event{Kind: BreakerOpened, Destination: d.name, Failure: a.failure})
+	case wasOpen && !d.breaker.open:
+		s.note(Event{Kind: BreakerClosed, Destination: d.name})
+		s.upkeepWithin(0) // its parked records are wanted again
+	}
+	if d.isBlocked(s.now) {
+		s.noteBlocked()
+	}
+}
+
+// requeueBehindFailures puts a record back in its lane's queue if an earlier record
+// of the lane has failed in the same request. It is sent again after that one.
+func (s *scheduler) requeueBehindFailures(j *job) {
+	var behind []*Item
+	j.items = slices.DeleteFunc(j.items, func(it *Item) bool {
+		if it.lane == nil {
+			return false
+		}
+		isBehind := it.lane.isMarked
+		if it.lane.isMarked = isBehind || it.failure != nil; isBehind {
+			behind = append(behind, it)
+		}
+		return isBehind
+	})
+	for _, it := range j.items {
+		if it.lane != nil {
+			it.lane.isMarked = false
+		}
+	}
+	for _, it := range slices.Backward(behind) {
+		it.failure = nil
+		j.requeue(it)
+	}
+}
+
+// requeue puts a record that has left the job's items at the front of its lane's queue.
+func (j *job) requeue(it *Item) {
+	j.bytes -= len(it.rendered.Body) + 1
+	it.job = nil
+	it.lane.inJob--
+	it.lane.pushFront(it)
+}
+
+// extract moves the chosen records to a new job with the same history. The caller must
+// either settle that job at once, or choose all of a lane's records or none.
+func (s *scheduler) extract(j *job, isChosen func(*Item) bool) *job {
+	part := s.spareJobs.get()
+	items := part.items
+	*part = *j
+	part.items, part.bytes = items, 0
+	var rest []*Item
+	for _, it := range j.items {
+		if isChosen(it) {
+			part.items = append(part.items, it)
+		} else {
+			rest = append(rest, it)
+		}
+	}
+	clear(j.items)
+	j.items, j.bytes = append(j.items[:0], rest...), 0
+	for _, owner := range [...]*job{part, j} {
+		for _, it := range owner.items {
+			it.job = owner
+			if owner.bytes += len(it.rendered.Body) + 1; it.lane != nil {
+				it.lane.job = owner
+			}
+		}
+	}
+	return part
+}
+
+// decision is a verdict, and what the failure costs the job.
+type decision struct {
+	verdict verdict
+	cost    cost
+}
+
+type cost uint8
+
+const (
+	costsAttempt cost = iota
+	costsExcuse
+	costsNothing
+)
+
+func (s *scheduler) decide(j *job, failure *record.Failure, wasBatch bool) decision {
+	policy, d := &s.options.Policy, j.destination
+	v := policy.judge(failure.Type, j.attempts+1)
+	switch {
+	case failure.Split && wasBatch:
+		return decision{split, costsNothing}
+	case policy.Fail.Has(failure.Type):
+		return decision{verdict: v}
+	case s.isTooOld(j):
+		return decision{verdict: policy.judge(failure.Type, math.MaxInt)}
+	case d.breaker.open && !isAboutRecord(failure, wasBatch):
+		return decision{retry, costsNothing}
+	case s.isOurExcess(j, failure):
+		return decision{retry, costsExcuse}
+	case v == retry && s.shouldIsolate(j, failure):
+		return decision{split, costsNothing}
+	}
+	return decision{verdict: v}
+}
+
+// isOurExcess reports whether a refusal may be due to the worker's other requests to the destination.
+func (s *scheduler) isOurExcess(j *job, failure *record.Failure) bool {
+	servesOthers := j.tries == 0 || j.destination.limit.successes > j.successesAtFailure
+	return failure.Overload && failure.Status != 0 && j.ticket.concurrent > 1 && servesOthers && j.excused < maxExcused &&
+		s.options.Destinations.Adaptive && s.options.Policy.retries(failure.Type)
+}
+
+// shouldIsolate reports whether a batch has been refused so often that one of its records is
+// probably the cause. Where a whole partition keeps its order, finding that record would free nothing.
+func (s *scheduler) shouldIsolate(j *job, failure *record.Failure) bool {
+	after := s.options.Batch.SplitAfter
+	return after > 0 && j.attempts >= after && len(j.items) > 1 && failure.Status != 0 && failure.RetryAfter == 0 &&
+		slices.ContainsFunc(j.items, func(it *Item) bool { return it.stream.ordering != ByPartition || it.lane != j.items[0].lane })
+}
+
+// apply acts on a decision about a job whose records each have their failure.
+func (s *scheduler) apply(j *job, d decision) {
+	failure := j.items[0].failure
+	if d.verdict == split {
 		s.halve(j, failure)
 		return
 	}
-
-	j.noteFailure(failure, now)
-	v := s.options.Policy.judge(failure.Type, j.attempts+1)
-	if unavailable && s.breaker.open && !s.options.Policy.Fail.Has(failure.Type) {
-		v = retry // and no attempt is spent, as the endpoint is at fault
-	} else {
-		j.attempts++
+	if j.tries == 0 {
+		j.successesAtFailure = j.destination.limit.successes
 	}
-	s.apply(v, j, now)
+	j.noteFailure(failure, s.now)
+	switch d.cost {
+	case costsAttempt:
+		j.attempts++
+	case costsExcuse:
+		j.excused++
+	case costsNothing:
+	}
+	if d.verdict != retry {
+		s.giveUp(j, d.verdict)
+		return
+	}
+	wait := max(s.options.Backoff.Wait(max(j.attempts, 1)), failure.RetryAfter)
+	for _, it := range j.items {
+		s.markFailed(it)
+	}
+	j.arrival = s.arrivals
+	s.enqueue(j, backingOff, s.now+wait)
+	s.note(Event{Kind: Retrying, Record: j.items[0].id(), Destination: j.destination.name, Records: len(j.items), Failure: failure, Wait: wait, Attempts: j.tries})
 }
 
-func (j *job) noteFailure(failure *record.Failure, now time.Time) {
+func (j *job) noteFailure(failure *record.Failure, now instant) {
 	if j.tries++; j.tries == 1 {
 		j.failingSince = now
 	}
 	j.failure = failure
 }
 
-func (s *scheduler) measure(j *job, now time.Time) {
-	took := max(now.Sub(j.sent), 1)
-	s.pace = smooth(s.pace, took)
-	for _, it := range j.items {
-		if it.lane != nil && it.lane.queued > 0 {
-			it.lane.pace = smooth(it.lane.pace, took)
-		}
-	}
-}
-
-func smooth(average, latest time.Duration) time.Duration {
-	if average == 0 {
-		return latest
-	}
-	return average + (latest-average)/8
-}
-
-func (s *scheduler) apply(v verdict, j *job, now time.Time) {
-	failure := j.failure
-	switch v {
-	case retry:
-		wait := max(s.options.Backoff.Wait(max(j.attempts, 1)), failure.RetryAfter)
-		j.state = backingOff
-		s.backingOff.push(j, s.rank(now.Add(wait)))
-		s.note(Event{Kind: Retrying, Record: j.items[0].id(), Records: len(j.items), Failure: failure, Wait: wait, Attempts: j.tries})
-		s.unblock(j)
-		return
-	case deadLetter:
+// giveUp dead-letters or drops a job's records, or stops the worker at them.
+func (s *scheduler) giveUp(j *job, v verdict) {
+	if v == deadLetter {
 		for _, it := range j.items {
-			it.verdict, it.failure, it.attempts = deadLetter, failure, j.tries
+			it.verdict, it.attempts = deadLetter, j.tries
 		}
-		j.state, j.tries, j.failure = letterQueued, 0, nil
-		s.letters.push(j, s.rank(now))
+		j.destination, j.tries, j.failure = nil, 0, nil
+		s.enqueue(j, letterQueued, s.now)
 		return
 	}
-
 	// A caller that is waiting still has its records, and is told.
 	for _, it := range j.items {
 		if it.stream.returnable {
-			it.stream.refuse(failure)
+			s.refuse(it.stream, it.failure)
 		}
 	}
 	first := slices.IndexFunc(j.items, func(it *Item) bool { return v == haltAsListed || !it.stream.returnable })
 	if first >= 0 && v != drop {
-		s.halt(j.items[first], failure, s.options.Policy.remedy(failure.Type))
+		it := j.items[first]
+		s.halt(it, it.failure, s.options.Policy.remedy(it.failure.Type))
 	}
 	if s.abandonFailed(j) {
 		for _, it := range j.items {
-			s.note(Event{Kind: Dropped, Record: it.id(), Records: 1, Failure: failure, Attempts: j.tries})
+			s.note(Event{Kind: Dropped, Record: it.id(), Records: 1, Failure: it.failure, Attempts: j.tries})
 		}
 		s.settleJob(j, &s.counts.Dropped)
 	}
 }
 
-// unblock lets streams go on that waited for a lane of a job that now fails.
-func (s *scheduler) unblock(j *job) {
-	for _, it := range j.items {
-		s.giveTurn(it.stream)
-	}
-}
-
-// halve splits a refused batch. A record of the second half whose key is also
-// in the first goes back to the front of its lane; the others go at once.
+// halve splits a refused batch. A record of the second half whose lane is also in the
+// first half goes back to the front of that lane. The others go at once.
 func (s *scheduler) halve(j *job, failure *record.Failure) {
 	s.counts.Splits++
 	s.note(Event{Kind: Halved, Record: j.items[0].id(), Records: len(j.items), Failure: failure})
 	middle := (len(j.items) + 1) / 2
-	rest := j.items[middle:]
-	j.items = j.items[:middle]
-	for _, it := range rest {
-		if it.lane != nil {
-			it.lane.inJob--
+	mark := func(isMarked bool) {
+		for _, it := range j.items[:middle] {
+			if it.lane != nil {
+				it.lane.isMarked = isMarked
+			}
 		}
 	}
-	second := s.spareJobs.get()
-	second.state, second.attempts = ready, j.attempts
-	var returned []*Item
-	for _, it := range rest {
-		if l := it.lane; l == nil || l.inJob == 0 || l.job == second {
-			s.add(second, it)
-		} else {
-			returned = append(returned, it)
+	mark(true)
+	isLast := true
+	for i := len(j.items) - 1; i >= middle; i-- {
+		if it := j.items[i]; it.lane != nil && it.lane.isMarked {
+			j.items = slices.Delete(j.items, i, i+1)
+			j.requeue(it)
+			it.lastOfHalf, isLast = isLast, false
 		}
 	}
-	clear(rest)
-	for i, it := range slices.Backward(returned) {
-		it.job, it.lastOfHalf = nil, i == len(returned)-1
-		it.lane.pushFront(it)
-	}
-	j.state, j.tries, j.failure = ready, 0, nil
-	s.ready.push(j, j.items[0].arrival)
-	if len(second.items) == 0 {
-		s.recycle(second)
-		return
-	}
-	s.ready.push(second, second.items[0].arrival)
-}
-
-// finishLetters applies the outcome of a write to the DLQ. A failed write settles nothing.
-func (s *scheduler) finishLetters(j *job, err error, now time.Time) {
-	defer s.abandonBehindBreaker()
-	if err == nil {
-		for _, it := range j.items {
-			s.note(Event{Kind: DeadLettered, Record: it.id(), Records: 1, Failure: it.failure, Attempts: it.attempts})
+	mark(false)
+	j.tries, j.failure = 0, nil
+	left := middle
+	first := s.extract(j, func(*Item) bool { left--; return left >= 0 })
+	for _, half := range [...]*job{first, j} {
+		if len(half.items) == 0 {
+			s.recycle(half)
+			continue
 		}
-		s.settleJob(j, &s.counts.DeadLettered)
-		return
-	}
-	first := j.items[0]
-	failure := &record.Failure{Type: first.failure.Type, Party: record.DLQ, Err: err}
-	j.noteFailure(failure, now)
-	s.counts.DLQFailures++
-	s.note(Event{Kind: DLQFailed, Record: first.id(), Records: len(j.items), Failure: failure})
-	if limit := s.options.Policy.MaxDLQRetries; limit >= 0 && j.tries > limit && !first.stream.draining {
-		s.halt(first, failure, "mend the DLQ, or set DLQ_RETRY_FAIL_AFTER_MAX_ATTEMPT_ENABLE=false to wait for it")
-	}
-	if s.abandonFailed(j) {
-		j.state = letterQueued
-		s.letters.push(j, s.rank(now.Add(OutageBackoff.Wait(j.tries))))
-		s.unblock(j)
+		half.arrival = half.items[0].arrival
+		s.enqueue(half, ready, 0)
 	}
 }
 
-// settleJob counts the job's records and lets their keys' next records go.
+// measure notes how long the request took, for the lanes that have a queue.
+func (s *scheduler) measure(j *job) {
+	took := max(s.now-j.sent, time.Nanosecond)
+	for _, it := range j.items {
+		switch l := it.lane; {
+		case l == nil || l.queued == 0:
+		case l.pace == 0:
+			l.pace = took
+		default:
+			l.pace += (took - l.pace) / 8
+		}
+	}
+}
+
+// settleJob counts the job's records, and lets the next records of their lanes go.
 func (s *scheduler) settleJob(j *job, count *int64) {
 	for _, it := range j.items {
 		if it.stream.gone {
-			s.abandon(it)
+			s.noteAbandoned(it)
 		} else {
 			*count++
-			s.retire(it)
+			s.counts.InFlight--
+			it.stream.noteSettled(it)
 		}
+		s.retire(it)
 	}
 	s.recycle(j)
-	s.resumeReading()
-}
-
-// retire takes a settled or abandoned record out of its lane, stream and the buffer.
-func (s *scheduler) retire(it *Item) {
-	st := it.stream
-	if l := it.lane; l != nil && it.job != nil {
-		if l.inJob--; l.inJob == 0 {
-			s.advance(st, it.key, l)
-		}
-	}
-	st.unlink(it)
-	s.buffer.give(st, it.Size())
-	s.counts.InFlight--
-	it.recycle()
-	s.giveTurn(st)
-	s.closeIfDone(st)
 }

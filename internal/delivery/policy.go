@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/firehose/firehose/record"
 )
@@ -35,6 +36,8 @@ type Policy struct {
 	// MaxRetries is how many times a request is sent again after its first failure.
 	MaxRetries     int
 	FailAfterRetry bool
+	// MaxAge, unless zero, is the age at which a failing record has no attempts left.
+	MaxAge time.Duration
 	// MaxDLQRetries, unless negative, stops the worker after that many more failed writes.
 	MaxDLQRetries int
 }
@@ -46,10 +49,12 @@ const (
 	filter
 	skip
 	retry
+	// split halves a batch, to find the record that makes it fail.
+	split
 	deadLetter
 	drop
-	// halt is a stop for want of anywhere to put the record. A caller that
-	// still has the record is told instead.
+	// halt stops the worker, because there is nowhere to put the record. If a
+	// caller still has the record, the caller is told instead.
 	halt
 	// haltAsListed is a stop that the user asked for.
 	haltAsListed
@@ -69,13 +74,13 @@ func (p *Policy) judge(t record.ErrorType, attempts int) verdict {
 			return haltAsListed
 		}
 	}
-	precious := !p.mayDrop(t)
+	mustKeep := !p.mayDrop(t)
 	switch {
 	case p.DLQ != NoDLQ && p.DeadLetter.Has(t):
 		return deadLetter
-	case !p.DeadLetter.Set && (p.DLQ == DurableDLQ || p.DLQ == LogDLQ && !precious):
+	case !p.DeadLetter.Set && (p.DLQ == DurableDLQ || p.DLQ == LogDLQ && !mustKeep):
 		return deadLetter
-	case precious:
+	case mustKeep:
 		return halt
 	}
 	return drop
@@ -85,7 +90,13 @@ func (p *Policy) retries(t record.ErrorType) bool {
 	return p.Retry.Has(t) || !p.Retry.Set && t == record.SinkRetryableError
 }
 
-// mayDrop reports whether only a setting of the user's can have led here.
+// isFinal reports whether a failure is a sink's answer that is not retried, such as a status outside the retry ranges.
+func (p *Policy) isFinal(t record.ErrorType) bool {
+	return t != record.SinkRetryableError && !p.retries(t)
+}
+
+// mayDrop reports whether a record with this failure may be dropped. That is so only
+// where the user's settings have led to it: with the defaults, no record is dropped.
 func (p *Policy) mayDrop(t record.ErrorType) bool {
 	switch t {
 	case record.SinkRetryableError, record.Sink4xxError, record.Sink5xxError:
@@ -98,10 +109,12 @@ func (p *Policy) mayDrop(t record.ErrorType) bool {
 	}
 }
 
-// Loses reports whether a record that keeps failing with this type ends up
-// nowhere but in the log.
+// Loses reports whether a record that keeps failing with this type is only logged in the end.
 func (p *Policy) Loses(t record.ErrorType) bool {
 	attempts := math.MaxInt32
+	if p.MaxAge > 0 {
+		attempts = math.MaxInt
+	}
 	if t == record.DeserializationError || t == record.InvalidMessageError || t == record.UnknownFieldsError {
 		attempts = 0
 	}
@@ -114,6 +127,8 @@ func (p *Policy) remedy(t record.ErrorType) string {
 	switch {
 	case p.Fail.Has(t):
 		return fmt.Sprintf("take %s out of ERROR_TYPES_FOR_FAILING", t)
+	case p.FailAfterRetry && p.retries(t) && p.MaxAge > 0:
+		return "raise RETRY_MAX_ATTEMPTS and RETRY_MAX_AGE_MS, or set RETRY_FAIL_AFTER_MAX_ATTEMPTS_ENABLE=false"
 	case p.FailAfterRetry && p.retries(t):
 		return "raise RETRY_MAX_ATTEMPTS, or set RETRY_FAIL_AFTER_MAX_ATTEMPTS_ENABLE=false"
 	case p.DLQ != NoDLQ && p.DeadLetter.Set:

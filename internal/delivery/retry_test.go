@@ -46,10 +46,11 @@ func TestFailingKeyHoldsUpOnlyItself(t *testing.T) {
 		h.wait(400 * ms)
 		equal(h, "position", st.Position(), 1)
 		equal(h, "counts", h.counts(), Counts{Consumed: 5, Delivered: 3, InFlight: 2, Retries: 2})
-		equal(h, "what holds it up", h.engine.Snapshot().Streams[0].Oldest, &Unsettled{
-			Offset: 1, Received: h.started, Attempts: 3, Failure: unavailable,
-			FailingSince: h.started.Add(10 * ms), NextTry: h.started.Add(710 * ms),
-		})
+		equal(h, "what it waits for", h.engine.Snapshot().FailingRecords, []*Unsettled{{
+			RecordID: RecordID{Topic: "orders", Offset: 1}, Key: []byte("b"), Timestamp: h.started, Received: h.started, Behind: 1,
+			Destination: &DestinationSnapshot{Connections: 1, MaxConnections: 1},
+			Attempts:    3, Failure: unavailable, FailingSince: h.started.Add(10 * ms), NextTry: h.started.Add(710 * ms),
+		}})
 		h.wait(time.Second)
 		equal(h, "attempts", h.times(carries(1)), []time.Duration{10 * ms, 110 * ms, 310 * ms, 710 * ms})
 		equal(h, "the key's next record", h.times(carries(2)), []time.Duration{720 * ms})
@@ -109,15 +110,14 @@ func TestOutageIsProbedAndFillsNoDLQ(t *testing.T) {
 		h.fail(unavailable, func(r request) bool { return r.at < time.Minute })
 		st := h.partition(keys(100)...)
 		h.wait(59 * time.Second)
-		if outage := h.engine.Snapshot().Outage; outage == nil || outage.Failure != unavailable {
-			h.Fatalf("outage: %+v", outage)
+		if blocked := h.engine.Snapshot().BlockedDestinations; len(blocked) != 1 || blocked[0].Reason != BreakerOpen || blocked[0].Failure != unavailable {
+			h.Fatalf("blocked: %+v", blocked)
 		}
 		for i, probe := range h.requests[10:] {
-			wait := min(100*ms<<i, 10*time.Second)
-			between(h, "wait for a probe", probe.at-h.requests[9+i].at, wait*8/10, min(wait*12/10, 10*time.Second))
-			equal(h, "a probe's record", probe.offsets, []int64{int64(10 + i)})
+			equal(h, "wait for a probe", probe.at-h.requests[9+i].at, time.Second)
+			equal(h, "a probe's record, the newest first", probe.offsets, []int64{int64(94 - i)})
 		}
-		between(h, "probes", len(h.requests)-10, 11, 13)
+		equal(h, "probes", len(h.requests)-10, 59)
 		h.wait(13 * time.Second)
 		equal(h, "position", st.Position(), 100)
 		equal(h, "dead letters", h.letters, nil)
@@ -135,8 +135,9 @@ func TestBreakerStaysClosed(t *testing.T) {
 		"for nine requests, however often they fail": {9, unavailable, always, func(*Options) {}},
 		"for failures between successes": {60, unavailable, func(r request) bool { return r.offsets[0]%5 > 0 && r.at < time.Second },
 			func(o *Options) { o.Senders, o.Backoff.Initial = 1, time.Minute }},
-		"for refusals":   {60, notFound, always, func(*Options) {}},
-		"when it is off": {60, unavailable, always, func(o *Options) { o.Breaker = false }},
+		"for refusals of records":                {60, conflict, always, func(o *Options) { o.Destinations.Hold = time.Hour }},
+		"for statuses that are believed at once": {60, notFound, always, func(*Options) {}},
+		"when it is off":                         {60, unavailable, always, func(o *Options) { o.Destinations.Breaker = false }},
 		"for halving": {64, &record.Failure{Type: record.SinkRetryableError, Err: refusedBatch.Err, Split: true},
 			func(r request) bool { return len(r.offsets) > 1 }, func(o *Options) { o.Batch.Records = 64 }},
 	} {
@@ -153,14 +154,14 @@ func TestBreakerStaysClosed(t *testing.T) {
 	}
 }
 
-func TestProbesHonourRetryAfter(t *testing.T) {
+func TestRetryAfterOfAFirstAttemptPausesTheDestination(t *testing.T) {
 	onFakeTime(t, func(h *harness) {
 		busy := *unavailable
-		busy.RetryAfter, h.options.Senders = 30*time.Second, 1
+		busy.RetryAfter, busy.Overload, h.options.Senders = 30*time.Second, true, 1
 		h.fail(&busy, always)
 		h.partition(keys(50)...)
 		h.wait(70 * time.Second)
-		equal(h, "probes", h.times(always)[10:], []time.Duration{30 * time.Second, time.Minute})
+		equal(h, "requests", h.times(always), []time.Duration{0, 30 * time.Second, 30 * time.Second, time.Minute, time.Minute})
 	})
 }
 

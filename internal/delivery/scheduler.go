@@ -1,367 +1,327 @@
 package delivery
 
 import (
-	"cmp"
-	"math"
-	"slices"
 	"time"
-
-	"golang.org/x/time/rate"
 )
 
-const (
-	// window is how many records a stream may run past its oldest unsettled one.
-	window = 100_000
-	// maxFilling bounds the batches that fill at once, each for its own target.
-	maxFilling = 256
-	// maxLetters bounds one write to the DLQ.
-	maxLetters = 500
-)
-
-// scheduler decides what is sent next. It does no I/O and reads no clock; the
-// engine calls it under one lock.
+// scheduler decides what is sent next. It does no I/O and reads no clock. The engine
+// calls it under one lock, and tells it the time.
 //
-// A record waits in its stream until a sender wants work. It is then released:
-// into a job if its lane is free, or else queued in the lane. Releasing late
-// keeps the lanes few, and lets the lanes that lag go first.
+// A record waits in its stream until a sender wants work. It is then released: into a
+// job if its lane is free, or else into the lane's queue. Releasing late keeps the
+// lanes few and the batches full, and sends records in nearly the order of their offsets.
 type scheduler struct {
 	options Options
-	// events wait here until the engine has released its lock, and tells the observer.
+	// events wait here until the engine has released its lock and tells the observer.
 	events []Event
-	// epoch makes ranks of times, on the monotonic clock.
-	epoch time.Time
+	// clock is the latest time that the scheduler was told, and now is its distance from epoch.
+	epoch, clock time.Time
+	now          instant
+	// upkeepAt is when upkeep next has something to do.
+	upkeepAt instant
 
-	streams map[*Stream]struct{}
-	// releasable holds the streams that may have a record to release, in turn.
+	streams, draining map[*Stream]struct{}
+	// releasable holds the streams that may have a record to release. They take turns.
 	releasable []*Stream
 	arrivals   int64
 
-	byTarget                            map[string]*job
-	filling, ready, backingOff, letters queue
-	spareJobs                           freeList[job]
-	spareLanes                          freeList[lane]
+	sharing sharing
+	// only is the destination of all records, or nil if they name their own.
+	only  *destination
+	pacer pacer
+	// leaseEnds is when requests may no longer start. See Engine.AllowUntil.
+	leaseEnds instant
+	// forgetAt is when idle destinations are next forgotten, unless there are forgetAbove before that.
+	forgetAt    instant
+	forgetAbove int
 
-	// retrying counts the retries under way.
-	retrying     int
-	lastWasRetry bool
+	byTarget         map[targetID]*job
+	letters, expired heap[job]
+	spareJobs        freeList[job]
+	spareLanes       freeList[lane]
 
-	buffer  buffer
-	breaker breaker
-	limiter *rate.Limiter
-	// pace is how long requests have lately taken.
-	pace   time.Duration
-	counts Counts
-	stop   *StopError
+	buffer buffer
+	parked parkedTotals
+	// drainsChanged is set when a record of a draining stream may have to be abandoned.
+	drainsChanged bool
+	counts        Counts
+	stop          *StopError
+}
+
+// targetID is equal for records that may share a request.
+type targetID struct {
+	destination *destination
+	target      string
 }
 
 func newScheduler(options Options, now time.Time) *scheduler {
 	s := &scheduler{
-		options: options, epoch: now,
-		streams:  map[*Stream]struct{}{},
-		byTarget: map[string]*job{},
+		options: options, epoch: now, clock: now, upkeepAt: never, leaseEnds: never,
+		streams: map[*Stream]struct{}{}, draining: map[*Stream]struct{}{},
+		sharing:  sharing{total: options.Senders, byName: map[string]*destination{}},
+		byTarget: map[targetID]*job{},
 		buffer:   buffer{limit: options.BufferBytes, paused: map[*Stream]struct{}{}},
-		breaker:  breaker{enabled: options.Breaker, streak: 1},
 	}
-	if options.RateLimit > 0 {
-		// The burst covers a timer that fires late, and no more.
-		s.limiter = rate.NewLimiter(rate.Limit(options.RateLimit), 1+int(options.RateLimit/50))
+	s.parked.laggingShare, s.parked.failedShare = options.BufferBytes/keptFraction, options.BufferBytes/keptFraction
+	s.pacer.setRate(options.RateLimit)
+	if settings := options.Destinations; settings.Routing == OneDestination {
+		s.only = s.addDestination(settings.Name)
+		if s.only.limit.value = s.only.limit.most; settings.InitialConnections > 0 {
+			s.only.limit.value = float64(settings.InitialConnections)
+		}
 	}
 	return s
 }
 
 func (s *scheduler) note(event Event) { s.events = append(s.events, event) }
 
-func (s *scheduler) rank(t time.Time) int64 { return int64(t.Sub(s.epoch)) }
+func (s *scheduler) instantOf(t time.Time) instant { return t.Sub(s.epoch) }
 
-func (s *scheduler) timeOf(rank int64) time.Time { return s.epoch.Add(time.Duration(rank)) }
+func (s *scheduler) timeOf(at instant) time.Time { return s.epoch.Add(at) }
+
+// advance moves the scheduler's time forward, and does what has become due.
+func (s *scheduler) advance(now time.Time) {
+	if at := s.instantOf(now); at > s.now {
+		s.clock, s.now = now, at
+	}
+	s.sharing.advance(s.now)
+	if s.now >= s.upkeepAt {
+		s.upkeep()
+	}
+}
+
+const (
+	// busyUpkeep is the time between upkeeps while something may be waiting for one.
+	busyUpkeep = 100 * time.Millisecond
+	slowUpkeep = time.Second
+	// forgetInterval is the time between searches for idle destinations.
+	forgetInterval = time.Minute
+)
+
+func (s *scheduler) upkeepWithin(wait time.Duration) { s.upkeepAt = min(s.upkeepAt, s.now+wait) }
+
+// upkeep does the work that needs a walk over many records or destinations, and so
+// cannot be done for each request. Each part asks for the next upkeep that it needs.
+func (s *scheduler) upkeep() {
+	s.upkeepAt = never
+	s.limitDrains()
+	s.expireWaiting()
+	s.parkLagging()
+	for st := range s.buffer.paused {
+		if s.room(st) > 0 {
+			s.unpause(st)
+		}
+	}
+	if s.only == nil && len(s.sharing.byName) > 0 {
+		if s.now >= s.forgetAt {
+			s.forgetIdle()
+		}
+		s.upkeepWithin(s.forgetAt - s.now)
+	}
+	s.tidy()
+}
+
+// tidy ends each change of the scheduler. It does the work that would not have been
+// safe in the middle of that change.
+func (s *scheduler) tidy() {
+	for len(s.expired) > 0 || s.drainsChanged {
+		if s.drainsChanged {
+			s.drainsChanged = false
+			for st := range s.draining {
+				s.shed(st)
+			}
+		} else {
+			s.giveUpExpired(s.expired.top())
+		}
+	}
+	s.resumeReading()
+}
+
+func (s *scheduler) forgetIdle() {
+	s.sharing.forgetIdle(s.now)
+	s.forgetAt, s.forgetAbove = s.now+forgetInterval, len(s.sharing.byName)+maxIdleDestinations/4
+}
+
+// destinationOf returns nil for a record that could not be rendered as far as its destination.
+func (s *scheduler) destinationOf(it *Item) *destination {
+	if s.only != nil || it.isUnrouted() {
+		return s.only
+	}
+	if d := s.sharing.byName[string(it.rendered.Destination)]; d != nil {
+		return d
+	}
+	if len(s.sharing.byName) >= s.forgetAbove {
+		s.forgetIdle()
+		s.upkeepWithin(forgetInterval)
+	}
+	return s.addDestination(string(it.rendered.Destination))
+}
+
+func (s *scheduler) addDestination(name string) *destination {
+	d := &destination{name: name, gate: gate{settings: &s.options.Destinations, limit: limit{value: 1}}, usedAt: s.now}
+	s.sharing.byName[name] = d
+	s.refreshLimits(d)
+	return d
+}
+
+func (s *scheduler) refreshLimits(d *destination) {
+	var limits Limits
+	if lookUp := s.options.Destinations.Limits; lookUp != nil {
+		limits = lookUp(d.name)
+	}
+	if limits.Unknown && !d.unknown {
+		d.unknownSince = s.now
+		s.noteBlocked()
+	}
+	d.setLimits(limits, s.options.Senders)
+	s.sharing.review(d, s.now)
+}
+
+// noteBlocked follows a change after which a destination takes no ordinary requests.
+func (s *scheduler) noteBlocked() {
+	s.drainsChanged = len(s.draining) > 0
+	if s.options.Policy.MaxAge > 0 {
+		s.upkeepWithin(busyUpkeep)
+	}
+}
+
+// sendsAt returns the earliest time at which the worker's own limits allow a request.
+func (s *scheduler) sendsAt() instant {
+	if s.sharing.isFull() || s.now >= s.leaseEnds {
+		return never
+	}
+	return s.pacer.next
+}
+
+// hasWork reports whether a free sender could send a request or release a record.
+func (s *scheduler) hasWork() bool { return s.shouldRelease() || s.sharing.choose() != nil }
+
+// mayHaveWork reports whether waking a sender can be of use.
+func (s *scheduler) mayHaveWork() bool { return s.sendsAt() <= s.now && s.hasWork() }
+
+// wakeAt returns the next time at which advance may have something to do.
+func (s *scheduler) wakeAt() instant {
+	at := min(s.upkeepAt, s.sharing.later.earliest())
+	if limited := s.sendsAt(); limited > s.now && limited < at && s.hasWork() {
+		return limited
+	}
+	return at
+}
 
 // next returns a request to send now, or nil.
-func (s *scheduler) next(now time.Time) *job {
-	if !s.breaker.admits(now) || s.limiter != nil && s.limiter.TokensAt(now) < 1 {
+func (s *scheduler) next() *job {
+	if s.sendsAt() > s.now {
 		return nil
 	}
-	// While other records wait, retries get every other turn and half the senders:
-	// a few keys that time out would otherwise take them all.
-	retriesTurn := !s.lastWasRetry && 2*s.retrying < s.options.Senders && s.backingOff.due(s.rank(now))
-	var j *job
-	// A probe prefers an untried key: those that have failed may be bad records.
-	if !retriesTurn || s.breaker.open {
-		j = s.untried(now)
+	for s.shouldRelease() {
+		s.releaseNext()
+		s.tidy()
 	}
-	if j == nil && s.backingOff.due(s.rank(now)) {
-		j = s.backingOff.pop()
-	}
-	if j == nil {
+	d := s.sharing.choose()
+	if d == nil {
 		return nil
 	}
-	if s.limiter != nil {
-		s.limiter.AllowN(now, 1)
-	}
-	if j.probe = s.breaker.open; j.probe {
-		s.breaker.probing = true
-	}
-	if s.lastWasRetry = j.tries > 0; s.lastWasRetry {
-		s.retrying++
+	isNewest := d.breaker.prefersNewest()
+	j := s.nextOf(d)
+	s.dequeue(j)
+	if d.lastWasRetry = j.tries > 0; d.lastWasRetry {
 		s.counts.Retries++
 	}
-	s.dispatch(j, inFlight, now)
+	j.state, j.sent, j.ticket, d.sentAt = inFlight, s.now, d.start(s.now, j.kind()), s.now
+	s.pacer.take(s.now)
+	s.sharing.review(d, s.now)
+	// A drain finishes the records before the highest one sent. A probe from the end
+	// of the buffer must not make that all of them.
+	if !isNewest {
+		j.noteSent()
+	}
 	return j
 }
 
-func (s *scheduler) dispatch(j *job, state jobState, now time.Time) {
-	j.state, j.sent = state, now
+func (j *job) noteSent() {
 	for _, it := range j.items {
-		it.stream.highestSent = max(it.stream.highestSent, it.index)
+		it.stream.highestSent = max(it.stream.highestSent, it.position)
 	}
 }
 
-func (s *scheduler) untried(now time.Time) *job {
-	for len(s.ready) == 0 && len(s.releasable) > 0 {
-		st := s.releasable[0]
-		more := true
-		for more && len(s.ready) == 0 {
-			more = s.release(st)
-		}
-		if more && len(s.releasable) == 1 {
-			break
-		}
-		s.releasable[0] = nil
-		if s.releasable = s.releasable[1:]; more {
-			s.releasable = append(s.releasable, st)
-		} else {
-			st.inTurn = false
-		}
+// nextOf chooses between the jobs of a destination that may be sent a request.
+func (s *scheduler) nextOf(d *destination) *job {
+	// While other records wait, retries get every other turn and half of the connections.
+	// A few keys that time out would otherwise take them all. A probe prefers a record
+	// that has not been tried, because those that have failed may be bad records.
+	isRetrysTurn := !d.lastWasRetry && 2*d.retrying < d.limit.requests() && !d.breaker.open
+	if d.retryAt() <= s.now && (isRetrysTurn || d.untriedAt() > s.now) {
+		return d.backingOff.top()
 	}
 	// A batch for a rare target must not wait for ever behind full ones.
-	if s.filling.due(s.rank(now)) && (len(s.ready) == 0 || s.filling[0].items[0].arrival < s.ready[0].rank) {
-		s.seal(s.filling[0])
+	if d.filling.earliest() <= s.now && (len(d.ready) == 0 || d.filling.top().arrival < d.ready[0].first || d.breaker.prefersNewest()) {
+		d.filling.top().sortItems()
+		return d.filling.top()
 	}
-	if len(s.ready) == 0 {
+	j := d.ready.top()
+	if d.breaker.prefersNewest() {
+		for _, entry := range d.ready {
+			if entry.value.arrival > j.arrival {
+				j = entry.value
+			}
+		}
+	}
+	return j
+}
+
+// queueOf returns the heap that a job's state puts it in, or nil.
+func (s *scheduler) queueOf(j *job) *heap[job] {
+	switch j.state {
+	case filling:
+		return &j.destination.filling
+	case ready:
+		return &j.destination.ready
+	case backingOff:
+		return &j.destination.backingOff
+	case expired:
+		return &s.expired
+	case letterQueued:
+		return &s.letters
+	default:
 		return nil
 	}
-	return s.ready.pop()
 }
 
-// mayHaveWork reports whether waking another sender can be of use.
-func (s *scheduler) mayHaveWork(now time.Time) bool {
-	rank := s.rank(now)
-	return len(s.ready) > 0 || len(s.releasable) > 0 || s.filling.due(rank) || s.backingOff.due(rank)
-}
-
-// wakeAt returns when time alone may let next return a job.
-func (s *scheduler) wakeAt(now time.Time) (at time.Time, ok bool) {
-	rank := int64(math.MaxInt64)
-	if len(s.ready) > 0 || len(s.releasable) > 0 {
-		rank = s.rank(now)
+// enqueue puts a job that is in no queue into one. A job that is ready has no use for a time.
+func (s *scheduler) enqueue(j *job, state jobState, at instant) {
+	if state == ready && s.hasExpired(j) {
+		state = expired
 	}
-	for _, q := range [...]queue{s.filling, s.backingOff} {
-		if len(q) > 0 {
-			rank = min(rank, q[0].rank)
-		}
-	}
-	if rank == math.MaxInt64 || s.breaker.open && s.breaker.probing {
-		return time.Time{}, false
-	}
-	if s.breaker.open {
-		rank = max(rank, s.rank(s.breaker.nextProbe))
-	}
-	if s.limiter != nil {
-		missing := max(0, 1-s.limiter.TokensAt(now))
-		rank = max(rank, s.rank(now)+int64(math.Ceil(missing/s.options.RateLimit*float64(time.Second))))
-	}
-	return s.timeOf(rank), true
-}
-
-// giveTurn has the stream looked at again, after something changed for it.
-func (s *scheduler) giveTurn(st *Stream) {
-	if !st.inTurn && st.unreleased != nil {
-		st.inTurn = true
-		s.releasable = append(s.releasable, st)
-	}
-}
-
-// release moves the stream's next record into a job or a lane, if it may go.
-func (s *scheduler) release(st *Stream) bool {
-	it := st.unreleased
-	if it == nil || it.index-st.oldest.index >= window {
-		return false
-	}
-	if it.verdict == halt || it.verdict == haltAsListed {
-		// All that came before is settled first, and nothing after it is sent.
-		switch {
-		case it != st.oldest:
-			s.sealAll()
-		case it.verdict == halt && st.returnable:
-			st.refuse(it.failure)
-			s.shed(nil, st)
-		default:
-			st.refusal = it.failure
-			s.halt(it, it.failure, s.options.Policy.remedy(it.failure.Type))
-		}
-		return false
-	}
-	var l *lane
-	if st.ordering != Unordered {
-		l = st.lanes[it.key]
-	}
-	switch {
-	case l == nil:
-		if st.ordering != Unordered {
-			it.lane = s.spareLanes.get()
-			st.lanes[it.key] = it.lane
-		}
-		s.place(it)
-	case l.queued == 0 && s.fits(l.job, it):
-		it.lane = l
-		s.add(l.job, it)
-	case s.tooDeep(l):
-		return false
+	r := rank{int64(at), j.arrival}
+	switch j.state = state; state {
+	case ready:
+		r = rank{first: j.arrival}
+	case filling:
+		s.byTarget[targetID{j.destination, j.target}] = j
 	default:
-		it.lane = l
-		l.pushBack(it)
-		s.sealIfFilling(l.job)
 	}
-	st.unreleased = it.newer
-	return true
-}
-
-// tooDeep reports whether a healthy lane has all the backlog that a drain
-// could make up. Its stream then waits, so that no other key runs further
-// ahead of it. A failing lane has no such limit, as a drain abandons it.
-func (s *scheduler) tooDeep(l *lane) bool {
-	if l.job.tries > 0 {
-		return false
-	}
-	pace := max(cmp.Or(l.pace, s.pace), time.Microsecond)
-	if s.limiter != nil {
-		pace = max(pace, time.Duration(float64(time.Second)/s.options.RateLimit))
-	}
-	requests := max(1, int(s.options.DrainBudget/pace))
-	if l.pace == 0 {
-		// This key may be far slower than the others.
-		requests = min(requests, max(16, s.options.Senders))
-	}
-	return l.queued >= requests*l.inJob
-}
-
-// place finds a job for a record whose lane is free.
-func (s *scheduler) place(it *Item) {
-	if it.verdict == deadLetter {
-		j := s.spareJobs.get()
-		j.state = letterQueued
-		s.letters.push(j, s.rank(it.rendered.Received))
-		s.add(j, it)
-		return
-	}
-	if it.rendered.Alone || s.options.Batch.Records <= 1 {
-		j := s.spareJobs.get()
-		j.state = ready
-		s.ready.push(j, it.arrival)
-		s.add(j, it)
-		return
-	}
-	j := s.byTarget[string(it.rendered.Target)]
-	if j != nil && !s.fits(j, it) {
-		s.seal(j)
-		j = nil
-	}
-	if j == nil {
-		if len(s.filling) >= maxFilling {
-			s.seal(s.filling[0])
-		}
-		j = s.spareJobs.get()
-		j.state, j.target = filling, string(it.rendered.Target)
-		s.byTarget[j.target] = j
-		s.filling.push(j, s.rank(it.rendered.Received.Add(s.options.Batch.Linger)))
-	}
-	s.add(j, it)
-}
-
-func (s *scheduler) fits(j *job, it *Item) bool {
-	if it.verdict == deadLetter {
-		return j.state == letterQueued && j.tries == 0 && len(j.items) < maxLetters
-	}
-	return j.state == filling && !it.rendered.Alone && j.target == string(it.rendered.Target) &&
-		s.options.Batch.HasRoom(j.bytes, &it.rendered)
-}
-
-func (s *scheduler) add(j *job, it *Item) {
-	j.items = append(j.items, it)
-	j.bytes += len(it.rendered.Body) + 1 // and its separator
-	it.job = j
-	if l := it.lane; l != nil {
-		l.job = j
-		l.inJob++
-	}
-	if j.state != filling {
-		return
-	}
-	switch {
-	case len(j.items) >= s.options.Batch.Records || it.rendered.PreambleBytes+j.bytes >= s.options.Batch.Bytes || it.lastOfHalf:
-		it.lastOfHalf = false
-		s.seal(j)
-	case j.rank > 0 && (it.stream.paused || it.stream.draining):
-		// No more is coming from this stream until the batch has gone.
-		s.filling.remove(j)
-		s.filling.push(j, 0)
+	s.queueOf(j).push(j, &j.slot, r)
+	if d := j.destination; d != nil {
+		s.sharing.review(d, s.now)
+		s.drainsChanged = s.drainsChanged || len(s.draining) > 0 && d.isBlocked(s.now)
 	}
 }
 
-// seal ends the filling of a batch.
-func (s *scheduler) seal(j *job) {
-	delete(s.byTarget, j.target)
-	s.filling.remove(j)
-	slices.SortFunc(j.items, func(a, b *Item) int { return cmp.Compare(a.arrival, b.arrival) })
-	j.state = ready
-	s.ready.push(j, j.items[0].arrival)
-}
-
-func (s *scheduler) sealIfFilling(j *job) {
+// dequeue takes a job out of its queue. The caller must see to it that the job's destination is reviewed.
+func (s *scheduler) dequeue(j *job) {
 	if j.state == filling {
-		s.seal(j)
+		delete(s.byTarget, targetID{j.destination, j.target})
 	}
+	if queue := s.queueOf(j); queue != nil {
+		queue.remove(j.slot)
+	}
+	j.state = deciding
 }
 
-// sealAll ends the wait of batches that linger for more records.
-func (s *scheduler) sealAll() {
-	for s.options.Batch.Linger > 0 && len(s.filling) > 0 {
-		s.seal(s.filling[0])
-	}
-}
-
-// advance gives a lane that its job has let go of to the lane's queued records.
-func (s *scheduler) advance(st *Stream, key uint64, l *lane) {
-	if l.queued == 0 {
-		delete(st.lanes, key)
-		*l = lane{}
-		s.spareLanes.put(l, 8192)
-		return
-	}
-	s.place(l.popFront())
-	for l.queued > 0 && s.fits(l.job, l.first) {
-		s.add(l.job, l.popFront())
-	}
-	if l.queued > 0 {
-		s.sealIfFilling(l.job)
-	}
-}
-
-// nextLetters returns the jobs to write to the DLQ now, in one write. A job
-// that has failed goes alone, since its letters may be what the DLQ refuses.
-func (s *scheduler) nextLetters(jobs []*job, now time.Time) []*job {
-	for count := 0; count < maxLetters && s.letters.due(s.rank(now)); {
-		alone := s.letters[0].tries > 0
-		if alone && count > 0 {
-			break
-		}
-		j := s.letters.pop()
-		s.dispatch(j, letterInFlight, now)
-		jobs = append(jobs, j)
-		if count += len(j.items); alone {
-			break
-		}
-	}
-	return jobs
+func (s *scheduler) newJob(d *destination, arrival int64) *job {
+	j := s.spareJobs.get()
+	j.destination, j.arrival, j.created = d, arrival, s.now
+	return j
 }
 
 func (s *scheduler) recycle(j *job) {

@@ -18,23 +18,21 @@ type stepper struct {
 	s *scheduler
 	// preparer is an engine that is never started.
 	preparer         *Engine
-	now              time.Time
-	requests, writes []underWay
+	requests, writes []pending
 }
 
-type underWay struct {
+type pending struct {
 	job     *job
 	records []*modelRecord
 }
 
 func (p *stepper) offer(t *rapid.T, st *modelStream, count int) bool {
-	taken := p.s.admit(st.Stream, prepare(t, p.preparer, st.records[st.taken:min(st.taken+count, len(st.records))]), p.now)
+	taken, _ := p.s.offer(st.Stream, prepare(t, p.preparer, st.records[st.taken:min(st.taken+count, len(st.records))]))
 	if st.taken += taken; st.taken == len(st.records) {
 		st.ended = true
 		p.s.closeIfDone(st.Stream)
-	} else if !st.ended && !p.s.wants(st.Stream) {
-		p.s.pauseReading(st.Stream)
 	}
+	p.s.tidy()
 	return taken > 0
 }
 
@@ -55,11 +53,11 @@ func (p *stepper) send(t *rapid.T) bool {
 		return false
 	}
 	p.hear(p.s)
-	hinted := p.s.mayHaveWork(p.now)
-	j := p.s.next(p.now)
+	hinted := p.s.mayHaveWork()
+	j := p.s.next()
 	if j == nil {
-		if at, ok := p.s.wakeAt(p.now); ok && !at.After(p.now) {
-			t.Fatal("a sender would spin")
+		if p.s.mayHaveWork() {
+			t.Fatal("the senders would wake each other without end")
 		}
 		return false
 	}
@@ -70,7 +68,7 @@ func (p *stepper) send(t *rapid.T) bool {
 	for _, it := range j.items {
 		batch = append(batch, &it.rendered)
 	}
-	p.requests = append(p.requests, underWay{j, p.sending(batch)})
+	p.requests = append(p.requests, pending{j, p.sending(batch)})
 	return true
 }
 
@@ -78,26 +76,28 @@ func (p *stepper) answer(i int, failure *record.Failure) {
 	request := p.requests[i]
 	p.requests = slices.Delete(p.requests, i, i+1)
 	p.ended(request.records, failure == nil, &p.settled.Delivered)
-	p.s.finish(request.job, failure, p.now)
+	p.s.finish(request.job, failure)
 }
 
 // write ends the write to the DLQ that is under way, or else starts one.
 func (p *stepper) write(err error) bool {
 	if writes := p.writes; len(writes) > 0 {
 		p.writes = nil
+		var jobs []*job
 		for _, w := range writes {
 			p.ended(w.records, err == nil, &p.settled.DeadLettered)
-			p.s.finishLetters(w.job, err, p.now)
+			jobs = append(jobs, w.job)
 		}
+		p.s.finishLetters(jobs, err)
 		return true
 	}
 	p.hear(p.s)
-	for _, j := range p.s.nextLetters(nil, p.now) {
+	for _, j := range p.s.nextLetters() {
 		var records []*record.Record
 		for _, it := range j.items {
 			records = append(records, &it.rendered.Record)
 		}
-		p.writes = append(p.writes, underWay{j, p.starting(records)})
+		p.writes = append(p.writes, pending{j, p.starting(records)})
 	}
 	return len(p.writes) > 0
 }
@@ -114,12 +114,10 @@ func (p *stepper) recover(t *rapid.T) {
 		}
 		if len(p.requests) > 0 {
 			p.answer(0, nil)
-		} else if moved || p.s.mayHaveWork(p.now) && p.send(t) {
+		} else if moved || p.s.mayHaveWork() && p.send(t) {
 			continue
-		} else if at, ok := p.s.wakeAt(p.now); ok {
-			p.now = at
-		} else if len(p.s.letters) > 0 {
-			p.now = p.s.timeOf(p.s.letters[0].rank)
+		} else if at := min(p.s.wakeAt(), p.s.letters.earliest()); at != never {
+			p.s.advance(p.s.timeOf(at))
 		} else {
 			return
 		}
@@ -130,8 +128,8 @@ func (p *stepper) recover(t *rapid.T) {
 func TestSchedulerKeepsThePromisesInAnyOrderOfEvents(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &model{options: drawOptions(t)}
-		p := &stepper{model: m, now: time.Unix(0, 0), preparer: &Engine{parts: Parts{Renderer: byValue{}}, policy: m.options.Policy}}
-		p.s = newScheduler(m.options, p.now)
+		p := &stepper{model: m, preparer: &Engine{parts: Parts{Renderer: byValue{}}, policy: m.options.Policy}}
+		p.s = newScheduler(m.options, time.Unix(0, 0))
 		failures := drawFailure(t)
 		for range rapid.IntRange(1, 3).Draw(t, "streams") {
 			st := m.drawStream(t)
@@ -148,7 +146,7 @@ func TestSchedulerKeepsThePromisesInAnyOrderOfEvents(t *testing.T) {
 			case step < 150:
 				p.offer(t, st, rapid.IntRange(1, 20).Draw(t, "count"))
 			case step < 175:
-				p.now = p.now.Add(time.Duration(rapid.IntRange(1, 1500).Draw(t, "ms")) * time.Millisecond)
+				p.s.advance(p.s.clock.Add(time.Duration(rapid.IntRange(1, 1500).Draw(t, "ms")) * time.Millisecond))
 			case step < 195:
 				var err error
 				if failures.Draw(t, "failure") == unavailable {
@@ -160,11 +158,12 @@ func TestSchedulerKeepsThePromisesInAnyOrderOfEvents(t *testing.T) {
 				st.Stream = p.s.open(st.options)
 			case step < 199:
 				st.draining = true
-				p.s.drain(st.Stream)
+				p.s.drain(st.Stream, st.Stream.highestSent)
 			default:
 				st.aborted = true
 				p.s.abort(st.Stream)
 			}
+			p.s.tidy()
 			m.check(t, p.s)
 		}
 		p.recover(t)
@@ -184,7 +183,7 @@ func TestTrackerNeverPassesAnUnsettledRecord(t *testing.T) {
 				it.Place(it.Offset())
 				next = it.Offset() + 1
 				tracker.next = next
-				tracker.link(it)
+				tracker.link(it, tracker.newest)
 				unsettled = append(unsettled, it)
 			},
 			"settle": func(t *rapid.T) {

@@ -3,9 +3,7 @@ package delivery
 import (
 	"context"
 	"errors"
-	"hash/maphash"
 	"math"
-	"time"
 
 	"github.com/firehose/firehose/record"
 )
@@ -13,70 +11,77 @@ import (
 // ErrAbandoned says that a stream ended with records that are not settled.
 var ErrAbandoned = errors.New("records were abandoned")
 
-// StreamOptions describes a stream.
+// StreamOptions describe a stream.
 type StreamOptions struct {
 	Topic     string
 	Partition int32
 	// Start is the offset from which the stream is read.
 	Start int64
-	// OneLane keeps the whole stream in order, unless the engine keeps none.
+	// OneLane keeps the whole stream in order, unless the engine keeps no order.
 	OneLane bool
-	// Returnable says that a caller waits and still has the records. One that the
-	// sink refuses for good ends the stream, rather than being dropped.
+	// Returnable says that a caller waits and still has the records. If the sink refuses
+	// one for good, the stream ends and the record is not dropped.
 	Returnable bool
 	// OneShot ends the stream at its first failure.
 	OneShot bool
+	// Resumable says that the source stores checkpoints and serves NextRefetch. Only then are records parked.
+	Resumable bool
+	// Checkpoint is what the stream's last owner stored, if anything. Start must be its High.
+	Checkpoint *Checkpoint
 }
 
-// Stream is a run of records with rising offsets: a Kafka partition, a file,
-// or one HTTP request. One goroutine offers its records; the other methods are
-// safe in parallel.
+// Stream is a run of records with rising offsets: a Kafka partition, a file, or one
+// HTTP request. One goroutine at a time offers its records. The other methods are safe in parallel.
 type Stream struct {
-	engine              *Engine
-	topic               string
-	partition           int32
-	ordering            Ordering
-	returnable, oneShot bool
-	room, done          chan struct{}
+	engine                         *Engine
+	topic                          string
+	partition                      int32
+	ordering                       Ordering
+	returnable, oneShot, resumable bool
+	roomSignal, done               chan struct{}
 
 	tracker
+	progress
 	// unreleased is the oldest record that is in no job and no lane yet.
 	unreleased *Item
 	lanes      map[uint64]*lane
-	// taken, highestSent and cutoff are indexes of records.
-	taken, highestSent, cutoff int64
-	bytes                      int
-	refusal                    *record.Failure
+	// highestSent and cutoff are positions. See drain.go.
+	highestSent, cutoff int64
+	drainingSince       instant
+	// bytes is the memory of the stream's live records.
+	bytes   int
+	refusal *record.Failure
 
 	inTurn, paused                  bool
 	ended, draining, gone, finished bool
 }
 
-var keySeed = maphash.MakeSeed()
-
 func (s *scheduler) open(options StreamOptions) *Stream {
 	st := &Stream{
 		topic: options.Topic, partition: options.Partition, ordering: s.options.Ordering,
-		returnable: options.Returnable, oneShot: options.OneShot,
-		room: make(chan struct{}, 1), done: make(chan struct{}),
+		returnable: options.Returnable, oneShot: options.OneShot, resumable: options.Resumable,
+		roomSignal: make(chan struct{}, 1), done: make(chan struct{}),
 		tracker: newTracker(options.Start), lanes: map[uint64]*lane{},
-		highestSent: -1, cutoff: math.MaxInt64,
+		highestSent: math.MinInt64, cutoff: math.MaxInt64,
 	}
 	if options.OneLane && st.ordering != Unordered {
 		st.ordering = ByPartition
 	}
 	s.streams[st] = struct{}{}
+	if st.resumable {
+		s.resume(st, options.Checkpoint)
+	}
 	if s.stop != nil {
-		s.drain(st)
+		s.drain(st, st.highestSent)
 	}
 	return st
 }
 
-// admit takes items in order for as long as there is room, and returns how many.
-func (s *scheduler) admit(st *Stream, offered []*Item, now time.Time) (taken int) {
-	// The true ceiling takes a pass over the streams, and is never below this.
+// admit takes records in order for as long as there is room, and returns how many.
+func (s *scheduler) admit(st *Stream, offered []*Item) (taken int) {
+	// The true ceiling takes a walk over the streams, and is never below this one.
 	ceiling, isTrue := s.buffer.limit/2, false
-	for _, it := range offered {
+	for _, first := range offered {
 		if !isTrue && !s.takes(st, ceiling) {
 			ceiling, isTrue = s.ceiling(st), true
 		}
@@ -84,79 +89,112 @@ func (s *scheduler) admit(st *Stream, offered []*Item, now time.Time) (taken int
 			break
 		}
 		taken++
-		s.counts.Consumed++
-		st.next = it.position + 1
-		it.index = st.taken
-		st.taken++
-		switch it.verdict {
-		case filter:
-			s.counts.Filtered++
-		case skip:
-			s.counts.Skipped++
-		case drop:
-			s.counts.Dropped++
-			s.note(Event{Kind: Dropped, Record: it.id(), Records: 1, Failure: it.failure})
-		default:
-			s.enqueue(st, it, now)
-			continue
+		st.next = first.position + 1
+		for it := first; it != nil; {
+			sibling := it.sibling
+			s.admitOutput(st, it)
+			it = sibling
 		}
-		it.recycle()
 	}
 	s.giveTurn(st)
 	return taken
 }
 
-func (s *scheduler) enqueue(st *Stream, it *Item, now time.Time) {
+func (s *scheduler) admitOutput(st *Stream, it *Item) {
+	s.counts.Consumed++
+	switch it.verdict {
+	case filter:
+		s.counts.Filtered++
+	case skip:
+		s.counts.Skipped++
+	case drop:
+		s.counts.Dropped++
+		s.note(Event{Kind: Dropped, Record: it.id(), Records: 1, Failure: it.failure})
+	default:
+		s.counts.InFlight++
+		if s.identify(st, it); !s.passOver(it) {
+			if s.keep(it, st.newest, it.position); st.unreleased == nil {
+				st.unreleased = it
+			}
+			return
+		}
+	}
+	it.recycle()
+}
+
+// identify gives a record its stream and its lane's id. Two keys with the same id
+// share a lane, which costs speed but never order.
+func (s *scheduler) identify(st *Stream, it *Item) {
+	it.stream, it.sibling, it.rendered.Received = st, nil, s.clock
+	var key, destination uint64
+	switch st.ordering {
+	case ByKey:
+		key = it.keyHash
+	case Unordered:
+		key = uint64(it.position) // the outputs of one record still keep their order
+	case ByPartition:
+	}
+	if s.options.parksDestinations() {
+		destination = it.destinationHash
+	}
+	it.laneID = laneIDOf(key, destination)
+}
+
+// keep puts a record in memory, after another of its stream. If its destination has no
+// other record here, nothing is known of that destination's records before unsettledFrom.
+func (s *scheduler) keep(it, after *Item, unsettledFrom int64) {
+	st := it.stream
 	s.arrivals++
-	it.stream, it.arrival, it.rendered.Received = st, s.arrivals, now
-	// Two keys with one hash share a lane, which costs speed and never order.
-	if st.ordering == ByKey && len(it.rendered.Key) > 0 {
-		it.key = maphash.Bytes(keySeed, it.rendered.Key)
+	it.arrival, it.destination = s.arrivals, s.destinationOf(it)
+	if st.shares != nil {
+		st.attachShare(it, unsettledFrom)
 	}
-	st.link(it)
-	if st.unreleased == nil {
-		st.unreleased = it
-	}
-	s.buffer.take(st, it.Size())
-	s.counts.InFlight++
+	st.link(it, after)
+	s.charge(it)
 }
 
-func (st *Stream) beginDrain(cutoff int64) {
-	st.ended, st.draining, st.cutoff = true, true, min(st.cutoff, cutoff)
+// skipUnreleased moves on to the next record that is not released. Records that were fetched again are released at once.
+func (st *Stream) skipUnreleased() {
+	for st.unreleased = st.unreleased.newer; st.unreleased != nil && st.unreleased.isReleased; {
+		st.unreleased = st.unreleased.newer
+	}
 }
 
-// refuse hands the stream back to its caller. The failed job must be shed next.
-func (st *Stream) refuse(failure *record.Failure) {
-	if st.refusal == nil {
-		st.refusal = failure
-	}
-	st.beginDrain(-1)
-}
+// position is the offset below which every record is settled.
+func (st *Stream) position() int64 { return min(st.tracker.position(), st.parking.oldest()) }
 
 func (s *scheduler) closeIfDone(st *Stream) {
-	if st.ended && st.oldest == nil && !st.finished {
+	if st.ended && st.oldest == nil && !st.finished && (st.draining || st.parking.oldest() == math.MaxInt64) {
 		st.finished = true
 		delete(s.streams, st)
+		delete(s.draining, st)
 		delete(s.buffer.paused, st)
+		s.buffer.freed++ // the other streams' shares have grown
+		s.closeParking(st)
 		close(st.done)
 	}
 }
 
-// Offer hands over items without blocking. It takes the first of them, as many
-// as there is room for and none once the stream has ended. If more is false the
-// source should stop reading until Room says so.
-func (st *Stream) Offer(offered []*Item) (taken int, more bool) {
-	st.engine.update(func(s *scheduler, now time.Time) {
-		taken = s.admit(st, offered, now)
-		if more = !st.ended && s.wants(st); !more && !st.ended {
-			s.pauseReading(st)
-		}
-	})
-	return taken, more
+// Offer hands over items without blocking. It takes the first of them, as many as
+// there is room for, and none once the stream has ended. room is how many more bytes
+// the stream wants. If it is not positive, the source should stop reading until Room signals.
+func (st *Stream) Offer(offered []*Item) (taken, room int) {
+	st.engine.update(func(s *scheduler) { taken, room = s.offer(st, offered) })
+	return taken, room
 }
 
-// Put hands over all the items, waiting for room. It returns ErrAbandoned if
-// the stream ends first.
+func (s *scheduler) offer(st *Stream, offered []*Item) (taken, room int) {
+	if taken = s.admit(st, offered); st.ended {
+		return taken, 0
+	}
+	if room = s.room(st); room <= 0 {
+		s.pauseReading(st)
+	}
+	return taken, room
+}
+
+// Put hands over all the items, and waits for room if it must. It returns
+// ErrAbandoned if the stream ends first.
 func (st *Stream) Put(ctx context.Context, offered []*Item) error {
 	for {
 		taken, _ := st.Offer(offered)
@@ -164,7 +202,7 @@ func (st *Stream) Put(ctx context.Context, offered []*Item) error {
 			return nil
 		}
 		select {
-		case <-st.room:
+		case <-st.roomSignal:
 		case <-st.done:
 			return ErrAbandoned
 		case <-ctx.Done():
@@ -173,9 +211,8 @@ func (st *Stream) Put(ctx context.Context, offered []*Item) error {
 	}
 }
 
-// Room signals when a stream that was told to stop reading may go on. The
-// signal can be stale: Offer has the last word.
-func (st *Stream) Room() <-chan struct{} { return st.room }
+// Room signals when a stream that was told to stop reading may go on. The signal can be out of date: Offer decides.
+func (st *Stream) Room() <-chan struct{} { return st.roomSignal }
 
 // Pass moves the stream on to an offset before which there are no more records.
 func (st *Stream) Pass(offset int64) {
@@ -192,7 +229,7 @@ func (st *Stream) Position() (offset int64) {
 	return offset
 }
 
-// End says that no more records are coming. Those taken are all seen through.
+// End says that no more records are coming. Those that were taken are all delivered.
 func (st *Stream) End() {
 	st.engine.withLock(func(s *scheduler) {
 		st.ended = true
@@ -200,36 +237,32 @@ func (st *Stream) End() {
 	})
 }
 
-// Drain ends the stream soon and without duplicates: it finishes the records
-// below the highest one already sent, and abandons the rest and any that fail.
+// Drain ends the stream soon and without duplicates. It finishes the records below the
+// highest one already sent, and abandons the rest and any that fail.
 func (st *Stream) Drain() {
-	st.engine.update(func(s *scheduler, _ time.Time) { s.drain(st) })
+	st.engine.update(func(s *scheduler) { s.drain(st, st.highestSent) })
 }
 
-// Finish is a Drain that sees through every record taken, up to the first that fails.
+// Finish is a Drain that sends every record that was taken, up to the first that fails.
 func (st *Stream) Finish() {
-	st.engine.update(func(s *scheduler, _ time.Time) {
-		st.highestSent = st.taken - 1
-		s.drain(st)
-	})
+	st.engine.update(func(s *scheduler) { s.drain(st, st.next) })
 }
 
-// Abort ends the stream now. No attempt starts for it, and the results of
-// those under way are ignored.
+// Abort ends the stream now. No attempt starts for it, and the results of those in flight are ignored.
 func (st *Stream) Abort() {
-	st.engine.update(func(s *scheduler, _ time.Time) { s.abort(st) })
+	st.engine.update(func(s *scheduler) { s.abort(st) })
 }
 
 // Done is closed once the stream has ended and none of its records is in the engine.
 func (st *Stream) Done() <-chan struct{} { return st.done }
 
-// Err is nil if no record that the stream took has been given up. Otherwise it
-// is the *record.Failure that ended the stream, or ErrAbandoned.
+// Err is nil if the engine has abandoned no record of the stream. Otherwise it is the
+// *record.Failure that ended the stream, or ErrAbandoned.
 func (st *Stream) Err() (err error) {
 	st.engine.withLock(func(*scheduler) {
 		if st.refusal != nil {
 			err = st.refusal
-		} else if st.abandonedAny() || st.gone && st.oldest != nil {
+		} else if st.abandonedAny() || st.gone && st.oldest != nil || st.draining && st.parking.oldest() != math.MaxInt64 {
 			err = ErrAbandoned
 		}
 	})

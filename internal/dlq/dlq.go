@@ -75,7 +75,17 @@ func (k *Kafka) Write(ctx context.Context, letters []delivery.Letter) error {
 		}
 		messages.Add(k.topic, r.Key, r.Value, headers)
 	}
-	return k.producer.Send(ctx, messages.List)
+	err := k.producer.Send(ctx, messages.List)
+	if err == nil {
+		return nil
+	}
+	results := make([]*record.Failure, len(letters))
+	for i, err := range kafkaclient.ErrorsOf(messages.List, err) {
+		if err != nil {
+			results[i] = &record.Failure{Type: record.SinkRetryableError, Party: record.DLQ, Err: err}
+		}
+	}
+	return record.OfItems(results)
 }
 
 // Close disconnects.

@@ -90,6 +90,7 @@ func (s *Sink) Renderer(plan *template.Plan) (func(*record.Rendered) error, erro
 		// The plan writes into the record's buffer, which saves a copy.
 		out.Body = r.Body
 		err := plan.Render(&r.Record, out)
+		r.Destination = append(r.Destination, out.Destination...)
 		if r.Body, out.Body = out.Body, nil; err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/firehose/firehose/internal/client/httpclient"
@@ -58,7 +59,7 @@ func (s *Sink) constantParts(plan *template.Plan) (*constantParts, error) {
 
 // buildRequest builds the request for a batch. The caller must release the body
 // when the attempt is over.
-func (s *Sink) buildRequest(ctx context.Context, constant *constantParts, batch []*record.Rendered) (*http.Request, *body, error) {
+func (s *Sink) buildRequest(ctx context.Context, constant *constantParts, endpoint *Endpoint, batch []*record.Rendered) (*http.Request, *body, error) {
 	t := parseTarget(batch[0].Target)
 	request := (&http.Request{Method: s.options.Method, URL: constant.url, Header: constant.headers}).WithContext(ctx)
 	if string(t.method) == tombstoneMethod {
@@ -75,6 +76,9 @@ func (s *Sink) buildRequest(ctx context.Context, constant *constantParts, batch 
 	if request.URL == nil {
 		return nil, nil, errNoURL
 	}
+	if endpoint.URL != nil {
+		request.URL = joinURLs(endpoint.URL, request.URL)
+	}
 
 	body := s.buildBody(batch)
 	if body != nil {
@@ -82,12 +86,14 @@ func (s *Sink) buildRequest(ctx context.Context, constant *constantParts, batch 
 		body.attachTo(request)
 	}
 	isProxied, isCompressed := batch[0].Reply != nil, body != nil && body.compressed
-	if len(t.headers) > 0 || len(s.options.IdentityHeaders) > 0 || request.URL.User != nil || isCompressed || isProxied {
+	hasIdentity := len(s.options.IdentityHeaders)+len(endpoint.IdentityHeaders) > 0
+	if len(t.headers) > 0 || len(endpoint.Header) > 0 || hasIdentity || request.URL.User != nil || isCompressed || isProxied {
 		request.Header = maps.Clone(request.Header)
 		setHeaders(request.Header, t.headers)
-		if len(s.options.IdentityHeaders) > 0 {
+		maps.Copy(request.Header, endpoint.Header)
+		if hasIdentity {
 			id := batchID(batch)
-			for _, name := range s.options.IdentityHeaders {
+			for _, name := range slices.Concat(s.options.IdentityHeaders, endpoint.IdentityHeaders) {
 				request.Header.Set(name, id)
 			}
 		}
@@ -105,6 +111,20 @@ func (s *Sink) buildRequest(ctx context.Context, constant *constantParts, batch 
 	}
 	request.Host = request.Header.Get("Host")
 	return request, body, nil
+}
+
+// joinURLs returns base, followed by the path and the query of more.
+func joinURLs(base, more *url.URL) *url.URL {
+	if more.Path == "" && more.RawQuery == "" {
+		return base
+	}
+	joined := *base
+	if more.Path != "" {
+		joined.Path = strings.TrimSuffix(base.Path, "/") + more.Path
+		joined.RawPath = strings.TrimSuffix(base.EscapedPath(), "/") + more.EscapedPath()
+	}
+	joined.RawQuery = strings.Trim(base.RawQuery+"&"+more.RawQuery, "&")
+	return &joined
 }
 
 // setHeaders sets the headers that are given as "Name:value\n" lines. They

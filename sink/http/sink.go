@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -120,6 +121,21 @@ type Options struct {
 	// ForwardTarget takes the method, path and query from the record's
 	// http_method, http_path and http_query headers.
 	ForwardTarget bool
+	// Endpoints, if set, returns the endpoint for a record's Destination, or nil if
+	// it has none yet. It is called for each attempt, so an endpoint may change.
+	Endpoints func(destination []byte) *Endpoint
+}
+
+// Endpoint is one destination's own part of a request. It must not be changed once it is in use.
+type Endpoint struct {
+	// URL replaces the scheme and the host of the plan's URL. The plan's path and query follow its own.
+	URL *url.URL
+	// Header replaces other headers of the same names.
+	Header http.Header
+	// Transport, if set, replaces Options.Transport.
+	Transport http.RoundTripper
+	// IdentityHeaders are set besides those of the Options.
+	IdentityHeaders []string
 }
 
 // Sink is an HTTP sink. It is safe for concurrent use. The zero Sink has the
@@ -172,14 +188,20 @@ func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, 
 		return 0, &record.Failure{Type: record.InvalidMessageError, Split: true,
 			Err: errors.New("the framing Bare sends one record in a request: use Array or Lines for a batch")}
 	}
+	endpoint := &noEndpoint
+	if s.options.Endpoints != nil {
+		if endpoint = s.options.Endpoints(batch[0].Destination); endpoint == nil {
+			return 0, &record.Failure{Type: record.SinkRetryableError, Party: record.Endpoint, Err: fmt.Errorf("the destination %q has no endpoint", batch[0].Destination)}
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
 	defer cancel()
-	request, body, err := s.buildRequest(ctx, constant, batch)
+	request, body, err := s.buildRequest(ctx, constant, endpoint, batch)
 	if err != nil {
 		return 0, record.Invalid(err)
 	}
 	defer body.release()
-	response, err := s.options.Transport.RoundTrip(request)
+	response, err := cmp.Or(endpoint.Transport, s.options.Transport).RoundTrip(request)
 	if err != nil {
 		return 0, s.transportFailure(ctx, err)
 	}
@@ -202,6 +224,9 @@ func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, 
 	return status, s.statusFailure(request, response, text)
 }
 
+// noEndpoint is for a sink without Options.Endpoints.
+var noEndpoint Endpoint
+
 // transportFailure classifies an attempt that got no complete response.
 func (s *Sink) transportFailure(ctx context.Context, err error) error {
 	failure := &record.Failure{Type: record.SinkRetryableError, Party: record.Endpoint, Err: httpclient.Cause(err)}
@@ -209,7 +234,7 @@ func (s *Sink) transportFailure(ctx context.Context, err error) error {
 	case errors.Is(err, auth.ErrToken):
 		failure.Party = record.Token
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		failure.Err = fmt.Errorf("no answer within %v", s.options.Timeout)
+		failure.Err, failure.Overload = fmt.Errorf("no answer within %v", s.options.Timeout), true
 	}
 	return failure
 }
@@ -218,6 +243,12 @@ func (s *Sink) transportFailure(ctx context.Context, err error) error {
 func (s *Sink) statusFailure(request *http.Request, response *http.Response, text []byte) error {
 	status := response.StatusCode
 	failure := &record.Failure{Party: record.Endpoint, Status: status, Split: s.options.Split.Contains(status)}
+	switch status {
+	case http.StatusBadRequest, http.StatusConflict, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+		failure.AboutRecord = true
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		failure.Overload = true
+	}
 	message := fmt.Sprintf("status %d", status)
 	switch {
 	case s.options.Retry.Contains(status):

@@ -140,7 +140,8 @@ var messagePool = sync.Pool{New: func() any { return new(kafkaclient.Messages) }
 // Send writes the batch. A record that has not been rendered is written with its
 // own key and value. The status is always 0, and any error is a *record.Failure.
 //
-// A batch can be written in part. Send then marks the records that were written,
+// A batch can be written in part. The failure then has a result for each record in
+// its Items. Send also marks the records that were written,
 // and skips them when it gets the same records again. The exception is a record
 // that follows a failed one with the same key: it is written again, so that the
 // last record of each key is also the last one in the topic.
@@ -165,14 +166,7 @@ func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, 
 		messagePool.Put(messages)
 		return 0, nil
 	}
-	if partial, ok := errors.AsType[*kafkaclient.WriteError](err); ok {
-		markWritten(batch, messages.List, partial.Failed)
-	}
-	failure := &record.Failure{Type: record.SinkRetryableError, Party: record.Broker, Err: fmt.Errorf("topic %s: %w", s.topic, err)}
-	if slices.ContainsFunc(recordErrors, func(target error) bool { return errors.Is(err, target) }) {
-		failure.Type, failure.Split = record.SinkNonRetryableError, true
-	}
-	return 0, failure
+	return 0, s.failureOf(batch, kafkaclient.ErrorsOf(messages.List, err))
 }
 
 // recordErrors are the errors with which a broker rejects a record for its
@@ -181,27 +175,41 @@ var recordErrors = []error{
 	sarama.ErrMessageSizeTooLarge, sarama.ErrMessageSetSizeTooLarge, sarama.ErrInvalidRecord, sarama.ErrInvalidTimestamp,
 }
 
-// markWritten marks the records that a failed Send did write. Without the marks,
-// one failing partition would duplicate the other partitions' records at every
-// retry. A record is not marked if an earlier record with its key has failed,
-// because it must be written again after that one.
-func markWritten(batch []*record.Rendered, messages []*sarama.ProducerMessage, failures sarama.ProducerErrors) {
-	failed := make(map[*sarama.ProducerMessage]bool, len(failures))
-	for _, failure := range failures {
-		failed[failure.Msg] = true
+var errBehindFailure = errors.New("an earlier record with the same key was not written")
+
+// failureOf gives each record its result, from the errors of the messages that were sent, and
+// marks those that were written. Without the marks, one failing partition would duplicate the
+// other partitions' records whenever the whole batch is sent again. A record is not marked if an
+// earlier record with its key has failed, because it must be written again after that one.
+func (s *Sink) failureOf(batch []*record.Rendered, errs []error) error {
+	results, keyHasFailed := make([]*record.Failure, len(batch)), map[string]bool{}
+	isRefusal := func(err error) bool {
+		return slices.ContainsFunc(recordErrors, func(target error) bool { return errors.Is(err, target) })
 	}
-	keyHasFailed := map[string]bool{}
-	for _, r := range batch {
+	isWhole := !slices.ContainsFunc(errs, func(err error) bool { return err == nil || isRefusal(err) != isRefusal(errs[0]) }) && len(errs) == len(batch)
+	for i, r := range batch {
 		if r.Label[0]&written != 0 {
 			continue
 		}
-		if key := string(keyOf(r)); failed[messages[0]] {
-			keyHasFailed[key] = key != ""
-		} else if !keyHasFailed[key] {
-			r.Label[0] |= written
+		key, err := string(keyOf(r)), errs[0]
+		if errs = errs[1:]; err == nil && keyHasFailed[key] {
+			err = errBehindFailure
 		}
-		messages = messages[1:]
+		if err == nil {
+			r.Label[0] |= written
+			continue
+		}
+		keyHasFailed[key] = key != ""
+		results[i] = &record.Failure{Type: record.SinkRetryableError, Party: record.Broker, Err: fmt.Errorf("topic %s: %w", s.topic, err)}
+		// A broker refuses a partition's records together, although only one may be at fault.
+		if isRefusal(err) {
+			results[i].Type, results[i].Split = record.SinkNonRetryableError, true
+		}
 	}
+	if isWhole {
+		return results[0]
+	}
+	return record.OfItems(results)
 }
 
 // Close waits for the writes that are in flight, and then disconnects.

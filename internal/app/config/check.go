@@ -160,11 +160,28 @@ func (s *Settings) SinksToHTTP() bool {
 // Echoes reports whether requests are answered with their own records, and no sink is used.
 func (s *Settings) Echoes() bool { return s.Pipeline.Source == "http" && s.Inbound.Reply == "echo" }
 
+func (c *checker) destinations() {
+	h, file := c.HTTP, c.Variable("SINK_HTTP_DESTINATIONS_FILE")
+	c.refuse("SINK_HTTP_MAX_CONNECTIONS", "auto needs "+c.Variable("SINK_HTTP_ADAPTIVE_CONCURRENCY_ENABLE")+"=true", h.Connections.IsAuto && !h.Adaptive)
+	c.onlyWith(c.Variable("SINK_HTTP_CIRCUIT_BREAKER_ENABLE")+"=true", h.Breaker, "SINK_HTTP_CIRCUIT_BREAKER_HOLD_MS")
+	if h.DestinationsFile == "" {
+		c.require("for the HTTP sink", "SINK_HTTP_SERVICE_URL")
+		return
+	}
+	c.require("with "+file+", to name each record's destination", "SINK_HTTP_DESTINATION")
+	c.refuse("SINK_HTTP_SERVICE_URL", "cannot be used together with "+file+", which has the URLs", h.URL != "")
+	c.refuse("SINK_HTTP_VALIDATION_METHOD", "cannot be used together with "+file+", because one destination that is down must not stop the worker", h.Probe != "none")
+	if h.Client.AuthType != "none" || h.Client.OAuth2.Enable {
+		c.warn("every destination in %s is sent the same credentials, from %s or OAuth2", file, c.Variable("SINK_HTTP_AUTH_TYPE"))
+	}
+}
+
 func (c *checker) sink() {
+	c.onlyWith("SINK_TYPE=http or httpv2", c.SinksToHTTP() && !c.Echoes(), "SINK_HTTP_DESTINATION", "SINK_HTTP_DESTINATIONS_FILE")
 	switch {
 	case c.Echoes():
 	case c.SinksToHTTP():
-		c.require("for the HTTP sink", "SINK_HTTP_SERVICE_URL")
+		c.destinations()
 		c.client(v1Prefix, c.HTTP.Client)
 		c.refuse("SINK_HTTP_CONTENT_TYPE", "set either this or a Content-Type in "+c.Variable("SINK_HTTP_HEADERS"), c.HTTP.ContentType != "" && c.HTTP.Headers.Has("Content-Type"))
 		c.refuse("SINK_HTTP_CONTENT_TYPE", "has a character that HTTP does not allow", !httpguts.ValidHeaderFieldValue(c.HTTP.ContentType))

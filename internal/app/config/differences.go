@@ -14,11 +14,13 @@ func (s *Settings) DifferencesFromJava() (differences []string) {
 		applies bool
 		text    string
 	}{
-		{isHTTP && (h.Connections > 1 || h.Ordering != "partition"),
+		{isHTTP && (h.Connections.Max > 1 || h.Ordering != "partition"),
 			"Requests run in parallel, and only records with the same key keep their order. To send one request at a time, set SINK_HTTP_MAX_CONNECTIONS=1 and SINK_HTTP_ORDERING=partition."},
 		{isV1, "When a batch fails, all its records are retried, and not only the first one. When each record has its own request, only the failed requests are sent again."},
 		{isHTTP && len(h.Split) > 0, "If the endpoint refuses a batch, the batch is split in half, again and again, until the bad record is alone in a request (SINK_HTTP_BATCH_SPLIT_STATUS_CODE_RANGES)."},
-		{isHTTP && h.Breaker, "After 10 different requests fail in a row, the circuit breaker opens, and the worker sends one request at a time as a probe. Probes do not count toward RETRY_MAX_ATTEMPTS (SINK_HTTP_CIRCUIT_BREAKER_ENABLE)."},
+		{isHTTP && h.Breaker, "After 10 first attempts fail in a row, a destination's circuit breaker opens, and it gets one probe a second. Probes do not count toward RETRY_MAX_ATTEMPTS (SINK_HTTP_CIRCUIT_BREAKER_ENABLE)."},
+		{isHTTP && h.Breaker && h.BreakerHold > 0, "After a run of statuses outside the retry ranges, records wait for a while before they are dropped or dead-lettered (SINK_HTTP_CIRCUIT_BREAKER_HOLD_MS)."},
+		{isHTTP && h.Adaptive, "A 429, a 503 or a timeout lowers the number of requests in flight (SINK_HTTP_ADAPTIVE_CONCURRENCY_ENABLE)."},
 		{isHTTP, "The Retry-After header is honoured. A redirect is never followed, and its record is never dropped: the record goes to the DLQ, or the worker stops."},
 		{isHTTP && h.Tombstone == "skip", "A tombstone that cannot be sent is skipped, and does not stop the worker (SINK_HTTP_TOMBSTONE)."},
 		{isHTTP && strings.Contains(h.URL, "%") && strings.Contains(h.URL, ",") && h.EscapeURL,

@@ -42,8 +42,8 @@ func TestLoadNeitherReadsNorChangesAnythingElse(t *testing.T) {
 	})
 	envBefore, processBefore := maps.Clone(env), os.Environ()
 	s, _, err := Load(env)
-	if err != nil || s.HTTP.Connections != 10 || s.HTTP.Client.Token.Path != missingFile {
-		t.Errorf("got %d connections, the token file %q and the error %v", s.HTTP.Connections, s.HTTP.Client.Token.Path, err)
+	if err != nil || s.HTTP.Connections.Max != 10 || s.HTTP.Client.Token.Path != missingFile {
+		t.Errorf("got %d connections, the token file %q and the error %v", s.HTTP.Connections.Max, s.HTTP.Client.Token.Path, err)
 	}
 	if !maps.Equal(env, envBefore) || !slices.Equal(os.Environ(), processBefore) {
 		t.Error("Load changed its argument or the process's environment")
@@ -57,8 +57,8 @@ func TestOneLoadDoesNotAffectTheNext(t *testing.T) {
 	other, _ := mustLoad(t, variables{"SINK_HTTP_MAX_CONNECTIONS": "3", "SINK_HTTP_TYPO": "x"})
 	other.HTTP.Success[0].To = 999
 	s, _ := mustLoad(t, nil)
-	if s.HTTP.Connections != 10 || s.IsSet("SINK_HTTP_MAX_CONNECTIONS") || s.HTTP.Success.Contains(500) || len(s.Warnings) > 0 {
-		t.Errorf("got %d connections, the success ranges %v and the warnings %q", s.HTTP.Connections, s.HTTP.Success, s.Warnings)
+	if s.HTTP.Connections.Max != 10 || s.IsSet("SINK_HTTP_MAX_CONNECTIONS") || s.HTTP.Success.Contains(500) || len(s.Warnings) > 0 {
+		t.Errorf("got %d connections, the success ranges %v and the warnings %q", s.HTTP.Connections.Max, s.HTTP.Success, s.Warnings)
 	}
 }
 
@@ -68,7 +68,7 @@ func TestCaseAndSpacesDoNotChangeAValue(t *testing.T) {
 		"SINK_HTTP_RETRY_STATUS_CODE_RANGES": "429 , 500 - 599,", "SINK_HTTP_REQUEST_TIMEOUT_MS": " ",
 		"SOURCE_KAFKA_BROKERS": "a:1,\r\n SSL://b:2", "SINK_HTTP_HEADERS": "Accept: a/b, c/d,X-Rate:100%%",
 	})
-	got := fmt.Sprintln(s.HTTP.Method, s.HTTP.Connections, s.HTTP.Breaker, s.HTTP.Retry, s.HTTP.Timeout, s.Kafka.Brokers, s.HTTP.Headers)
+	got := fmt.Sprintln(s.HTTP.Method, s.HTTP.Connections.Max, s.HTTP.Breaker, s.HTTP.Retry, s.HTTP.Timeout, s.Kafka.Brokers, s.HTTP.Headers)
 	if want := "POST 10 false [{429 429} {500 599}] 10000 [a:1 b:2] [{Accept a/b, c/d} {X-Rate 100%}]\n"; got != want {
 		t.Errorf("\n got %swant %s", got, want)
 	}
@@ -91,8 +91,8 @@ func TestOneProblemDoesNotHideTheOthers(t *testing.T) {
 			t.Errorf("the error lacks %q:\n%v", want, err)
 		}
 	}
-	if s.HTTP.Connections != 10 || s.HTTP.Ordering != "key" {
-		t.Errorf("the bad settings are %d and %q, want their defaults", s.HTTP.Connections, s.HTTP.Ordering)
+	if s.HTTP.Connections.Max != 10 || s.HTTP.Ordering != "key" {
+		t.Errorf("the bad settings are %d and %q, want their defaults", s.HTTP.Connections.Max, s.HTTP.Ordering)
 	}
 }
 
@@ -117,9 +117,9 @@ func TestSecretsAppearNeitherInErrorsNorInPrintedSettings(t *testing.T) {
 func TestARoutesOverrideDoesNotReachOtherRoutes(t *testing.T) {
 	changes := variables{"SOURCE_TYPE": "http", "SOURCE_HTTP_ROUTES": "git-hub,shop", "SINK_HTTP_MAX_CONNECTIONS": "4", "GIT_HUB_SINK_HTTP_MAX_CONNECTIONS": "2"}
 	worker, routes := mustLoad(t, changes)
-	got := map[string]int{worker.Route: worker.HTTP.Connections}
+	got := map[string]int{worker.Route: worker.HTTP.Connections.Max}
 	for _, route := range routes {
-		got[route.Route] = route.HTTP.Connections
+		got[route.Route] = route.HTTP.Connections.Max
 	}
 	if want := (map[string]int{"": 4, "git-hub": 2, "shop": 4}); !reflect.DeepEqual(got, want) {
 		t.Errorf("connections %v, want %v", got, want)

@@ -55,6 +55,26 @@ func listOf(text string) (l List) {
 	return l
 }
 
+// Connections is a limit on the requests in flight.
+type Connections struct {
+	Max int
+	// IsAuto reports whether the worker starts with fewer, and finds out how many the endpoint can take.
+	IsAuto bool
+}
+
+// Decode implements envconfig.Decoder.
+func (c *Connections) Decode(text string) (err error) {
+	const autoMax, most = 512, 10_000
+	if strings.EqualFold(text, "auto") {
+		*c = Connections{Max: autoMax, IsAuto: true}
+		return nil
+	}
+	if c.Max, err = strconv.Atoi(text); err != nil || c.Max < 1 || c.Max > most {
+		return fmt.Errorf("must be a whole number from 1 to %d, or auto", most)
+	}
+	return nil
+}
+
 // URL is an http or https URL.
 type URL string
 

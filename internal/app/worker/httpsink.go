@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"regexp"
 	"strings"
 	"time"
@@ -19,24 +20,43 @@ import (
 	"github.com/firehose/firehose/template"
 )
 
+// splitAfterAttempts is how often a batch is refused whole before one of its records is suspected.
+const splitAfterAttempts = 5
+
+// signedIdentityHeaders make a signed request's id the same for each retry, so that the receiver can recognise one.
+var signedIdentityHeaders = []string{"Webhook-Id"}
+
 func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
 	shape, shapeErr := shapeOf(s)
 	w.warn(shape.warnings...)
-	c, clientErr := w.newClient(strings.TrimSuffix(s.Variable("SINK_HTTP_TLS_CA"), "TLS_CA"), s.HTTP.Client, s.HTTP.Connections, s.HTTP.MaxAge.Duration())
+	c, clientErr := w.newClient(strings.TrimSuffix(s.Variable("SINK_HTTP_TLS_CA"), "TLS_CA"), s.HTTP.Client, s.HTTP.Connections.Max, s.HTTP.MaxAge.Duration())
 	options := sinkOptions(s, shape)
-	options.Logger, options.Transport = w.options.Log, c.transport
-	if w.options.Intercept != nil {
-		options.Transport = w.options.Intercept
+	base := cmp.Or(w.options.Intercept, c.transport)
+	transportFor := func(signing auth.Secret) (transport http.RoundTripper, err error) {
+		if transport = base; signing.IsSet() {
+			transport, err = auth.Signed(base, signing)
+		}
+		return w.telemetry.TraceTransport(transport), err
 	}
-	var signingErr error
-	if signing := w.secret(s.HTTP.Signing); signing.IsSet() {
-		options.Transport, signingErr = auth.Signed(options.Transport, signing)
+	var signingErr, fileErr error
+	options.Logger = w.options.Log
+	options.Transport, signingErr = transportFor(w.secret(s.HTTP.Signing))
+	out := output{
+		needs: shape.spec.Needs(), senders: s.HTTP.Connections.Max, batch: delivery.Batch{Records: 1, Bytes: s.HTTP.BatchBytes},
+		routing: routingOf(shape.spec), name: fixedHost(shape.spec.URL),
 	}
-	options.Transport = w.telemetry.TraceTransport(options.Transport)
+	if s.HTTP.DestinationsFile != "" {
+		out.destinations = &destinationsFile{path: s.HTTP.DestinationsFile, transport: transportFor}
+		options.Endpoints = out.destinations.endpoint
+		_, fileErr = out.destinations.reload()
+	}
 	sink := httpsink.New(options)
-	out := output{sink: sink, needs: shape.spec.Needs(), senders: s.HTTP.Connections, batch: delivery.Batch{Records: 1, Bytes: s.HTTP.BatchBytes}}
-	if shape.batches {
+	if out.sink = sink; shape.batches {
 		out.batch = delivery.Batch{Records: s.HTTP.BatchSize, Bytes: s.HTTP.BatchBytes - shape.overhead(), Linger: time.Duration(s.HTTP.BatchWait)}
+		// A batch with an id must keep its records over retries, or the endpoint could not recognise it.
+		if len(s.HTTP.Split) > 0 && len(options.IdentityHeaders) == 0 && out.destinations == nil {
+			out.batch.SplitAfter = splitAfterAttempts
+		}
 	}
 	out.compile = func(classes plancache.Classes) (plancache.Stage, error) {
 		spec := shape.spec
@@ -55,8 +75,14 @@ func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
 		return sink.Renderer(plan)
 	}
 	endpointChecks, probeErr := endpointCheck(s, shape.spec, c)
+	if file := out.destinations; file != nil {
+		endpointChecks = []Check{{Name: "endpoints", Local: true, Try: func(context.Context) (string, error) {
+			return fmt.Sprintf("%s lists %d destinations, which are not tried", file.path, len(*file.current.Load())), nil
+		}}}
+	}
 	out.checks = append(c.checks, endpointChecks...)
-	return out, errors.Join(shapeErr, shape.spec.Check(), clientErr, withSetting(s.Variable("SINK_HTTP_SIGNING_SECRET"), signingErr), probeErr)
+	return out, errors.Join(shapeErr, shape.spec.Check(), clientErr, withSetting(s.Variable("SINK_HTTP_SIGNING_SECRET"), signingErr),
+		withSetting(s.Variable("SINK_HTTP_DESTINATIONS_FILE"), fileErr), probeErr)
 }
 
 func sinkOptions(s *config.Settings, shape requestShape) httpsink.Options {
@@ -77,7 +103,7 @@ func sinkOptions(s *config.Settings, shape requestShape) httpsink.Options {
 		options.IdentityHeaders = append(options.IdentityHeaders, h.Idempotency)
 	}
 	if h.Signing.IsSet() {
-		options.IdentityHeaders = append(options.IdentityHeaders, "Webhook-Id")
+		options.IdentityHeaders = append(options.IdentityHeaders, signedIdentityHeaders...)
 	}
 	return options
 }
@@ -92,6 +118,16 @@ func statusRanges(ranges config.StatusRanges) httpsink.StatusRanges {
 
 // fixedOrigin matches the scheme and the host of a URL, if they contain no template field.
 var fixedOrigin = regexp.MustCompile(`(?i)^(https?://[^/?#,%{]+)($|[/?#,])`)
+
+// fixedHost returns a URL's host, or "" if that has a field.
+func fixedHost(address string) string {
+	if origin := fixedOrigin.FindStringSubmatch(address); origin != nil {
+		if parsed, err := url.Parse(origin[1]); err == nil {
+			return strings.ToLower(parsed.Host)
+		}
+	}
+	return ""
+}
 
 // endpointCheck returns a check that probes the URL, or only its host if the rest depends on the
 // record. The probe is a HEAD request without credentials, unless SINK_HTTP_VALIDATION_METHOD is set.

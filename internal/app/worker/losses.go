@@ -15,7 +15,7 @@ import (
 func policyOf(s *config.Settings) delivery.Policy {
 	policy := delivery.Policy{
 		Fail: delivery.TypeList(s.Retry.ForFailing), Retry: delivery.TypeList(s.Retry.ForRetry), DeadLetter: delivery.TypeList(s.Retry.ForDLQ),
-		MaxRetries: s.Retry.MaxAttempts, FailAfterRetry: s.Retry.FailAfterMax, MaxDLQRetries: -1,
+		MaxRetries: s.Retry.MaxAttempts, MaxAge: s.Retry.MaxAge.Duration(), FailAfterRetry: s.Retry.FailAfterMax, MaxDLQRetries: -1,
 	}
 	if s.DLQ.Enable {
 		if policy.DLQ = delivery.DurableDLQ; s.DLQ.Writer == "log" {
@@ -43,7 +43,7 @@ func lossWarnings(s *config.Settings) []string {
 	if len(lost) == 0 {
 		return nil
 	}
-	for _, name := range []string{"SINK_HTTP_RETRY_STATUS_CODE_RANGES", "RETRY_MAX_ATTEMPTS", "ERROR_TYPES_FOR_FAILING", "ERROR_TYPES_FOR_RETRY", "ERROR_TYPES_FOR_DLQ"} {
+	for _, name := range []string{"SINK_HTTP_RETRY_STATUS_CODE_RANGES", "RETRY_MAX_ATTEMPTS", "RETRY_MAX_AGE_MS", "ERROR_TYPES_FOR_FAILING", "ERROR_TYPES_FOR_RETRY", "ERROR_TYPES_FOR_DLQ"} {
 		if s.IsSet(name) {
 			causes = append(causes, s.Variable(name))
 		}

@@ -69,7 +69,11 @@ func (w *Worker) Preview(ctx context.Context, records []record.Record, out io.Wr
 	}
 	flush := func() (err error) {
 		for _, r := range batch {
-			printRecord(&r.Record, "")
+			if len(r.Destination) > 0 {
+				printRecord(&r.Record, fmt.Sprintf(", for the destination %q", r.Destination))
+			} else {
+				printRecord(&r.Record, "")
+			}
 		}
 		if len(batch) > 0 {
 			_, err = route.output.sink.Send(ctx, batch)
@@ -91,9 +95,13 @@ func (w *Worker) Preview(ctx context.Context, records []record.Record, out io.Wr
 			printRecord(&r, " cannot be sent: "+err.Error()+"\n")
 			continue
 		}
+		if file := route.output.destinations; file != nil && file.endpoint(rendered.Destination) == nil {
+			printRecord(&r, fmt.Sprintf(" waits, because the destination %q is not in %s\n", rendered.Destination, file.path))
+			continue
+		}
 		limit := route.output.batch
 		fits := len(batch) > 0 && len(batch) < limit.Records && limit.HasRoom(size, rendered) &&
-			!rendered.Alone && !batch[0].Alone && bytes.Equal(batch[0].Target, rendered.Target)
+			!rendered.Alone && !batch[0].Alone && bytes.Equal(batch[0].Target, rendered.Target) && bytes.Equal(batch[0].Destination, rendered.Destination)
 		if !fits {
 			if err := flush(); err != nil {
 				return err

@@ -34,7 +34,12 @@ type output struct {
 	compile func(plancache.Classes) (plancache.Stage, error)
 	batch   delivery.Batch
 	senders int
-	checks  []Check
+	routing delivery.Routing
+	// name is that of the only destination, if it has one.
+	name string
+	// destinations is nil without SINK_HTTP_DESTINATIONS_FILE.
+	destinations *destinationsFile
+	checks       []Check
 }
 
 // newRoute builds a route. Even with an error it returns a route, so that State and Close still work.
@@ -84,10 +89,9 @@ func (w *Worker) newLogOutput(s *config.Settings) output {
 }
 
 func engineOptions(s *config.Settings, out output) delivery.Options {
-	returnsSinkResponse := s.Pipeline.Source == "http" && s.Inbound.Reply == "sink"
 	return delivery.Options{
 		Senders: out.senders, Ordering: delivery.Ordering(s.HTTP.Ordering), Batch: out.batch, Policy: policyOf(s),
-		Backoff: backoffOf(s), Breaker: s.HTTP.Breaker && !returnsSinkResponse, RateLimit: s.HTTP.RateLimit,
+		Backoff: backoffOf(s), Destinations: destinationsOf(s, out), RateLimit: s.HTTP.RateLimit,
 		BufferBytes: s.Application.BufferBytes, DrainBudget: s.Application.DrainBudget(),
 	}
 }

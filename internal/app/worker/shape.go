@@ -25,10 +25,13 @@ type requestShape struct {
 func shapeOf(s *config.Settings) (requestShape, error) {
 	h := s.HTTP
 	shape := requestShape{spec: template.Spec{
-		V2: s.Pipeline.Sink == "httpv2", URL: h.URL, RawURLFields: !h.EscapeURL, AllowedHosts: h.AllowedHosts, Headers: pairs(h.Headers),
+		V2: s.Pipeline.Sink == "httpv2", URL: h.URL, Destination: h.Destination, RawURLFields: !h.EscapeURL, AllowedHosts: h.AllowedHosts, Headers: pairs(h.Headers),
 		KeyMode: s.Schema.ParserMode == "key", Format: template.Format(h.Format), ParseOption: h.ParseOption, Typecast: h.Typecast,
 		SimpleDates: h.SimpleDates, RootDatesOnly: h.DateScope == "root", CSVColumns: h.CSVColumns,
 	}}
+	if h.DestinationsFile != "" {
+		shape.spec.URL = "http://destination.invalid" // each destination's own URL takes its place
+	}
 	if shape.spec.V2 {
 		shape.applyV2(s)
 	} else {

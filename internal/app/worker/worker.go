@@ -146,6 +146,9 @@ func (w *Worker) State() telemetry.State {
 	for _, r := range w.routes {
 		route := telemetry.RouteState{Name: r.settings.Route, Engine: r.engine.Snapshot()}
 		route.SchemaRefreshes, route.SchemaRefreshFailures = r.plans.Refreshes()
+		if file := r.output.destinations; file != nil {
+			route.DestinationsError = file.lastError()
+		}
 		state.Routes = append(state.Routes, route)
 	}
 	if w.source.describe != nil {
@@ -188,6 +191,9 @@ func (w *Worker) Run(ctx context.Context) error {
 	if ctx.Err() == nil {
 		for _, r := range w.routes {
 			background.Go(func() { r.plans.KeepFresh(ctx) })
+			if file := r.output.destinations; file != nil {
+				background.Go(func() { file.follow(ctx, r.engine, w.options.Log) })
+			}
 			background.Go(func() {
 				select {
 				case <-r.engine.Halted():

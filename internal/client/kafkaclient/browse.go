@@ -1,7 +1,10 @@
 package kafkaclient
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"time"
@@ -11,50 +14,43 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// idleCheck is how long Browse waits for a record before it looks for transaction markers.
-const idleCheck = 500 * time.Millisecond
-
 // Browse calls visit for each record of a partition with an offset from next to end-1. It uses no
-// consumer group. The record is valid only during the call.
-func Browse(ctx context.Context, client sarama.Client, topic string, partition int32, next, end int64, visit func(*record.Record) error) error {
-	if next >= end {
-		return nil
-	}
-	reader, err := sarama.NewConsumerFromClient(client)
-	if err != nil {
-		return err
-	}
-	consumer, err := reader.ConsumePartition(topic, partition, next)
-	if err != nil {
-		return err
-	}
-	defer consumer.Close()
-	idle := time.NewTimer(idleCheck)
-	defer idle.Stop()
-	for r := new(record.Record); next < end; idle.Reset(idleCheck) {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case failure, open := <-consumer.Errors():
-			if open {
-				return failure.Err
-			}
-			return sarama.ErrClosedClient
-		case <-idle.C:
-			next = SkipMarkers(client, topic, partition, next)
-		case message, open := <-consumer.Messages():
-			if !open {
-				return FirstError(consumer)
-			}
-			if next = message.Offset + 1; message.Offset < end {
-				SetRecord(r, message)
-				if err := visit(r); err != nil {
-					return err
-				}
+// consumer group, and ends early at an open transaction. The record is valid only during the call.
+func Browse(ctx context.Context, client sarama.Client, topic string, partition int32, next, end int64, visit func(*record.Record) error) (err error) {
+	const fetchBytes, maxFailures = 1 << 20, 5
+	fetcher, id := NewFetcher(client.Config()), PartitionID{topic, partition}
+	defer fetcher.Close()
+	var layout *Layout
+	var reader ChunkReader
+	for failures := 0; next < end && err == nil; {
+		if layout == nil {
+			if layout, err = Describe(client, topic); err != nil {
+				return err
 			}
 		}
+		fetched := fetcher.FetchFromLeader(ctx, layout, FetchPartition{PartitionID: id, TopicID: layout.TopicIDs[topic], Offset: next, MaxBytes: fetchBytes})
+		if fetched.Err != nil {
+			// The leader may have moved.
+			if failures++; failures == maxFailures || ctx.Err() != nil || errors.Is(fetched.Err, sarama.ErrOffsetOutOfRange) {
+				return fetched.Err
+			}
+			layout = nil
+			time.Sleep(client.Config().Metadata.Retry.Backoff)
+			continue
+		}
+		if failures = 0; fetched.Readable >= 0 {
+			end = min(end, fetched.Readable)
+		}
+		var readErr error
+		next, readErr = reader.Read(&fetched.Chunk, next, func(r *record.Record) bool {
+			if r.Offset < end {
+				err = visit(r)
+			}
+			return err == nil && r.Offset < end
+		})
+		err = cmp.Or(err, readErr)
 	}
-	return nil
+	return err
 }
 
 // Latest returns the newest records of the matching topics, the oldest first.
@@ -71,8 +67,7 @@ func Latest(ctx context.Context, client sarama.Client, pattern *regexp.Regexp, c
 				// Read twice as many offsets as records are wanted, because each transaction marker
 				// uses an offset too.
 				err = Browse(ctx, client, topic, partition, max(oldest, end-2*int64(count)), end, func(r *record.Record) error {
-					latest = append(latest, *r)
-					r.Headers = nil // otherwise the next record would overwrite the copy's headers
+					latest = append(latest, cloneRecord(r))
 					return nil
 				})
 			}
@@ -86,22 +81,11 @@ func Latest(ctx context.Context, client sarama.Client, pattern *regexp.Regexp, c
 	return latest, nil
 }
 
-// FirstError returns the error for which a partition consumer has stopped.
-func FirstError(consumer sarama.PartitionConsumer) error {
-	if failure, open := <-consumer.Errors(); open {
-		return failure.Err
+func cloneRecord(r *record.Record) record.Record {
+	clone := *r
+	clone.Key, clone.Value, clone.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), nil
+	for _, h := range r.Headers {
+		clone.Headers = append(clone.Headers, record.Header{Name: bytes.Clone(h.Name), Value: bytes.Clone(h.Value)})
 	}
-	return sarama.ErrClosedClient
-}
-
-// SetRecord fills r from the message, without copying its bytes. It reuses r's slice of headers.
-func SetRecord(r *record.Record, message *sarama.ConsumerMessage) {
-	headers := r.Headers[:0]
-	for _, h := range message.Headers {
-		headers = append(headers, record.Header{Name: h.Key, Value: h.Value})
-	}
-	*r = record.Record{
-		Topic: message.Topic, Partition: message.Partition, Offset: message.Offset, Timestamp: message.Timestamp,
-		Key: message.Key, Value: message.Value, Headers: headers,
-	}
+	return clone
 }

@@ -14,10 +14,6 @@ import (
 	"github.com/rcrowley/go-metrics"
 )
 
-// MaxDecompressedBatchBytes is the maximum size of one record batch after decompression. A larger one
-// fails with [sarama.ErrDecompressedBatchTooLarge].
-const MaxDecompressedBatchBytes = 64 << 20
-
 // Both are globals that sarama reads without a lock, so they are set before any client exists.
 func init() {
 	sarama.MaxDecompressedBatchSize = MaxDecompressedBatchBytes

@@ -3,7 +3,6 @@ package kafkaclient
 import (
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/IBM/sarama"
@@ -32,14 +31,14 @@ var (
 		Meaning: "The longest wait for a broker's answer, also when joining the group. It is raised if necessary, to 5 s more than the session timeout or the fetch wait, whichever is longer"}
 	consumerMetadataAge = Property{Name: "METADATA_MAX_AGE_MS", Default: "3000",
 		Meaning: "How often to look for new topics, partitions and leaders"}
-	partitionFetchBytes = Property{Name: "MAX_PARTITION_FETCH_BYTES", Default: "65536",
-		Meaning: "How many compressed bytes are fetched from a partition at a time. A larger batch is still fetched. A higher value uses more memory"}
-	fetchMaxBytes = Property{Name: "FETCH_MAX_BYTES", Default: "262144",
-		Meaning: "How many compressed bytes are fetched from a broker at a time. A higher value uses more memory"}
+	partitionFetchBytes = Property{Name: "MAX_PARTITION_FETCH_BYTES", Default: "52428800",
+		Meaning: "An upper limit on the bytes that are fetched from a partition at a time. The worker chooses the size within it. A larger batch is still fetched"}
+	fetchMaxBytes = Property{Name: "FETCH_MAX_BYTES", Default: "52428800",
+		Meaning: "An upper limit on the bytes that are fetched from a broker at a time. The worker chooses the size within it"}
 	fetchMinBytes = Property{Name: "FETCH_MIN_BYTES", Default: "1",
-		Meaning: "How many bytes a broker waits for before it answers a fetch"}
+		Meaning: "Bytes that a broker waits for before it answers a fetch. It does not apply while there is a backlog"}
 	fetchWait = Property{Name: "FETCH_MAX_WAIT_MS", Default: "250",
-		Meaning: "The longest time that a broker waits for records before it answers a fetch. A partition that resumes after a pause can be delayed by the same time"}
+		Meaning: "The longest time that a broker waits for records before it answers a fetch"}
 )
 
 var consumerNames = propertyNames{
@@ -141,22 +140,13 @@ func strategies(r *reader) []sarama.BalanceStrategy {
 	return chosen
 }
 
-// applyFetch leaves Fetch.Max unset, because sarama would skip any record that is larger than it.
 func applyFetch(r *reader, config *sarama.Config) {
 	consumer := &config.Consumer
-	consumer.Fetch.Default = fetchSize(r, partitionFetchBytes)
-	consumer.Fetch.MaxBytes = fetchSize(r, fetchMaxBytes)
+	consumer.Fetch.Default = r.size(partitionFetchBytes, 1)
+	consumer.Fetch.MaxBytes = r.size(fetchMaxBytes, 1)
 	consumer.Fetch.Min = max(1, r.size(fetchMinBytes, 0))
 	consumer.MaxWaitTime = r.millis(fetchWait, 1)
 	consumer.IsolationLevel = choose(r, isolationLevel, []choice[sarama.IsolationLevel]{
 		{"read_committed", sarama.ReadCommitted}, {"read_uncommitted", sarama.ReadUncommitted},
 	})
-}
-
-func fetchSize(r *reader, p Property) int32 {
-	size := r.size(p, 1)
-	if usual, _ := strconv.Atoi(p.Default); int(size) > usual {
-		r.warn(p, "more than the default, %d, raises memory use: each fetch is decompressed whole, outside the buffer's limit", usual)
-	}
-	return size
 }

@@ -54,7 +54,7 @@ var adviceByError = []struct {
 	{sarama.ErrFencedInstancedId, "another worker has the same GROUP_INSTANCE_ID"},
 	{sarama.ErrMessageSizeTooLarge, "check MAX_REQUEST_SIZE and the topic's max.message.bytes"},
 	{sarama.ErrNotEnoughReplicas, "fewer replicas are in sync than the topic's min.insync.replicas"},
-	{sarama.ErrDecompressedBatchTooLarge, fmt.Sprintf("the limit is %d MiB: the topic's producer must send smaller batches", MaxDecompressedBatchBytes>>20)},
+	{ErrBatchTooLarge, "the topic's producer must send smaller batches"},
 	{syscall.ECONNREFUSED, "nothing listens there: check the broker list, the brokers' advertised.listeners, and that they are up"},
 }
 

@@ -3,6 +3,7 @@ package kafkaclient
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/IBM/sarama"
@@ -72,4 +73,21 @@ func (p *LazyProducer) Close() error {
 		return nil
 	}
 	return p.producer.Close()
+}
+
+// ErrorsOf returns the error of each message that was given to Send, which is nil if the message was written.
+func ErrorsOf(messages []*sarama.ProducerMessage, err error) []error {
+	partial, isPartial := errors.AsType[*WriteError](err)
+	if !isPartial {
+		return slices.Repeat([]error{err}, len(messages))
+	}
+	failed := make(map[*sarama.ProducerMessage]error, len(partial.Failed))
+	for _, failure := range partial.Failed {
+		failed[failure.Msg] = Explain(failure.Err)
+	}
+	results := make([]error, len(messages))
+	for i, message := range messages {
+		results[i] = failed[message]
+	}
+	return results
 }

@@ -16,7 +16,6 @@ func TestConsumerDefaultsLoseNothing(t *testing.T) {
 		"no warning":                     len(settings.Warnings) == 0,
 		"starts at the latest offset":    config.Consumer.Offsets.Initial == sarama.OffsetNewest && !settings.RequireOffset,
 		"reads only committed records":   config.Consumer.IsolationLevel == sarama.ReadCommitted,
-		"skips no large record":          config.Consumer.Fetch.Max == 0,
 		"creates no topic":               !config.Metadata.AllowAutoTopicCreation,
 		"shares Java Firehose's group":   slices.Equal(assignorNames(config), []string{"cooperative-sticky"}),
 		"has Java Firehose's timeout":    config.Consumer.Group.Session.Timeout == 10*time.Second,
@@ -113,7 +112,6 @@ func TestPropertiesWithoutEffectAreWarnedOf(t *testing.T) {
 		{"INTERCEPTOR_CLASSES", "com.example.Tracer", "has no effect"},
 		{"SASL_JAAS_CONFIG", secretMark, "there is no login unless"},
 		{"SSL_TRUSTSTORE_PASSWORD", secretMark, "not encrypted unless"},
-		{"MAX_PARTITION_FETCH_BYTES", "1048576", "raises memory use"},
 		{"GROUP_PROTOCOL", "consumer", "classic protocol is used"},
 	} {
 		wantWords(t, strings.Join(consumer(t, props{c.name: c.value}).Warnings, "\n"), testPrefix+c.name, c.warning)

@@ -20,6 +20,8 @@ var pageSource string
 var page = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("status").Funcs(template.FuncMap{
 		"number": withThousandsSeparators,
+		"clock":  func(t time.Time) string { return t.UTC().Format("Jan 2 15:04:05 MST") },
+		"age":    func(seconds float64) time.Duration { return time.Duration(seconds) * time.Second },
 		"mib":    func(bytes int) string { return fmt.Sprintf("%.1f", float64(bytes)/(1<<20)) },
 	}).Parse(pageSource))
 })

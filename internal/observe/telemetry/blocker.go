@@ -39,11 +39,13 @@ type Blocker struct {
 	Failing bool      `json:"failing"`
 	Since   time.Time `json:"since"`
 	// Offset is the offset of the blocked record, if there is one.
-	Offset     *int64    `json:"offset,omitempty"`
-	Attempts   int       `json:"attempts"`
-	LastStatus int       `json:"last_status,omitempty"`
-	Error      string    `json:"error,omitempty"`
-	NextTry    time.Time `json:"next_try,omitzero"`
+	Offset      *int64    `json:"offset,omitempty"`
+	Key         string    `json:"key,omitempty"`
+	Destination string    `json:"destination,omitempty"`
+	Attempts    int       `json:"attempts"`
+	LastStatus  int       `json:"last_status,omitempty"`
+	Error       string    `json:"error,omitempty"`
+	NextTry     time.Time `json:"next_try,omitzero"`
 }
 
 func (blocker Blocker) withOffset(offset int64) *Blocker {
@@ -75,14 +77,14 @@ func problemBlocker(problem health.Problem, now time.Time) *Blocker {
 
 // idleOutageBlocker describes an open circuit breaker that has no record to send as a probe. That
 // happens, for example, when all waiting webhook requests have timed out.
-func idleOutageBlocker(outage *delivery.Outage, now time.Time) *Blocker {
+func idleOutageBlocker(outage delivery.DestinationSnapshot, now time.Time) *Blocker {
 	blocker := failureBlocker(outage.Failure, outage.Since)
 	blocker.Sentence = fmt.Sprintf("The circuit breaker has been open for %s %s; the next record will be the probe. The last error: %s",
 		causeNames[blocker.Cause], sinceText(blocker.Since, now), blocker.Error)
 	return &blocker
 }
 
-// recordBlocker explains why a stream's oldest unsettled record is not settled yet. It returns nil if
+// recordBlocker explains why a stream's oldest record in memory is not settled yet. It returns nil if
 // that record is neither failing nor slow, or if there is none.
 func recordBlocker(engine delivery.Snapshot, stream delivery.StreamSnapshot, isPartition bool, now time.Time) *Blocker {
 	oldest := stream.Oldest
@@ -93,54 +95,72 @@ func recordBlocker(engine delivery.Snapshot, stream delivery.StreamSnapshot, isP
 	if isPartition {
 		subject = fmt.Sprintf("Offset %d of %s/%d", oldest.Offset, stream.Topic, stream.Partition)
 	}
-	outage := engine.Outage
-	if oldest.ToDLQ {
-		outage = nil
-	}
-	if oldest.Failure != nil || outage != nil {
-		return failingBlocker(subject, oldest, outage, now).withOffset(oldest.Offset)
+	destination := cmp.Or(oldest.Destination, &delivery.DestinationSnapshot{})
+	if engine.Destinations > 1 && oldest.Destination != nil {
+		subject += fmt.Sprintf(", for the destination %q,", nameOf(destination))
 	}
 	blocker := Blocker{Since: oldest.Received}
+	isThrottled := engine.Throttled || destination.Throttled
 	switch {
+	case oldest.Failure != nil || destination.Reason != "":
+		blocker = failingBlocker(subject, oldest, destination, now)
 	case !oldest.Sent.IsZero() && now.Sub(oldest.Sent) >= slowAfter:
 		if blocker.Cause, blocker.Since = Cause(record.Endpoint), oldest.Sent; oldest.ToDLQ {
 			blocker.Cause = Cause(record.DLQ)
 		}
 		blocker.Sentence = fmt.Sprintf("%s has waited %s, for an answer from %s.", subject, sinceText(blocker.Since, now), causeNames[blocker.Cause])
-	case now.Sub(oldest.Received) < slowAfter || now.Sub(oldest.Received) < engine.Linger+slowAfter && !engine.Throttled:
+	case engine.IsFenced || now.Sub(oldest.Received) < slowAfter || now.Sub(oldest.Received) < engine.Linger+slowAfter && !isThrottled:
 		return nil
-	case engine.Throttled:
-		blocker.Cause = rateLimit
-		blocker.Sentence = fmt.Sprintf("%s has waited %s, for the rate limit, SINK_HTTP_RATE_LIMIT.", subject, sinceText(blocker.Since, now))
+	case isThrottled:
+		limit := "the rate limit, SINK_HTTP_RATE_LIMIT"
+		if destination.Throttled {
+			limit = "the destination's rate_limit"
+		}
+		blocker.Cause, blocker.Sentence = rateLimit, fmt.Sprintf("%s has waited %s, for %s.", subject, sinceText(blocker.Since, now), limit)
+	case destination.IsOverloaded:
+		blocker.Cause = concurrency
+		blocker.Sentence = fmt.Sprintf("%s has waited its turn %s. The endpoint has been overloaded, so it gets at most %s at once, of %d.",
+			subject, sinceText(blocker.Since, now), pluralize(destination.Connections, "request"), destination.MaxConnections)
 	default:
 		blocker.Cause = concurrency
 		blocker.Sentence = fmt.Sprintf("%s has waited its turn %s. Requests succeed, but SINK_HTTP_MAX_CONNECTIONS or the order of a busy key sets the pace.",
 			subject, sinceText(blocker.Since, now))
 	}
+	blocker.Key, blocker.Destination = textOf(oldest.Key), nameOf(oldest.Destination)
 	return blocker.withOffset(oldest.Offset)
 }
 
-func failingBlocker(subject string, oldest *delivery.Unsettled, outage *delivery.Outage, now time.Time) Blocker {
-	var blocker Blocker
-	if oldest.Failure != nil {
-		blocker = failureBlocker(oldest.Failure, oldest.FailingSince)
-	} else {
-		blocker = failureBlocker(outage.Failure, outage.Since)
+func failingBlocker(subject string, oldest *delivery.Unsettled, destination *delivery.DestinationSnapshot, now time.Time) Blocker {
+	since := oldest.FailingSince
+	if oldest.Failure == nil {
+		since = destination.Since
 	}
+	// Probes may send other records, so a destination's failure is more recent than this record's own.
+	blocker := failureBlocker(cmp.Or(destination.Failure, oldest.Failure), since)
 	blocker.Attempts, blocker.NextTry = oldest.Attempts, oldest.NextTry
 	next := "The next try is"
-	if outage != nil {
-		// Probes may send other records, so the breaker's failure is more recent than this record's own.
-		latest := failureBlocker(outage.Failure, blocker.Since)
-		blocker.Cause, blocker.LastStatus, blocker.Error = latest.Cause, latest.LastStatus, latest.Error
-		blocker.NextTry, next = outage.NextProbe, "The circuit breaker is open, and the next probe is"
+	switch destination.Reason {
+	case delivery.UnknownDestination:
+		blocker.Sentence = fmt.Sprintf("%s has waited %s, because SINK_HTTP_DESTINATIONS_FILE does not list %q. It is sent once the file does.",
+			subject, sinceText(since, now), nameOf(destination))
+		return blocker
+	case delivery.BreakerOpen:
+		blocker.NextTry, next = destination.NextTry, "The circuit breaker is open, and the next probe is"
+	case delivery.RetryAfter:
+		blocker.NextTry, next = destination.NextTry, "The endpoint has asked for a pause with Retry-After, and the next request is"
 	}
-	if wait := blocker.NextTry.Sub(now); wait > 0 {
-		next += fmt.Sprintf(" in %v", max(wait.Round(100*time.Millisecond), 100*time.Millisecond))
-	} else {
-		next += " now"
+	next += whenText(blocker.NextTry, now)
+	if !destination.HoldEnds.IsZero() {
+		next += ". Its status is outside the retry ranges, so the worker stops keeping such records back" + whenText(destination.HoldEnds, now) + " (SINK_HTTP_CIRCUIT_BREAKER_HOLD_MS)"
 	}
 	blocker.Sentence = fmt.Sprintf("%s has been held up by %s %s, after %s. %s. The last error: %s",
 		subject, causeNames[blocker.Cause], sinceText(blocker.Since, now), pluralize(blocker.Attempts, "attempt"), next, blocker.Error)
 	return blocker
+}
+
+func whenText(t, now time.Time) string {
+	if wait := t.Sub(now); wait > 0 {
+		return fmt.Sprintf(" in %v", max(wait.Round(100*time.Millisecond), 100*time.Millisecond))
+	}
+	return " now"
 }

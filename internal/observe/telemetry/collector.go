@@ -65,6 +65,11 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	for _, p := range report.Partitions {
 		s.gauge("firehose_partition_lag", "Offsets between the partition's end and its oldest unsettled record.", float64(p.Lag),
 			"topic", p.Topic, "partition", strconv.Itoa(int(p.Partition)))
+		s.gauge("firehose_partition_lag_without_parked", "The lag, less the records that are settled, parked, or wait for a stuck key or destination.",
+			float64(p.LagWithoutParked), "topic", p.Topic, "partition", strconv.Itoa(int(p.Partition)))
+	}
+	if state.Kafka != nil {
+		s.gauge("firehose_repeats_after_restart", "Settled records that the commits' metadata had no room for.", float64(report.RepeatsAfterRestart))
 	}
 }
 
@@ -87,8 +92,32 @@ func (s scrape) route(route RouteState, now time.Time) {
 	s.counter("firehose_retries_total", "Attempts after the first.", c.Retries, "route", name)
 	s.counter("firehose_batch_splits_total", "Refused batches that were halved.", c.Splits, "route", name)
 	s.counter("firehose_dlq_failures_total", "Failed writes to the DLQ.", c.DLQFailures, "route", name)
-	s.gauge("firehose_breaker_open", "Whether only probes are sent.", oneIf(engine.Outage != nil), "route", name)
+	s.gauge("firehose_breaker_open", "Whether any destination is sent only probes.", oneIf(engine.OpenBreakers > 0), "route", name)
+	s.isolation(route, now)
 	s.gauge("firehose_buffer_bytes", "Memory that unsettled records take.", float64(engine.BufferBytes), "route", name)
 	s.gauge("firehose_buffer_limit_bytes", "APPLICATION_BUFFER_MAX_BYTES.", float64(engine.BufferLimit), "route", name)
 	s.results("firehose_schema_refreshes_total", "Refreshes of the schema.", route.SchemaRefreshes, route.SchemaRefreshFailures, "route", name)
+}
+
+func (s scrape) isolation(route RouteState, now time.Time) {
+	engine, name := route.Engine, route.Name
+	s.gauge("firehose_parked_records", "Unsettled records that are not in memory, and will be fetched again.", float64(engine.Parked.Records), "route", name)
+	s.gauge("firehose_parked_oldest_age_seconds", "The age of the oldest parked record, by its timestamp.", ageOf(engine.Parked.Oldest, now), "route", name)
+	s.gauge("firehose_parking_full", "Whether more keys are stuck than can be parked.", oneIf(engine.Parked.IsFull), "route", name)
+	s.gauge("firehose_stuck_keys", "Requests that have failed and will be tried again. Each delays at least one key.", float64(engine.Failing), "route", name)
+	s.gauge("firehose_destinations", "Destinations that have had records lately.", float64(engine.Destinations), "route", name)
+	s.gauge("firehose_stuck_destinations", "Destinations that take no ordinary requests.", float64(engine.Blocked), "route", name)
+	s.gauge("firehose_destinations_file_broken", "Whether SINK_HTTP_DESTINATIONS_FILE cannot be used as it is now.", oneIf(route.DestinationsError != nil), "route", name)
+	if engine.ConnectionLimit > 0 {
+		s.gauge("firehose_connection_limit", "How many requests the only destination may have in flight now.", float64(engine.ConnectionLimit), "route", name)
+	}
+	// Two names can look the same as text, and a scrape fails if two series have the same labels.
+	isListed := map[string]bool{}
+	for _, d := range engine.BlockedDestinations {
+		if text := nameOf(&d); !isListed[text] {
+			isListed[text] = true
+			s.gauge("firehose_destination_stuck_seconds", "How long a destination has been stuck, for those that have been stuck longest.", ageOf(d.Since, now),
+				"route", name, "destination", text, "reason", string(d.Reason))
+		}
+	}
 }

@@ -14,21 +14,23 @@ import (
 const (
 	// recoveredAfter is how long there must be no failure before recovery is logged. So an endpoint
 	// that fails now and then is logged once, and not at each failure.
-	recoveredAfter  = 10 * time.Second
-	summaryInterval = 30 * time.Second
+	recoveredAfter    = 10 * time.Second
+	summaryInterval   = 30 * time.Second
+	maxLoggedBreakers = 10_000
 )
 
 // eventLog logs when a route starts and stops failing, and the records that it drops or dead-letters.
 type eventLog struct {
-	log                       *slog.Logger
-	recordLimit, breakerLimit *rate.Limiter
+	log                                     *slog.Logger
+	recordLimit, breakerLimit, parkingLimit *rate.Limiter
 	// succeeded reports whether any request has succeeded since the last failure.
 	succeeded atomic.Bool
 
 	mu                  sync.Mutex
 	requests, dlqWrites failurePeriod
 	unlogged            int
-	breakerWasLogged    bool
+	// loggedBreakers has the destinations whose breakers were logged as open, so that their closing is logged too.
+	loggedBreakers map[string]bool
 }
 
 // failurePeriod counts the failures between the first one and the recovery.
@@ -55,7 +57,10 @@ func newEventLog(log *slog.Logger, route string) *eventLog {
 	if route != "" {
 		log = log.With("route", route)
 	}
-	return &eventLog{log: log, recordLimit: rate.NewLimiter(1, 100), breakerLimit: rate.NewLimiter(rate.Every(summaryInterval), 5)}
+	return &eventLog{
+		log: log, recordLimit: rate.NewLimiter(1, 100), loggedBreakers: map[string]bool{},
+		breakerLimit: rate.NewLimiter(rate.Every(summaryInterval), 5), parkingLimit: rate.NewLimiter(rate.Every(summaryInterval), 5),
+	}
 }
 
 func (l *eventLog) Attempted(attempt delivery.Attempt) {
@@ -77,12 +82,19 @@ func (l *eventLog) Noted(e delivery.Event) {
 			l.withRecord(e).Warn("waiting for the DLQ")
 		}
 	case delivery.BreakerOpened:
-		if l.breakerWasLogged = l.breakerLimit.Allow(); l.breakerWasLogged {
-			l.log.Warn("the circuit breaker is open; sending only probes", "cause", e.Failure.Err.Error())
+		if len(l.loggedBreakers) < maxLoggedBreakers && l.breakerLimit.Allow() {
+			l.loggedBreakers[e.Destination] = true
+			l.log.Warn("the circuit breaker is open; sending only probes", "destination", e.Destination, "cause", e.Failure.Err.Error())
 		}
 	case delivery.BreakerClosed:
-		if l.breakerWasLogged {
-			l.log.Info("the circuit breaker is closed")
+		if l.loggedBreakers[e.Destination] {
+			delete(l.loggedBreakers, e.Destination)
+			l.log.Info("the circuit breaker is closed", "destination", e.Destination)
+		}
+	case delivery.Parked:
+		if l.parkingLimit.Allow() {
+			l.log.Info("records are parked, so that the others can go on; they will be fetched again", "records", e.Records,
+				"topic", e.Record.Topic, "partition", e.Record.Partition, "offset", e.Record.Offset, "destination", e.Destination)
 		}
 	case delivery.DeadLettered:
 		if l.dlqWrites.failures > 0 {

@@ -91,12 +91,9 @@ func (m *routeMetrics) Attempted(attempt delivery.Attempt) {
 	m.responses.WithLabelValues(m.route, status).Inc()
 	m.seconds.Observe(attempt.Ended.Sub(attempt.Started).Seconds())
 	m.records.Observe(float64(len(attempt.Batch)))
-	if attempt.Failure != nil {
-		return
-	}
 	ended := attempt.Ended.UnixMicro()
-	for _, r := range attempt.Batch {
-		if produced := r.Timestamp.UnixMicro(); produced > 0 {
+	for i, r := range attempt.Batch {
+		if produced := r.Timestamp.UnixMicro(); produced > 0 && attempt.Failure.Item(i) == nil {
 			m.latency.Observe(float64(max(0, ended-produced)) / 1e6)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/firehose/firehose/internal/delivery"
@@ -22,7 +23,10 @@ type Report struct {
 
 	Balance delivery.Counts `json:"balance"`
 	// Lag counts the offsets that are not settled. For sources other than Kafka, it counts the records in flight.
-	Lag              int64       `json:"lag"`
+	Lag int64 `json:"lag"`
+	// LagWithoutParked leaves out the records that are parked or wait for a stuck key or destination. More workers would not deliver those.
+	LagWithoutParked int64 `json:"lag_without_parked"`
+	Isolation
 	BufferBytes      int         `json:"buffer_bytes"`
 	BufferLimitBytes int         `json:"buffer_limit_bytes"`
 	Partitions       []Partition `json:"partitions"`
@@ -36,12 +40,14 @@ type Partition struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
 	// Position is the offset below which every record is settled.
-	Position  int64    `json:"position"`
-	Committed int64    `json:"committed"`
-	End       int64    `json:"end"`
-	Lag       int64    `json:"lag"`
-	Paused    bool     `json:"paused"`
-	Blocker   *Blocker `json:"hold,omitempty"`
+	Position         int64    `json:"position"`
+	Committed        int64    `json:"committed"`
+	End              int64    `json:"end"`
+	Lag              int64    `json:"lag"`
+	LagWithoutParked int64    `json:"lag_without_parked"`
+	Parked           int64    `json:"parked"`
+	Paused           bool     `json:"paused"`
+	Blocker          *Blocker `json:"hold,omitempty"`
 }
 
 type partitionID struct {
@@ -50,14 +56,14 @@ type partitionID struct {
 }
 
 func newReport(state State, now time.Time) Report {
-	report := Report{Ready: state.Ready, Balance: state.Balance(), Partitions: []Partition{}, Blockers: []*Blocker{}}
+	report := Report{Ready: state.Ready, Balance: state.Balance(), Partitions: []Partition{}, Blockers: []*Blocker{}, Isolation: newIsolation(state, now)}
 	var dependencyBlockers []*Blocker
 	for _, problem := range state.Problems {
 		dependencyBlockers = append(dependencyBlockers, problemBlocker(problem, now))
 	}
 	owned := map[partitionID]health.Partition{}
 	if state.Kafka == nil {
-		report.Lag = report.Balance.InFlight
+		report.Lag, report.LagWithoutParked = report.Balance.InFlight, report.Balance.InFlight
 	} else {
 		for _, p := range state.Kafka.Partitions {
 			owned[partitionID{p.Topic, p.Partition}] = p
@@ -66,8 +72,10 @@ func newReport(state State, now time.Time) Report {
 	for _, route := range state.Routes {
 		report.BufferBytes += route.Engine.BufferBytes
 		report.BufferLimitBytes += route.Engine.BufferLimit
-		if route.Engine.Outage != nil && route.Engine.Counts.InFlight == 0 {
-			report.Blockers = append(report.Blockers, idleOutageBlocker(route.Engine.Outage, now))
+		for _, d := range route.Engine.BlockedDestinations {
+			if d.Reason == delivery.BreakerOpen && route.Engine.Counts.InFlight == 0 {
+				report.Blockers = append(report.Blockers, idleOutageBlocker(d, now))
+			}
 		}
 		for _, stream := range route.Engine.Streams {
 			blocker := recordBlocker(route.Engine, stream, state.Kafka != nil, now)
@@ -79,10 +87,11 @@ func newReport(state State, now time.Time) Report {
 				if blocker == nil && lag > 0 && len(dependencyBlockers) > 0 {
 					blocker = dependencyBlockers[0].withOffset(stream.Position)
 				}
-				report.Lag += lag
+				sendable := max(0, p.End-stream.Next) + stream.Sendable
+				report.Lag, report.LagWithoutParked = report.Lag+lag, report.LagWithoutParked+sendable
 				report.Partitions = append(report.Partitions, Partition{
 					Topic: p.Topic, Partition: p.Partition, Position: stream.Position, Committed: p.Committed, End: p.End,
-					Lag: lag, Paused: stream.Paused, Blocker: blocker,
+					Lag: lag, LagWithoutParked: sendable, Parked: stream.Parked, Paused: stream.Paused, Blocker: blocker,
 				})
 			}
 		}
@@ -129,6 +138,9 @@ func (r *Report) setStateAndSummary(state State) {
 		r.State, r.Summary = "healthy", fmt.Sprintf("Nothing is held up. The lag is %d.", r.Lag)
 	default:
 		r.State, r.Summary = "healthy", "Nothing is held up, and nothing is waiting."
+	}
+	if r.Parked.Records > 0 {
+		r.Summary = strings.TrimSuffix(r.Summary, ".") + fmt.Sprintf(". Parked, to be fetched again: %s. The lag without them is %d.", pluralize(int(r.Parked.Records), "record"), r.LagWithoutParked)
 	}
 	if state.Phase == Stopping {
 		if r.State = "stopping"; r.Cause == "" {

@@ -40,7 +40,12 @@ func failingFor(seconds int, failure *record.Failure) *delivery.Unsettled {
 }
 
 func TestTheStatusSentenceDoesNotBlameTheWrongCause(t *testing.T) {
-	outage := &delivery.Outage{Since: secondsAgo(5), NextProbe: reportTime.Add(1234 * time.Millisecond), Failure: failureOf(record.Token, "invalid_client")}
+	outage := delivery.DestinationSnapshot{Reason: delivery.BreakerOpen, Since: secondsAgo(5), NextTry: reportTime.Add(1234 * time.Millisecond), Failure: failureOf(record.Token, "invalid_client")}
+	open := delivery.Snapshot{BlockedDestinations: []delivery.DestinationSnapshot{outage}}
+	waitingFor := func(d delivery.DestinationSnapshot, u *delivery.Unsettled) *delivery.Unsettled {
+		u.Destination = &d
+		return u
+	}
 	for name, c := range map[string]struct {
 		engine  delivery.Snapshot
 		oldest  *delivery.Unsettled
@@ -54,20 +59,39 @@ func TestTheStatusSentenceDoesNotBlameTheWrongCause(t *testing.T) {
 			summary: "Offset 112 of orders/0 has been held up by the endpoint for 9s, since 14:07:09 UTC, after 1 attempt. The next try is in 100ms. The last error: status 503",
 		},
 		"an open breaker has a newer error than the record": {
-			engine: delivery.Snapshot{Outage: outage}, oldest: failingFor(9, failureOf(record.Endpoint, "status 503")),
+			engine: open, oldest: waitingFor(outage, failingFor(9, failureOf(record.Endpoint, "status 503"))),
 			state: "stuck", cause: "token",
 			summary: "Offset 112 of orders/0 has been held up by the OAuth2 token for 9s, since 14:07:09 UTC, after 3 attempts. " +
 				"The circuit breaker is open, and the next probe is in 1.2s. The last error: invalid_client",
 		},
 		"an open breaker does not concern a dead letter": {
-			engine: delivery.Snapshot{Outage: outage},
+			engine: open,
 			oldest: &delivery.Unsettled{ToDLQ: true, Attempts: 2, Failure: failureOf(record.DLQ, "disk full"), FailingSince: secondsAgo(9)},
 			state:  "stuck", cause: "dlq",
 			summary: "Offset 112 of orders/0 has been held up by the DLQ for 9s, since 14:07:09 UTC, after 2 attempts. The next try is now. The last error: disk full",
 		},
 		"an open breaker without a record": {
-			engine: delivery.Snapshot{Outage: outage}, state: "stuck", cause: "token",
+			engine: open, state: "stuck", cause: "token",
 			summary: "The circuit breaker has been open for the OAuth2 token for 5s, since 14:07:13 UTC; the next record will be the probe. The last error: invalid_client",
+		},
+		"a status that is kept back": {
+			oldest: waitingFor(delivery.DestinationSnapshot{
+				Reason: delivery.BreakerOpen, Since: secondsAgo(9), HoldEnds: secondsAgo(-60), Failure: failureOf(record.Endpoint, "status 404"),
+			}, &delivery.Unsettled{}), state: "stuck", cause: "endpoint",
+			summary: "Offset 112 of orders/0 has been held up by the endpoint for 9s, since 14:07:09 UTC, after 0 attempts. The circuit breaker is open, and the next probe is now. " +
+				"Its status is outside the retry ranges, so the worker stops keeping such records back in 1m0s (SINK_HTTP_CIRCUIT_BREAKER_HOLD_MS). The last error: status 404",
+		},
+		"one of several destinations has asked for a pause": {
+			engine: delivery.Snapshot{Destinations: 2}, oldest: waitingFor(delivery.DestinationSnapshot{
+				Name: "acme", Reason: delivery.RetryAfter, Since: secondsAgo(9), NextTry: secondsAgo(-3), Failure: failureOf(record.Endpoint, "status 429"),
+			}, &delivery.Unsettled{}), state: "stuck", cause: "endpoint",
+			summary: `Offset 112 of orders/0, for the destination "acme", has been held up by the endpoint for 9s, since 14:07:09 UTC, after 0 attempts. ` +
+				"The endpoint has asked for a pause with Retry-After, and the next request is in 3s. The last error: status 429",
+		},
+		"an overloaded endpoint": {
+			oldest: waitingFor(delivery.DestinationSnapshot{IsOverloaded: true, Connections: 20, MaxConnections: 200}, &delivery.Unsettled{Received: secondsAgo(9)}),
+			state:  "slow", cause: "concurrency",
+			summary: "Offset 112 of orders/0 has waited its turn for 9s, since 14:07:09 UTC. The endpoint has been overloaded, so it gets at most 20 requests at once, of 200.",
 		},
 		"a slow endpoint": {
 			oldest: &delivery.Unsettled{Received: secondsAgo(9), Sent: secondsAgo(3)}, state: "slow", cause: "endpoint",

@@ -31,6 +31,8 @@ type RouteState struct {
 	Name                                   string
 	Engine                                 delivery.Snapshot
 	SchemaRefreshes, SchemaRefreshFailures int64
+	// DestinationsError is why the destinations file, as it is now, is not used.
+	DestinationsError error
 }
 
 // Balance returns the sum of the routes' counts.

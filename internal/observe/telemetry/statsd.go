@@ -109,8 +109,18 @@ func (d *statsD) Attempted(attempt delivery.Attempt) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	t := &d.pending
-	sums := t.attempts[kind]
-	t.attempts[kind] = attemptSums{sums.requests + 1, sums.records + int64(size)}
+	add := func(kind attemptKind, requests, records int) {
+		sums := t.attempts[kind]
+		t.attempts[kind] = attemptSums{sums.requests + int64(requests), sums.records + int64(records)}
+	}
+	if attempt.Failure == nil || attempt.Failure.Items() == nil {
+		add(kind, 1, size)
+	} else {
+		add(kind, 1, 0)
+		for _, result := range attempt.Failure.Items() {
+			add(attemptKind{attempt.Status, attempt.Retry, d.typeOf(result)}, 0, 1)
+		}
+	}
 	t.batchSize.add(int64(size), 1)
 	t.responseTime.add(attempt.Ended.Sub(attempt.Started).Milliseconds(), 1)
 	if attempt.Failure == nil {

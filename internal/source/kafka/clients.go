@@ -7,54 +7,39 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// slowRefresh is the metadata refresh interval of the data and control clients. It can be long,
-// because they also refresh when a request fails.
+// slowRefresh is the metadata refresh interval of the control client. It can be long, because the
+// client also refreshes when a request fails.
 const slowRefresh = 5 * time.Minute
 
-// clients are a source's connections to the brokers. A broker answers the requests on one connection
-// in order, and it can delay a join or a fetch for a long time. So joins and fetches each have their
-// own client.
+// clients are a source's connections to the brokers, besides those that fetch. A broker answers the
+// requests on one connection in order, and it can delay a join for a long time. So joins have their own client.
 type clients struct {
-	// member joins the group, data fetches records, and control sends all other requests.
-	member, data, control sarama.Client
-	group                 sarama.ConsumerGroup
-	reader                sarama.Consumer
+	// member joins the group, and control sends all other requests.
+	member, control sarama.Client
+	group           sarama.ConsumerGroup
 }
 
 // open creates the clients. They connect at their first request.
-func (c *clients) open(brokers []string, group string, config *sarama.Config) (err error) {
-	member, data := *config, *config
+func (c *clients) open(brokers []string, group string, config *sarama.Config, newest func(partitionID) (int64, error)) (err error) {
+	member, control := *config, *config
 	member.Consumer.Offsets.AutoCommit.Enable = false
-	member.Consumer.Offsets.Initial = sarama.OffsetNewest // so that the group's own claims have nothing to fetch
+	member.Consumer.Offsets.Initial = sarama.OffsetNewest
+	// The group's own claims may fetch once before they are paused.
+	member.Consumer.Fetch.Default, member.Consumer.Fetch.MaxBytes, member.Consumer.Fetch.Min = 1, 1, 1
 	member.ChannelBufferSize = 8
-	data.Metadata.RefreshFrequency = slowRefresh
-	data.ChannelBufferSize = channelSize
+	control.Metadata.RefreshFrequency = slowRefresh
 	if c.member, err = sarama.NewClient(brokers, &member); err != nil {
 		return err
 	}
-	if c.data, err = sarama.NewClient(brokers, &data); err != nil {
+	if c.control, err = sarama.NewClient(brokers, &control); err != nil {
 		return err
 	}
-	if c.control, err = sarama.NewClient(brokers, &data); err != nil {
-		return err
-	}
-	if c.group, err = sarama.NewConsumerGroupFromClient(group, c.member); err != nil {
-		return err
-	}
-	c.reader, err = c.newReader(data.Consumer.Fetch.Default)
+	c.group, err = sarama.NewConsumerGroupFromClient(group, memberClient{c.member, newest})
 	return err
 }
 
-// newReader returns a consumer that fetches fetchBytes of each partition at a time. It shares the data
-// client's connections, so it does not need to be closed.
-func (c *clients) newReader(fetchBytes int32) (sarama.Consumer, error) {
-	config := *c.data.Config()
-	config.Consumer.Fetch.Default = fetchBytes
-	return sarama.NewConsumerFromClient(readerClient{Client: c.data, control: c.control, config: &config})
-}
-
 func (c *clients) close() (err error) {
-	for _, client := range []sarama.Client{c.member, c.data, c.control} {
+	for _, client := range []sarama.Client{c.member, c.control} {
 		if client != nil {
 			err = errors.Join(err, client.Close())
 		}
@@ -62,16 +47,13 @@ func (c *clients) close() (err error) {
 	return err
 }
 
-// readerClient sends a consumer's offset requests through the control client. On the data client's
-// connection, each of them would wait until an idle fetch had timed out.
-type readerClient struct {
+// memberClient tells the group's own claims that each partition is empty up to its end, so that they
+// have nothing to fetch. It also saves them the round trips of asking for each partition in turn.
+type memberClient struct {
 	sarama.Client
-	control sarama.Client
-	config  *sarama.Config
+	newest func(partitionID) (int64, error)
 }
 
-func (r readerClient) Config() *sarama.Config { return r.config }
-
-func (r readerClient) GetOffset(topic string, partition int32, at int64) (int64, error) {
-	return r.control.GetOffset(topic, partition, at)
+func (m memberClient) GetOffset(topic string, partition int32, _ int64) (int64, error) {
+	return m.newest(partitionID{Topic: topic, Partition: partition})
 }

@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/firehose/firehose/internal/client/kafkaclient"
+	"github.com/firehose/firehose/internal/delivery"
 )
 
 const (
@@ -16,6 +20,8 @@ const (
 	exitAtEndInterval = 100 * time.Millisecond
 	// lastCommitTimeout limits how long a partition's last commit is retried.
 	lastCommitTimeout = 8 * time.Second
+	// defaultMetadataLimit is the default of the brokers' offset.metadata.max.bytes.
+	defaultMetadataLimit = 4096
 )
 
 func (s *Source) commitRegularly(ctx context.Context) {
@@ -30,7 +36,10 @@ func (s *Source) commitRegularly(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		err := s.commit(s.currentClaims()...)
+		var err error
+		for _, failure := range s.commit(s.currentClaims()) {
+			err = failure
+		}
 		if err == nil && s.ExitAtEnd {
 			err = s.stopIfAtEnd()
 		}
@@ -43,7 +52,7 @@ func (s *Source) commitRegularly(ctx context.Context) {
 func (s *Source) commitLast(c *claim) error {
 	deadline := time.Now().Add(lastCommitTimeout)
 	for {
-		err := s.commit(c)
+		_, err := s.requests.commit.ask(c)
 		// A retry cannot succeed if the group has removed this member, or if the session has ended and
 		// its generation is out of date.
 		evicted := errors.Is(err, sarama.ErrUnknownMemberId) || errors.Is(err, sarama.ErrFencedInstancedId) ||
@@ -60,11 +69,33 @@ func rebalancing(err error) bool {
 	return errors.Is(err, sarama.ErrRebalanceInProgress) || errors.Is(err, sarama.ErrIllegalGeneration)
 }
 
-func (c *claim) position() int64 {
-	if c.stream == nil {
-		return c.next
+// storedOffset is what the group stores for a partition. Offset is -1 if it has nothing.
+type storedOffset struct {
+	Offset   int64
+	Epoch    int32
+	Metadata string
+}
+
+// force makes the claim commit an offset, whatever its stream has settled.
+func (c *claim) force(offset int64) {
+	c.forced.Store(&storedOffset{Offset: offset, Epoch: kafkaclient.NoEpoch})
+}
+
+// toCommit returns what the group should store now.
+func (c *claim) toCommit(metadataLimit int) storedOffset {
+	commit := storedOffset{Epoch: c.epoch.Load()}
+	var checkpoint delivery.Checkpoint
+	if forced := c.forced.Load(); forced != nil {
+		commit, checkpoint = *forced, delivery.Checkpoint{Offset: forced.Offset, High: forced.Offset}
+	} else {
+		checkpoint = c.stream.Checkpoint()
 	}
-	return c.stream.Position()
+	metadata, high := checkpoint.Encode(c.origin, metadataLimit)
+	commit.Offset, commit.Metadata = checkpoint.Offset, metadata
+	// The unsettled records below High are taken to be spread evenly over the offsets.
+	settled := 1 - float64(checkpoint.Unsettled)/float64(max(1, checkpoint.High-checkpoint.Offset))
+	c.repeats.Store(int64(math.Ceil(float64(checkpoint.High-high) * settled)))
+	return commit
 }
 
 func (c *claim) isReleased() bool {
@@ -76,57 +107,90 @@ func (c *claim) isReleased() bool {
 	}
 }
 
-// commit stores the claims' positions as the group's offsets. All the claims must belong to one
-// session. It builds the request itself, because sarama's Commit does not report failures.
-func (s *Source) commit(claims ...*claim) error {
+// commit stores the checkpoints of claims of one session, and returns the errors of those that failed.
+// If a broker refuses metadata as too large, it tries again at once with half as much.
+func (s *Source) commit(claims []*claim) map[*claim]error {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
+	for {
+		commits := map[*claim]storedOffset{}
+		for _, c := range claims {
+			if c.isReleased() {
+				continue
+			}
+			if commit := c.toCommit(s.metadataLimit); commit.Offset != c.stored.Offset || commit.Metadata != c.stored.Metadata {
+				commits[c] = commit
+			}
+		}
+		if len(commits) == 0 {
+			return nil
+		}
+		failures, refused := s.sendCommit(commits), math.MaxInt
+		for c, err := range failures {
+			if size := len(commits[c].Metadata); errors.Is(err, sarama.ErrOffsetMetadataTooLarge) && size > 0 {
+				refused = min(refused, size)
+			}
+		}
+		switch {
+		case refused < math.MaxInt:
+			s.metadataLimit = refused / 2
+			s.Log.Warn("the broker refuses the commit's metadata as too large, so a restart may repeat more records; raise its offset.metadata.max.bytes to 4096",
+				"refused_bytes", refused)
+			continue
+		case len(failures) > 0:
+			s.commitFailures.Add(1)
+		default:
+			s.commits.Add(1)
+		}
+		return failures
+	}
+}
+
+// sendCommit builds the request itself, because sarama's Commit does not report failures.
+func (s *Source) sendCommit(commits map[*claim]storedOffset) map[*claim]error {
 	config := s.control.Config()
 	request := sarama.NewOffsetCommitRequest(config, s.Group)
 	if id := config.Consumer.Group.InstanceId; id != "" {
 		request.GroupInstanceId = &id
 	}
-	positions := map[*claim]int64{}
-	for _, c := range claims {
-		if position := c.position(); position != c.committed.Load() && !c.isReleased() {
-			positions[c] = position
-			request.ConsumerID, request.ConsumerGroupGeneration = c.session.MemberID(), c.session.GenerationID()
-			request.AddBlockWithLeaderEpoch(c.topic, c.partition, position, -1, sarama.ReceiveTime, "")
-		}
+	for c, commit := range commits {
+		request.ConsumerID, request.ConsumerGroupGeneration = c.session.MemberID(), c.session.GenerationID()
+		request.AddBlockWithLeaderEpoch(c.Topic, c.Partition, commit.Offset, commit.Epoch, sarama.ReceiveTime, commit.Metadata)
 	}
-	if len(positions) == 0 {
-		return nil
-	}
-	err := s.askCoordinator(func(coordinator *sarama.Broker) error {
-		response, err := coordinator.CommitOffset(request)
-		if err != nil {
+	var response *sarama.OffsetCommitResponse
+	failures := map[*claim]error{}
+	err := s.askCoordinator(func(coordinator *sarama.Broker) (err error) {
+		if response, err = coordinator.CommitOffset(request); err != nil {
 			return err
 		}
-		for c, position := range positions {
-			switch code, answered := response.Errors[c.topic][c.partition]; {
+		for c, commit := range commits {
+			switch code, answered := response.Errors[c.Topic][c.Partition]; {
 			case !answered:
 				err = sarama.ErrIncompleteResponse
 			case code != sarama.ErrNoError:
 				err = code
 			default:
-				c.committed.Store(position)
+				c.stored = commit
+				c.committed.Store(commit.Offset)
+				continue
 			}
+			failures[c] = fmt.Errorf("commit: %w", err)
 		}
 		return err
 	})
-	if err != nil {
-		s.commitFailures.Add(1)
-		return fmt.Errorf("commit: %w", err)
+	if response == nil {
+		for c := range commits {
+			failures[c] = fmt.Errorf("commit: %w", err)
+		}
 	}
-	s.commits.Add(1)
-	return nil
+	return failures
 }
 
-// fetchCommitted returns the group's committed offsets, with -1 for a partition that has none.
-func (s *Source) fetchCommitted(ids ...partitionID) (map[partitionID]int64, error) {
-	asked, offsets := map[string][]int32{}, map[partitionID]int64{}
+// fetchCommitted returns what the group has stored.
+func (s *Source) fetchCommitted(ids []partitionID) (map[partitionID]storedOffset, error) {
+	asked, offsets := map[string][]int32{}, map[partitionID]storedOffset{}
 	for _, id := range ids {
-		asked[id.topic] = append(asked[id.topic], id.partition)
+		asked[id.Topic] = append(asked[id.Topic], id.Partition)
 	}
 	return offsets, s.askCoordinator(func(coordinator *sarama.Broker) error {
 		response, err := coordinator.FetchOffset(sarama.NewOffsetFetchRequest(s.control.Config().Version, s.Group, asked))
@@ -137,14 +201,14 @@ func (s *Source) fetchCommitted(ids ...partitionID) (map[partitionID]int64, erro
 			return code
 		}
 		for _, id := range ids {
-			block := response.GetBlock(id.topic, id.partition)
+			block := response.GetBlock(id.Topic, id.Partition)
 			if block == nil {
 				return sarama.ErrIncompleteResponse
 			}
 			if block.Err != sarama.ErrNoError {
 				return block.Err
 			}
-			offsets[id] = block.Offset
+			offsets[id] = storedOffset{Offset: block.Offset, Epoch: block.LeaderEpoch, Metadata: block.Metadata}
 		}
 		return nil
 	})

@@ -5,19 +5,18 @@ import (
 	"slices"
 
 	"github.com/IBM/sarama"
+
+	"github.com/firehose/firehose/internal/client/kafkaclient"
 )
 
 // findEnds returns the current end offset of each partition.
-func (s *Source) findEnds(partitions map[string]int) (map[partitionID]int64, error) {
+func (s *Source) findEnds(ids []partitionID) (map[partitionID]int64, error) {
 	ends := map[partitionID]int64{}
-	for topic, count := range partitions {
-		for partition := range int32(count) {
-			end, err := s.control.GetOffset(topic, partition, sarama.OffsetNewest)
-			if err != nil {
-				return nil, err
-			}
-			ends[partitionID{topic, partition}] = end
+	for id, listed := range kafkaclient.ListOffsets(s.control, ids, sarama.OffsetNewest) {
+		if listed.Err != nil {
+			return nil, listed.Err
 		}
+		ends[id] = listed.Offset
 	}
 	return ends, nil
 }
@@ -33,12 +32,12 @@ func (s *Source) stopIfAtEnd() error {
 	if len(claims) > 0 {
 		s.engine.StopLingering()
 	}
-	committed, err := s.fetchCommitted(slices.Collect(maps.Keys(s.ends))...)
+	committed, err := s.fetchCommitted(slices.Collect(maps.Keys(s.ends)))
 	if err != nil {
 		return err
 	}
 	for id, end := range s.ends {
-		if committed[id] < end {
+		if committed[id].Offset < end {
 			return nil
 		}
 	}

@@ -46,7 +46,8 @@ func newSource(t *testing.T, broker *rig.Kafka, properties map[string]string) *S
 	log := slog.New(slog.DiscardHandler)
 	return New(Options{
 		Brokers: strings.Split(broker.Brokers, ","), Topics: regexp.MustCompile("^" + broker.Topic + ".*$"), Group: broker.Group,
-		Client: client, Log: log, Health: health.NewTracker(log),
+		BufferBytes: 16 << 20,
+		Client:      client, Log: log, Health: health.NewTracker(log),
 	})
 }
 

@@ -1,8 +1,9 @@
 // Package kafka reads topics as a member of a consumer group, and commits what the engine has settled.
 //
-// The group's own claims stay paused. They only tell which partitions this member owns, and a separate
-// consumer reads those partitions. So waiting for the schema or for room in the buffer never delays a
-// rebalance, and a partition can be read again from any offset without a rebalance.
+// sarama runs the group, but its claims stay paused and only tell which partitions this member owns.
+// A prefetcher fetches those partitions within one budget, and each has a reader that offers its records
+// to the engine. So a wait for the schema or the buffer never delays a rebalance. A second reader fetches
+// the records that the engine has parked.
 package kafka
 
 import (
@@ -32,8 +33,12 @@ type Options struct {
 	Client *kafkaclient.Settings
 	// ExitAtEnd ends the run once the records that were in the topics at the start are committed.
 	ExitAtEnd bool
-	Log       *slog.Logger
-	Health    *health.Tracker
+	// BufferBytes is the size of the engine's buffer. Fetched records may take half as much again.
+	BufferBytes int
+	// Fingerprint is a hash of the settings that decide a record's key and destination.
+	Fingerprint uint64
+	Log         *slog.Logger
+	Health      *health.Tracker
 }
 
 // Source is one member of a group.
@@ -42,11 +47,14 @@ type Source struct {
 	engine *delivery.Engine
 
 	clients
-	// initialPartitions has each topic's number of partitions when the process first reached the
-	// cluster. ends has the offsets at which ExitAtEnd stops reading. Both are set before the first
-	// join.
-	initialPartitions map[string]int
-	ends              map[partitionID]int64
+	prefetcher *prefetcher
+	refetchers *refetchers
+	workspaces *workspaces
+	requests   requests
+	// initial has the topics as they were when the process first reached the cluster. ends has the
+	// offsets at which ExitAtEnd stops reading. Both are set before the first join.
+	initial map[string]initialTopic
+	ends    map[partitionID]int64
 
 	// stopping is done once the run must end. Its cause is errStopping, or the error that ends the run.
 	stopping context.Context
@@ -55,11 +63,11 @@ type Source struct {
 
 	// commitMu allows one commit at a time, so that an older offset cannot overwrite a newer one.
 	commitMu sync.Mutex
-	mu       sync.Mutex
-	claims   map[partitionID]*claim
-	// readLocks has a lock for each partition. A new claim's reader waits on it until the reader of
-	// the previous claim has closed its consumer.
-	readLocks map[partitionID]*sync.Mutex
+	// metadataLimit is the longest metadata that is committed. It shrinks if a broker refuses some.
+	metadataLimit int
+
+	mu     sync.Mutex
+	claims map[partitionID]*claim
 	// lastCommitErr is set if a partition's last commit failed while the source was stopping.
 	lastCommitErr error
 
@@ -67,10 +75,7 @@ type Source struct {
 	commits, commitFailures, gaps atomic.Int64
 }
 
-type partitionID struct {
-	topic     string
-	partition int32
-}
+type partitionID = kafkaclient.PartitionID
 
 // These are causes for ending a session after which the member still owns its partitions.
 var (
@@ -80,7 +85,9 @@ var (
 
 // New returns a source. It does not connect until Run is called.
 func New(options Options) *Source {
-	return &Source{Options: options, claims: map[partitionID]*claim{}, readLocks: map[partitionID]*sync.Mutex{}}
+	s := &Source{Options: options, claims: map[partitionID]*claim{}, metadataLimit: defaultMetadataLimit, workspaces: newWorkspaces()}
+	s.requests = s.newRequests()
+	return s
 }
 
 // Run feeds the engine until ctx is done, then drains, commits and leaves the group.
@@ -89,9 +96,11 @@ func (s *Source) Run(ctx context.Context, engine *delivery.Engine) error {
 	s.stopping, s.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer s.stop(errStopping)
 	defer context.AfterFunc(ctx, func() { s.stop(errStopping) })()
-	if err := s.open(s.Brokers, s.Group, s.Client.Config); err != nil {
+	if err := s.open(s.Brokers, s.Group, s.Client.Config, s.requests.newest.ask); err != nil {
 		return errors.Join(err, s.close())
 	}
+
+	s.prefetcher, s.refetchers = newPrefetcher(s), newRefetchers(s.Client.Config)
 
 	// The member stays in the group until every claim has made its last commit. The broker refuses
 	// commits from a member that no longer takes part in rebalances.
@@ -101,6 +110,7 @@ func (s *Source) Run(ctx context.Context, engine *delivery.Engine) error {
 		defer close(left)
 		s.stayInGroup(membership)
 		s.readers.Wait()
+		s.refetchers.close()
 		_ = s.close() // all commits are done, so an error here loses nothing
 	}()
 	<-s.stopping.Done()
@@ -111,7 +121,7 @@ func (s *Source) Run(ctx context.Context, engine *delivery.Engine) error {
 	select {
 	case <-left:
 	case <-time.After(3 * time.Second):
-		s.Log.Warn("could not leave the group in time; its other members will notice after the session time-out")
+		s.Log.Warn("could not leave the group in time; its other members will notice after the session timeout")
 	}
 
 	s.mu.Lock()
@@ -127,12 +137,13 @@ func (s *Source) stayInGroup(ctx context.Context) {
 	var background sync.WaitGroup
 	defer background.Wait()
 	background.Go(func() { s.commitRegularly(ctx) })
+	background.Go(func() { s.prefetcher.run(ctx) })
 	background.Go(func() {
 		for err := range s.group.Errors() {
 			s.reportError(err)
 		}
 	})
-	defer func() { _ = s.group.Close() }() // if this fails, the broker removes the member after the session time-out
+	defer func() { _ = s.group.Close() }() // if this fails, the broker removes the member after the session timeout
 
 	for failures := 0; s.stopping.Err() == nil; {
 		err := s.runSession(ctx)
@@ -161,7 +172,7 @@ func (s *Source) runSession(ctx context.Context) error {
 	defer watcher.Wait()
 	defer end(errStopping)
 	watcher.Go(func() { s.watchTopics(ctx, topics, end) })
-	if err := s.group.Consume(ctx, topics, handler{s}); ctx.Err() == nil {
+	if err := s.group.Consume(ctx, topics, &handler{Source: s}); ctx.Err() == nil {
 		return err
 	}
 	return nil
@@ -208,7 +219,9 @@ func (s *Source) currentClaims() []*claim {
 func (s *Source) Status() health.Consumer {
 	status := health.Consumer{Joined: s.joined.Load(), Commits: s.commits.Load(), CommitFailures: s.commitFailures.Load(), Gaps: s.gaps.Load()}
 	for _, c := range s.currentClaims() {
-		status.Partitions = append(status.Partitions, health.Partition{Topic: c.topic, Partition: c.partition, End: c.highWatermark.Load(), Committed: c.committed.Load()})
+		status.Partitions = append(status.Partitions, health.Partition{
+			Topic: c.Topic, Partition: c.Partition, End: c.feed.highWatermark.Load(), Committed: c.committed.Load(), Repeats: c.repeats.Load(),
+		})
 	}
 	return status
 }

@@ -29,12 +29,13 @@ func TestAStartNeitherSkipsNorRepeatsRecords(t *testing.T) {
 		want                     []int64
 		wantGaps                 int64
 	}{
-		"earliest without an offset":      {reset: "earliest", committed: none, want: []int64{0, 1, 2, 3, 4, 5}},
-		"latest without an offset":        {reset: "latest", committed: none, want: []int64{5}},
-		"an offset wins over latest":      {reset: "latest", committed: 3, want: []int64{3, 4, 5}},
-		"an offset at the end":            {reset: "earliest", committed: 5, want: []int64{5}},
-		"an offset that was deleted":      {reset: "latest", committed: 1, deletedBefore: 3, want: []int64{3, 4, 5}, wantGaps: 2},
-		"an offset from an earlier topic": {reset: "latest", committed: 99, want: []int64{0, 1, 2, 3, 4, 5}},
+		"earliest without an offset": {reset: "earliest", committed: none, want: []int64{0, 1, 2, 3, 4, 5}},
+		"latest without an offset":   {reset: "latest", committed: none, want: []int64{5}},
+		"an offset wins over latest": {reset: "latest", committed: 3, want: []int64{3, 4, 5}},
+		"an offset at the end":       {reset: "earliest", committed: 5, want: []int64{5}},
+		"an offset that was deleted": {reset: "latest", committed: 1, deletedBefore: 3, want: []int64{3, 4, 5}, wantGaps: 2},
+		"earliest past the end":      {reset: "earliest", committed: 99, want: []int64{0, 1, 2, 3, 4, 5}},
+		"latest past the end":        {reset: "latest", committed: 99, want: []int64{5}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

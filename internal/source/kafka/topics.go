@@ -17,7 +17,7 @@ func (s *Source) topicsToSubscribe() ([]string, error) {
 	if s.ExitAtEnd && errors.Is(err, kafkaclient.ErrNoTopic) {
 		s.stop(err)
 	}
-	if s.initialPartitions == nil && (err == nil || errors.Is(err, kafkaclient.ErrNoTopic)) {
+	if s.initial == nil && (err == nil || errors.Is(err, kafkaclient.ErrNoTopic)) {
 		if err := s.rememberPartitions(topics); err != nil {
 			return nil, err
 		}
@@ -25,21 +25,36 @@ func (s *Source) topicsToSubscribe() ([]string, error) {
 	return topics, err
 }
 
+// initialTopic is a topic as it was when the process started.
+type initialTopic struct {
+	id         kafkaclient.TopicID
+	partitions int32
+}
+
 func (s *Source) rememberPartitions(topics []string) (err error) {
-	counts := map[string]int{}
+	initial, layout := map[string]initialTopic{}, &kafkaclient.Layout{}
+	if len(topics) > 0 {
+		if layout, err = kafkaclient.Describe(s.control, topics...); err != nil {
+			return err
+		}
+	}
+	var ids []partitionID
 	for _, topic := range topics {
 		partitions, err := s.control.Partitions(topic)
 		if err != nil {
 			return err
 		}
-		counts[topic] = len(partitions)
+		initial[topic] = initialTopic{layout.TopicIDs[topic], int32(len(partitions))}
+		for _, partition := range partitions {
+			ids = append(ids, partitionID{Topic: topic, Partition: partition})
+		}
 	}
 	if s.ExitAtEnd {
-		if s.ends, err = s.findEnds(counts); err != nil {
+		if s.ends, err = s.findEnds(ids); err != nil {
 			return err
 		}
 	}
-	s.initialPartitions = counts
+	s.initial = initial
 	return nil
 }
 

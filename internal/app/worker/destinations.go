@@ -1,0 +1,209 @@
+package worker
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/net/http/httpguts"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/firehose/firehose/auth"
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/delivery"
+	httpsink "github.com/firehose/firehose/sink/http"
+)
+
+const (
+	maxDestinationsBytes = 32 << 20
+	destinationsInterval = time.Second
+)
+
+// destinationsFile is SINK_HTTP_DESTINATIONS_FILE. It is safe for concurrent use.
+type destinationsFile struct {
+	path string
+	// transport returns what sends the requests of a destination that has its own signing secret.
+	transport func(auth.Secret) (http.RoundTripper, error)
+	current   atomic.Pointer[map[string]*listedDestination]
+	// problem is why the file as it is now is not used.
+	problem atomic.Pointer[error]
+	// read is the file as it was when it was last read. Only reload uses it.
+	read os.FileInfo
+}
+
+// listedDestination is one entry of the file.
+type listedDestination struct {
+	endpoint httpsink.Endpoint
+	limits   delivery.Limits
+}
+
+// destinationEntry is an entry as it is written.
+type destinationEntry struct {
+	URL            string            `json:"url"`
+	Headers        map[string]string `json:"headers"`
+	SigningSecret  string            `json:"signing_secret"`
+	RateLimit      float64           `json:"rate_limit"`
+	MaxConnections int               `json:"max_connections"`
+}
+
+func (f *destinationsFile) lookUp(name string) *listedDestination {
+	if listed := f.current.Load(); listed != nil {
+		return (*listed)[name]
+	}
+	return nil
+}
+
+func (f *destinationsFile) endpoint(name []byte) *httpsink.Endpoint {
+	if d := f.lookUp(string(name)); d != nil {
+		return &d.endpoint
+	}
+	return nil
+}
+
+func (f *destinationsFile) limits(name string) delivery.Limits {
+	if d := f.lookUp(name); d != nil {
+		return d.limits
+	}
+	return delivery.Limits{Unknown: true}
+}
+
+func (f *destinationsFile) lastError() error {
+	if err := f.problem.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// follow reads the file again whenever it changes, until ctx is done. A broken file leaves the last good one in use.
+func (f *destinationsFile) follow(ctx context.Context, engine *delivery.Engine, log *slog.Logger) {
+	ticker := time.NewTicker(destinationsInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		switch isNew, err := f.reload(); {
+		case err != nil:
+			if known := f.problem.Swap(&err); known == nil || (*known).Error() != err.Error() {
+				log.Error("SINK_HTTP_DESTINATIONS_FILE cannot be used; keeping the last good one", "error", err)
+			}
+		case isNew:
+			f.problem.Store(nil)
+			engine.RefreshLimits()
+			log.Info("SINK_HTTP_DESTINATIONS_FILE was read again", "destinations", len(*f.current.Load()))
+		}
+	}
+}
+
+// reload reads the file if it has changed, and reports whether it has.
+func (f *destinationsFile) reload() (isNew bool, err error) {
+	file, err := os.Open(f.path)
+	if err != nil {
+		f.read = nil
+		return false, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return false, err
+	}
+	if was := f.read; was != nil && os.SameFile(was, info) && was.Size() == info.Size() && was.ModTime().Equal(info.ModTime()) {
+		return false, nil
+	}
+	// A file can change twice within one tick of its clock, so one that has just changed is read once more.
+	if f.read = info; time.Since(info.ModTime()).Abs() < destinationsInterval/2 {
+		f.read = nil
+	}
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxDestinationsBytes+1))
+	if err != nil {
+		return false, err
+	}
+	if len(text) > maxDestinationsBytes {
+		return false, fmt.Errorf("%s is larger than %d MiB", f.path, maxDestinationsBytes>>20)
+	}
+	listed, err := f.parse(text)
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", f.path, err)
+	}
+	f.current.Store(&listed)
+	return true, nil
+}
+
+// parse returns errors that quote no value, because URLs, headers and secrets must stay out of logs.
+func (f *destinationsFile) parse(text []byte) (map[string]*listedDestination, error) {
+	var entries map[string]destinationEntry
+	if err := json.Unmarshal(text, &entries, json.RejectUnknownMembers(true), json.MatchCaseInsensitiveNames(true)); err != nil || entries == nil {
+		return nil, describeJSONError(text, err)
+	}
+	listed := make(map[string]*listedDestination, len(entries))
+	for name, entry := range entries {
+		d, err := f.newDestination(entry)
+		if err != nil {
+			return nil, fmt.Errorf("destination %q: %w", name, err)
+		}
+		listed[name] = d
+	}
+	return listed, nil
+}
+
+func describeJSONError(text []byte, err error) error {
+	const shape = "must be a JSON object from each name to its url, and optionally headers (an object of strings), signing_secret, rate_limit and max_connections"
+	line := func(offset int64) int { return 1 + bytes.Count(text[:min(offset, int64(len(text)))], []byte("\n")) }
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		if errors.Is(err, jsontext.ErrDuplicateName) {
+			return fmt.Errorf("line %d: %q is there twice", line(syntax.ByteOffset), syntax.JSONPointer.LastToken())
+		}
+		return fmt.Errorf("line %d is not valid JSON, or the file is cut short", line(syntax.ByteOffset))
+	}
+	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
+		return fmt.Errorf("line %d, at %q: %s", line(semantic.ByteOffset), semantic.JSONPointer, shape)
+	}
+	return errors.New(shape)
+}
+
+func (f *destinationsFile) newDestination(entry destinationEntry) (*listedDestination, error) {
+	var address config.URL
+	if err := address.Decode(strings.TrimSpace(entry.URL)); err != nil {
+		return nil, fmt.Errorf("url %w", err)
+	}
+	if strings.Contains(entry.URL, "{$") {
+		return nil, errors.New("url cannot have fields of the record")
+	}
+	if entry.RateLimit < 0 || entry.MaxConnections < 0 {
+		return nil, errors.New("rate_limit and max_connections must not be negative")
+	}
+	d := &listedDestination{limits: delivery.Limits{Rate: entry.RateLimit, Connections: entry.MaxConnections}}
+	d.endpoint.URL, _ = url.Parse(string(address)) // Decode has parsed it
+	for name, value := range entry.Headers {
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, errors.New("a header has a character that HTTP does not allow")
+		}
+		if d.endpoint.Header == nil {
+			d.endpoint.Header = http.Header{}
+		}
+		d.endpoint.Header.Add(name, value)
+	}
+	if entry.SigningSecret != "" {
+		var err error
+		if d.endpoint.Transport, err = f.transport(auth.NewSecret(entry.SigningSecret)); err != nil {
+			return nil, err
+		}
+		d.endpoint.IdentityHeaders = signedIdentityHeaders
+	}
+	return d, nil
+}

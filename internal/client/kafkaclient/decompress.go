@@ -1,0 +1,97 @@
+package kafkaclient
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/IBM/sarama"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/snappy/xerial"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+)
+
+// MaxDecompressedBatchBytes is the most that one record batch may decompress to.
+const MaxDecompressedBatchBytes = 64 << 20
+
+// ErrBatchTooLarge says that a batch decompresses to more than MaxDecompressedBatchBytes.
+var ErrBatchTooLarge = fmt.Errorf("a record batch inflates to more than %d MiB", MaxDecompressedBatchBytes>>20)
+
+// maxKeptPlain is the largest buffer that a decompressor keeps between chunks.
+const maxKeptPlain = 4 << 20
+
+var zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
+	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(MaxDecompressedBatchBytes)) // it fails only for bad options
+	return decoder
+})
+
+// decompressor decompresses batches into one buffer, which each call overwrites.
+type decompressor struct {
+	plain []byte
+	gzip  gzip.Reader
+	lz4   *lz4.Reader
+}
+
+func (d *decompressor) decompress(codec byte, data []byte) (_ []byte, err error) {
+	switch sarama.CompressionCodec(codec) {
+	case sarama.CompressionGZIP:
+		if err = d.gzip.Reset(bytes.NewReader(data)); err == nil {
+			err = d.readAll(&d.gzip)
+		}
+	case sarama.CompressionLZ4:
+		if d.lz4 == nil {
+			d.lz4 = lz4.NewReader(nil)
+		}
+		d.lz4.Reset(bytes.NewReader(data))
+		err = d.readAll(d.lz4)
+	case sarama.CompressionSnappy:
+		err = d.decodeSnappy(data)
+	case sarama.CompressionZSTD:
+		if d.plain, err = zstdDecoder().DecodeAll(data, d.plain[:0]); errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+			err = ErrBatchTooLarge
+		}
+	default:
+		err = fmt.Errorf("its compression type, %d, is unknown", codec)
+	}
+	if err != nil {
+		if d.plain = nil; !errors.Is(err, ErrBatchTooLarge) {
+			err = fmt.Errorf("%w: %w", errDamagedBatch, err)
+		}
+	}
+	return d.plain, err
+}
+
+func (d *decompressor) readAll(from io.Reader) error {
+	buffer := bytes.NewBuffer(d.plain[:0])
+	size, err := buffer.ReadFrom(io.LimitReader(from, MaxDecompressedBatchBytes+1))
+	if d.plain = buffer.Bytes(); size > MaxDecompressedBatchBytes {
+		return ErrBatchTooLarge
+	}
+	return err
+}
+
+// decodeSnappy grows the buffer until the batch fits, because the library has no other way to limit its memory.
+func (d *decompressor) decodeSnappy(data []byte) error {
+	for size := max(cap(d.plain), 4*len(data)); ; size *= 2 {
+		size = min(size, MaxDecompressedBatchBytes)
+		d.plain = slices.Grow(d.plain[:0], size)
+		plain, err := xerial.DecodeCapped(d.plain[:0:size], data)
+		if !errors.Is(err, xerial.ErrDstTooSmall) {
+			d.plain = plain
+			return err
+		}
+		if size == MaxDecompressedBatchBytes {
+			return ErrBatchTooLarge
+		}
+	}
+}
+
+func (d *decompressor) shrink() {
+	if cap(d.plain) > maxKeptPlain {
+		d.plain = nil
+	}
+}

@@ -1,0 +1,74 @@
+package delivery
+
+import (
+	"slices"
+
+	"github.com/firehose/firehose/record"
+)
+
+// maxLetters limits one write to the DLQ.
+const maxLetters = 500
+
+// nextLetters returns the jobs to write to the DLQ now, in one write. A job that has
+// failed goes alone, because its letters may be what makes a whole write fail.
+func (s *scheduler) nextLetters() (jobs []*job) {
+	for count := 0; count < maxLetters && s.letters.earliest() <= s.now; {
+		j := s.letters.top()
+		alone := j.tries > 0
+		if alone && count > 0 {
+			break
+		}
+		s.dequeue(j)
+		j.state, j.sent = letterInFlight, s.now
+		j.noteSent()
+		jobs = append(jobs, j)
+		if count += len(j.items); alone {
+			break
+		}
+	}
+	return jobs
+}
+
+// finishLetters applies the result of a write. Only the letters that it stored are settled.
+func (s *scheduler) finishLetters(jobs []*job, err error) {
+	defer s.tidy()
+	var result *record.Failure
+	if err != nil {
+		result = record.Classified(err, record.SinkRetryableError)
+	}
+	index := 0
+	for _, j := range jobs {
+		j.state = deciding
+		var cause error
+		stored := s.extract(j, func(*Item) bool {
+			failure := result.Item(index)
+			if index++; failure != nil && cause == nil {
+				cause = failure.Err
+			}
+			return failure == nil
+		})
+		for _, it := range stored.items {
+			s.note(Event{Kind: DeadLettered, Record: it.id(), Records: 1, Failure: it.failure, Attempts: it.attempts})
+		}
+		if s.settleJob(stored, &s.counts.DeadLettered); cause == nil {
+			s.recycle(j)
+		} else {
+			s.retryLetters(j, cause)
+		}
+	}
+}
+
+func (s *scheduler) retryLetters(j *job, cause error) {
+	first := j.items[0]
+	failure := &record.Failure{Type: first.failure.Type, Party: record.DLQ, Err: cause}
+	j.noteFailure(failure, s.now)
+	s.counts.DLQFailures++
+	s.note(Event{Kind: DLQFailed, Record: first.id(), Records: len(j.items), Failure: failure})
+	isDraining := slices.ContainsFunc(j.items, func(it *Item) bool { return it.stream.draining })
+	if limit := s.options.Policy.MaxDLQRetries; limit >= 0 && j.tries > limit && !isDraining {
+		s.halt(first, failure, "mend the DLQ, or set DLQ_RETRY_FAIL_AFTER_MAX_ATTEMPT_ENABLE=false to wait for it")
+	}
+	if s.abandonFailed(j) {
+		s.enqueue(j, letterQueued, s.now+OutageBackoff.Wait(j.tries))
+	}
+}

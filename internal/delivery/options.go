@@ -1,0 +1,145 @@
+// Package delivery gets records from any source to any sink: in order by key, in
+// batches, with retries, in bounded memory, and with a DLQ for what cannot be
+// delivered. A failing record delays only its key, and a failing destination only
+// its own records. The package knows neither Kafka nor HTTP.
+package delivery
+
+import (
+	"context"
+	"time"
+
+	"github.com/firehose/firehose/record"
+)
+
+// Renderer turns records into what a sink sends.
+type Renderer interface {
+	// Render appends to r's empty Destination, Target, Label and Body. It is called
+	// in parallel. Its error is record.ErrFiltered, record.ErrSkipped, one that wraps
+	// record.ErrUnavailable, or one that says what is wrong with the record.
+	Render(ctx context.Context, r *record.Rendered) error
+}
+
+// Sink sends records.
+type Sink interface {
+	// Send makes one attempt, and is called in parallel. A nil error promises that
+	// the whole batch was accepted. Any other error should be a *record.Failure, which
+	// may give each item its own result. The batch's memory is reused after Send returns.
+	Send(ctx context.Context, batch []*record.Rendered) (status int, err error)
+}
+
+// Letter is a record that could not be delivered, and why.
+type Letter struct {
+	Record   *record.Record
+	Failure  *record.Failure
+	Attempts int
+}
+
+// DLQ keeps dead letters.
+type DLQ interface {
+	// Write is called from one goroutine. A nil error promises that all the letters
+	// are stored. If only some are, the error is a *record.Failure with a result for
+	// each. The letters' memory is reused after Write returns.
+	Write(ctx context.Context, letters []Letter) error
+}
+
+// Parts are what an engine works with. DLQ is nil if the policy has none.
+type Parts struct {
+	Renderer Renderer
+	Sink     Sink
+	DLQ      DLQ
+	Observer Observer
+}
+
+// Ordering says which records must not overtake each other.
+type Ordering string
+
+// The orderings.
+const (
+	ByKey       Ordering = "key"
+	ByPartition Ordering = "partition"
+	Unordered   Ordering = "none"
+)
+
+// Batch limits the records that share a request.
+type Batch struct {
+	Records int
+	// Bytes limits the bodies, with one more byte each for a separator.
+	Bytes int
+	// Linger is the longest wait for a batch to fill.
+	Linger time.Duration
+	// OnePerKey is for a sink whose items can fail alone. If such a batch held two
+	// records of one key, a retry of the first would arrive after the second.
+	OnePerKey bool
+	// SplitAfter is the number of attempts after which a batch that the sink keeps
+	// refusing is halved, so that it stops delaying its other keys. Zero means never.
+	SplitAfter int
+}
+
+// HasRoom reports whether r fits behind records that take so many bytes.
+func (b Batch) HasRoom(taken int, r *record.Rendered) bool {
+	return r.PreambleBytes+taken+len(r.Body)+1 <= b.Bytes
+}
+
+// Routing says what a record's Destination means.
+type Routing uint8
+
+// The kinds of routing.
+const (
+	// OneDestination ignores it: all records go to the same receiver.
+	OneDestination Routing = iota
+	// OrderAcrossDestinations keeps a key's order even if its records go to different receivers.
+	OrderAcrossDestinations
+	// OrderWithinDestinations keeps a key's order only among the records for one receiver.
+	OrderWithinDestinations
+)
+
+// Limits are one destination's own settings. Zero means no limit.
+type Limits struct {
+	// Unknown makes the destination's records wait.
+	Unknown bool
+	// Rate is in requests a second.
+	Rate        float64
+	Connections int
+}
+
+// Destinations are the settings of the receivers that records go to.
+type Destinations struct {
+	Routing Routing
+	// Name is what the operator is shown for the only destination.
+	Name string
+	// Limits, if set, returns a destination's limits. It is called under the engine's
+	// lock, so it must not block. Call Engine.RefreshLimits when its answers change.
+	Limits func(name string) Limits
+	// Breaker turns the circuit breaker on.
+	Breaker bool
+	// Hold is how long an open breaker keeps back records whose failures are not retried.
+	Hold time.Duration
+	// Adaptive lowers a destination's connection limit when it is overloaded.
+	Adaptive bool
+	// InitialConnections is the limit at which the only destination starts. Zero means all.
+	InitialConnections int
+}
+
+// Options are an engine's settings.
+type Options struct {
+	// Senders is the most requests that are in flight at once.
+	Senders      int
+	Ordering     Ordering
+	Batch        Batch
+	Policy       Policy
+	Backoff      Backoff
+	Destinations Destinations
+	// RateLimit is in requests a second, for all destinations together. Zero means no limit.
+	RateLimit   float64
+	BufferBytes int
+	// DrainBudget is how long a drain goes on sending records that a checkpoint could
+	// list instead. Finishing them keeps a next owner that ignores checkpoints from repeating any.
+	DrainBudget time.Duration
+}
+
+// parksDestinations reports whether all records of a destination can wait while the
+// others go on. That would reorder a key whose order crosses destinations.
+func (o *Options) parksDestinations() bool {
+	routing := o.Destinations.Routing
+	return routing == OrderWithinDestinations || routing == OrderAcrossDestinations && o.Ordering == Unordered
+}

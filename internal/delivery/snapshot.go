@@ -1,0 +1,260 @@
+package delivery
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/firehose/firehose/record"
+)
+
+// MaxListed limits the stuck destinations and the stuck keys that a snapshot names.
+const MaxListed = 20
+
+// Snapshot is an engine's state at one moment.
+type Snapshot struct {
+	Counts                   Counts
+	BufferBytes, BufferLimit int
+	// Throttled reports whether records wait for the worker's rate limit.
+	Throttled bool
+	// IsFenced reports whether nothing is sent because the source's lease has ended.
+	IsFenced bool
+	// Linger is how long a record may wait for its batch to fill.
+	Linger  time.Duration
+	Streams []StreamSnapshot
+
+	// Destinations counts those that the engine remembers. Blocked counts those that
+	// take no ordinary requests, and OpenBreakers those of them whose breaker is open.
+	Destinations, Blocked, OpenBreakers int
+	// BlockedDestinations names those that have been blocked longest.
+	BlockedDestinations []DestinationSnapshot
+	// ConnectionLimit is the adaptive limit of the only destination, or 0 if there are several.
+	ConnectionLimit int
+
+	// Failing counts the requests and DLQ writes that have failed and will be tried again.
+	// FailingRecords has the first record of those that have been failing longest.
+	Failing        int
+	FailingRecords []*Unsettled
+
+	Parked ParkedSnapshot
+}
+
+// ParkedSnapshot sums up the records that are unsettled and not in memory.
+type ParkedSnapshot struct {
+	Records int64
+	// Keys and Destinations count a key or destination once for each stream that has parked it.
+	Keys, Destinations int
+	// Oldest is the timestamp of the oldest parked record, or zero.
+	Oldest time.Time
+	// IsFull reports whether more keys are stuck than can be parked one by one.
+	IsFull bool
+}
+
+// BlockReason says why a destination takes no ordinary requests.
+type BlockReason string
+
+// The reasons.
+const (
+	BreakerOpen        BlockReason = "breaker_open"
+	RetryAfter         BlockReason = "retry_after"
+	UnknownDestination BlockReason = "unknown"
+)
+
+// DestinationSnapshot is a destination's state at one moment.
+type DestinationSnapshot struct {
+	Name string
+	// Reason is empty if the destination is not blocked. The next four fields are set only if it is.
+	Reason         BlockReason
+	Since, NextTry time.Time
+	Failure        *record.Failure
+	// HoldEnds is when failures that are not retried will be believed. It is zero if none is kept back.
+	HoldEnds time.Time
+	// Throttled reports whether its records wait for its own rate limit.
+	Throttled bool
+	// Connections is its present limit, and MaxConnections is the most that this can become.
+	Connections, MaxConnections int
+	// IsOverloaded reports whether overload has brought the limit below that.
+	IsOverloaded bool
+	// Parked estimates how many of its records are parked.
+	Parked int64
+}
+
+// StreamSnapshot is a stream's state at one moment.
+type StreamSnapshot struct {
+	Topic     string
+	Partition int32
+	// Position is the oldest unsettled offset, and Next is the one that the main reader reads next.
+	Position, Next int64
+	// Sendable counts a resumable stream's records in memory that wait only for their turn.
+	Sendable int64
+	Parked   int64
+	Bytes    int
+	Paused   bool
+	// Oldest is the oldest record in memory, or nil.
+	Oldest *Unsettled
+}
+
+// Unsettled describes a record in memory.
+type Unsettled struct {
+	RecordID
+	// Key is cut off after maxKeyBytes.
+	Key                 []byte
+	Timestamp, Received time.Time
+	// Destination is nil if the record is on its way to the DLQ.
+	Destination *DestinationSnapshot
+	// Sent is set while a request or a write to the DLQ is in flight.
+	Sent time.Time
+	// ToDLQ reports whether the record is on its way to the DLQ.
+	ToDLQ bool
+	// Behind estimates how many records of its key wait for it, in memory or parked.
+	Behind int64
+	// The rest is set once an attempt has failed. NextTry is zero during an attempt.
+	Attempts              int
+	Failure               *record.Failure
+	FailingSince, NextTry time.Time
+}
+
+const maxKeyBytes = 256
+
+// Snapshot returns the engine's state.
+func (e *Engine) Snapshot() (snapshot Snapshot) {
+	e.update(func(s *scheduler) { snapshot = s.snapshot() })
+	return snapshot
+}
+
+func (s *scheduler) snapshot() Snapshot {
+	snapshot := Snapshot{
+		Counts: s.counts, BufferBytes: s.buffer.used, BufferLimit: s.buffer.limit, Linger: s.options.Batch.Linger,
+		IsFenced:  s.now >= s.leaseEnds,
+		Throttled: s.pacer.isLimiting(s.now) && s.hasWork(), Destinations: len(s.sharing.byName), Parked: ParkedSnapshot{IsFull: s.parked.isFull},
+	}
+	if s.only != nil {
+		snapshot.ConnectionLimit = s.only.limit.requests()
+	}
+	var failing []*Item
+	parkedFor := map[*destination]int64{}
+	for st := range s.streams {
+		stream := StreamSnapshot{
+			Topic: st.topic, Partition: st.partition, Position: st.position(), Next: st.next,
+			Parked: st.parkedRecords + st.inheritedRecords, Bytes: st.bytes, Paused: st.paused, Oldest: s.describe(st.oldest),
+		}
+		for it := st.oldest; it != nil; it = it.newer {
+			if j := it.job; j != nil && j.tries > 0 && j.items[0] == it {
+				failing = append(failing, it)
+			} else if s.isSendable(it) {
+				stream.Sendable++
+			}
+		}
+		snapshot.Streams = append(snapshot.Streams, stream)
+		snapshot.Parked.add(st, parkedFor)
+	}
+	slices.SortFunc(failing, func(a, b *Item) int {
+		return cmp.Or(cmp.Compare(a.job.failingSince, b.job.failingSince), cmp.Compare(a.arrival, b.arrival))
+	})
+	snapshot.Failing = len(failing)
+	for _, it := range failing[:min(len(failing), MaxListed)] {
+		snapshot.FailingRecords = append(snapshot.FailingRecords, s.describe(it))
+	}
+	s.listBlocked(&snapshot, parkedFor)
+	return snapshot
+}
+
+func (s *scheduler) isSendable(it *Item) bool {
+	j := it.job
+	if it.lane != nil {
+		j = it.lane.job
+	}
+	return !it.isAside && (j == nil || !s.isStuck(j)) && (it.destination == nil || !it.destination.isBlocked(s.now))
+}
+
+func (p *ParkedSnapshot) add(st *Stream, parkedFor map[*destination]int64) {
+	p.Records += st.parkedRecords + st.inheritedRecords
+	p.Keys += st.parkedKeys
+	older := func(t time.Time) {
+		if !t.IsZero() && (p.Oldest.IsZero() || t.Before(p.Oldest)) {
+			p.Oldest = t
+		}
+	}
+	for _, g := range st.parking.groups {
+		if g.isEmpty() {
+			continue
+		}
+		if older(g.since); g.id.Kind == DestinationGroup {
+			p.Destinations++
+		}
+		if g.share != nil {
+			parkedFor[g.share.destination] += g.records
+		}
+	}
+}
+
+func (s *scheduler) listBlocked(snapshot *Snapshot, parkedFor map[*destination]int64) {
+	var blocked []DestinationSnapshot
+	for _, d := range s.sharing.byName {
+		// A destination that nobody sends to any more is no longer a problem.
+		if !d.isBlocked(s.now) || d.users == 0 && s.only == nil {
+			continue
+		}
+		if d.breaker.open {
+			snapshot.OpenBreakers++
+		}
+		described := s.describeDestination(d)
+		described.Parked = parkedFor[d]
+		blocked = append(blocked, *described)
+	}
+	slices.SortFunc(blocked, func(a, b DestinationSnapshot) int {
+		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Name, b.Name))
+	})
+	snapshot.Blocked, snapshot.BlockedDestinations = len(blocked), blocked[:min(len(blocked), MaxListed)]
+}
+
+func (s *scheduler) describeDestination(d *destination) *DestinationSnapshot {
+	described := &DestinationSnapshot{
+		Name: d.name, Throttled: d.pacer.isLimiting(s.now), Connections: d.limit.requests(), MaxConnections: int(d.limit.most),
+		IsOverloaded: d.limit.lowered && d.limit.value < d.limit.most,
+	}
+	switch b := &d.breaker; {
+	case d.unknown:
+		described.Reason, described.Since, described.Failure = UnknownDestination, s.timeOf(d.unknownSince), errUnknownDestination
+	case b.open:
+		described.Reason, described.Since, described.Failure = BreakerOpen, s.timeOf(b.since), b.last
+		if described.NextTry = s.timeOf(max(b.nextProbe, d.pausedUntil)); b.holding {
+			described.HoldEnds = s.timeOf(b.heldSince + s.options.Destinations.Hold)
+		}
+	case s.now < d.pausedUntil:
+		described.Reason, described.Since, described.Failure = RetryAfter, s.timeOf(d.pausedAt), d.pausedBy
+		described.NextTry = s.timeOf(d.pausedUntil)
+	}
+	return described
+}
+
+func (s *scheduler) describe(it *Item) *Unsettled {
+	if it == nil {
+		return nil
+	}
+	r := &it.rendered
+	u := &Unsettled{
+		RecordID: it.id(), Key: bytes.Clone(r.Key[:min(len(r.Key), maxKeyBytes)]), Timestamp: it.producedAt(), Received: r.Received,
+		ToDLQ: it.verdict == deadLetter,
+	}
+	if it.destination != nil && !u.ToDLQ {
+		u.Destination = s.describeDestination(it.destination)
+	}
+	if l := it.lane; l != nil {
+		if u.Behind = int64(l.queued); it.stream.parking.groups[it.labels()[KeyGroup]] != nil {
+			u.Behind += it.stream.parking.groups[it.labels()[KeyGroup]].records
+		}
+	}
+	if j := it.job; j != nil {
+		if u.Attempts, u.Failure = j.tries, j.failure; j.tries > 0 {
+			u.FailingSince = s.timeOf(j.failingSince)
+		}
+		if j.isInFlight() {
+			u.Sent = s.timeOf(j.sent)
+		} else if j.state == backingOff || j.state == letterQueued && j.tries > 0 {
+			u.NextTry = s.timeOf(instant((*s.queueOf(j))[j.slot].first))
+		}
+	}
+	return u
+}

@@ -1,0 +1,133 @@
+package telemetry
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/firehose/firehose/internal/delivery"
+)
+
+// Isolation is the part of a report about keys and destinations that wait while the others go on.
+type Isolation struct {
+	Parked Parked `json:"parked"`
+	// RepeatsAfterRestart estimates the settled records that the commits' metadata had no room for.
+	RepeatsAfterRestart int64 `json:"repeats_after_restart"`
+	// The counts are complete. The lists have the ones that have been stuck longest, up to delivery.MaxListed for each route.
+	StuckDestinationCount int                `json:"stuck_destination_count"`
+	StuckDestinations     []StuckDestination `json:"stuck_destinations"`
+	StuckKeyCount         int                `json:"stuck_key_count"`
+	StuckKeys             []StuckKey         `json:"stuck_keys"`
+	// Advice has sentences about limits that have been reached, and what would lift them.
+	Advice []string `json:"advice"`
+}
+
+// Parked sums up the records that wait in Kafka, to be fetched again.
+type Parked struct {
+	Records      int64 `json:"records"`
+	Keys         int   `json:"keys"`
+	Destinations int   `json:"destinations"`
+	// OldestAge is in seconds, by the record's timestamp.
+	OldestAge float64 `json:"oldest_age_seconds"`
+}
+
+// StuckDestination is a destination that takes no ordinary requests.
+type StuckDestination struct {
+	Route      string               `json:"route,omitempty"`
+	Name       string               `json:"name"`
+	Reason     delivery.BlockReason `json:"reason"`
+	Since      time.Time            `json:"since"`
+	NextTry    time.Time            `json:"next_try,omitzero"`
+	LastStatus int                  `json:"last_status,omitempty"`
+	Error      string               `json:"error,omitempty"`
+	Parked     int64                `json:"parked"`
+}
+
+// StuckKey is a record that has failed and will be tried again. The later records of its key wait for it.
+type StuckKey struct {
+	Route string `json:"route,omitempty"`
+	// Key is the key as text, or else "base64:" and its bytes.
+	Key         string    `json:"key"`
+	Destination string    `json:"destination,omitempty"`
+	Topic       string    `json:"topic"`
+	Partition   int32     `json:"partition"`
+	Offset      int64     `json:"offset"`
+	Since       time.Time `json:"since"`
+	Attempts    int       `json:"attempts"`
+	LastStatus  int       `json:"last_status,omitempty"`
+	Error       string    `json:"error"`
+	// Waiting estimates the key's later records.
+	Waiting int64 `json:"waiting"`
+}
+
+// textOf returns bytes as text that is safe on a page, in a label and on a terminal.
+func textOf(data []byte) string {
+	if utf8.Valid(data) && !strings.ContainsFunc(string(data), unicode.IsControl) {
+		return string(data)
+	}
+	return "base64:" + base64.StdEncoding.EncodeToString(data)
+}
+
+func nameOf(d *delivery.DestinationSnapshot) string {
+	if d == nil {
+		return ""
+	}
+	return textOf([]byte(d.Name))
+}
+
+func ageOf(t, now time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return max(0, now.Sub(t).Seconds())
+}
+
+func newIsolation(state State, now time.Time) Isolation {
+	in := Isolation{StuckDestinations: []StuckDestination{}, StuckKeys: []StuckKey{}, Advice: []string{}}
+	for _, route := range state.Routes {
+		in.addRoute(route, now)
+	}
+	if state.Kafka != nil {
+		for _, p := range state.Kafka.Partitions {
+			in.RepeatsAfterRestart += p.Repeats
+		}
+	}
+	if in.RepeatsAfterRestart > 0 {
+		in.Advice = append(in.Advice, fmt.Sprintf("A commit's metadata has no room for all that is unsettled, so a restart would now repeat about %s.",
+			pluralize(int(in.RepeatsAfterRestart), "record")))
+	}
+	return in
+}
+
+func (in *Isolation) addRoute(route RouteState, now time.Time) {
+	engine := route.Engine
+	in.Parked.Records += engine.Parked.Records
+	in.Parked.Keys += engine.Parked.Keys
+	in.Parked.Destinations += engine.Parked.Destinations
+	in.Parked.OldestAge = max(in.Parked.OldestAge, ageOf(engine.Parked.Oldest, now))
+	in.StuckDestinationCount += engine.Blocked
+	in.StuckKeyCount += engine.Failing
+	for _, d := range engine.BlockedDestinations {
+		stuck := StuckDestination{Route: route.Name, Name: nameOf(&d), Reason: d.Reason, Since: d.Since, NextTry: d.NextTry, Parked: d.Parked}
+		if d.Failure != nil {
+			stuck.LastStatus, stuck.Error = d.Failure.Status, d.Failure.Err.Error()
+		}
+		in.StuckDestinations = append(in.StuckDestinations, stuck)
+	}
+	for _, u := range engine.FailingRecords {
+		in.StuckKeys = append(in.StuckKeys, StuckKey{
+			Route: route.Name, Key: textOf(u.Key), Destination: nameOf(u.Destination), Topic: u.Topic, Partition: u.Partition, Offset: u.Offset,
+			Since: u.FailingSince, Attempts: u.Attempts, LastStatus: u.Failure.Status, Error: u.Failure.Err.Error(), Waiting: u.Behind,
+		})
+	}
+	if engine.Parked.IsFull {
+		in.Advice = append(in.Advice, fmt.Sprintf("More keys are stuck than can be parked one by one (%d, or half of APPLICATION_BUFFER_MAX_BYTES), "+
+			"so other records wait too. If the keys belong to a few receivers, set SINK_HTTP_DESTINATION, which lets a whole destination be parked.", delivery.MaxParkedKeys))
+	}
+	if route.DestinationsError != nil {
+		in.Advice = append(in.Advice, "SINK_HTTP_DESTINATIONS_FILE cannot be used, so the last good one is: "+route.DestinationsError.Error())
+	}
+}

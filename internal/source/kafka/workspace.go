@@ -1,0 +1,97 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/firehose/firehose/internal/client/kafkaclient"
+	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/record"
+)
+
+const (
+	// Records are offered to the engine in groups, so that batches are full and senders are woken seldom.
+	offerRecords = 500
+	offerBytes   = 1 << 20
+)
+
+// workspace is the memory for decompressing and rendering. A reader needs one while it works,
+// so this memory does not grow with the number of partitions.
+type workspace struct {
+	kafkaclient.ChunkReader
+	items []*delivery.Item
+}
+
+type workspaces struct {
+	// free has an element for each workspace in idle, which has the least recently used first.
+	free chan struct{}
+	mu   sync.Mutex
+	idle []*workspace
+}
+
+func newWorkspaces() *workspaces {
+	// One more than there are cores, so that a reader that waits for a schema leaves the cores to the others.
+	count := min(runtime.GOMAXPROCS(0), 7) + 1
+	w := &workspaces{free: make(chan struct{}, count)}
+	for range count {
+		w.put(new(workspace))
+	}
+	return w
+}
+
+// take waits for a workspace. It prefers one that has the chunk's batch decompressed, and returns nil if ctx ends first.
+func (w *workspaces) take(ctx context.Context, chunk *kafkaclient.Chunk) *workspace {
+	select {
+	case <-w.free:
+	case <-ctx.Done():
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	i := max(0, slices.IndexFunc(w.idle, func(idle *workspace) bool { return idle.Holds(chunk) }))
+	taken := w.idle[i]
+	w.idle = slices.Delete(w.idle, i, i+1)
+	return taken
+}
+
+func (w *workspaces) put(idle *workspace) {
+	clear(idle.items)
+	w.mu.Lock()
+	w.idle = append(w.idle, idle)
+	w.mu.Unlock()
+	w.free <- struct{}{}
+}
+
+// span is the records of a chunk that a reader wants.
+type span struct {
+	from, end int64
+	// bytes limits the memory of the items, which the last of them may exceed.
+	bytes int
+	// wants is nil if every record is wanted.
+	wants func(*record.Record) bool
+}
+
+// prepare fills items with the chunk's next records, and returns the offset to go on from.
+// After an error, the items before it are still valid.
+func (w *workspace) prepare(ctx context.Context, engine *delivery.Engine, chunk *kafkaclient.Chunk, s span) (next int64, err error) {
+	clear(w.items)
+	w.items = w.items[:0]
+	room := min(s.bytes, offerBytes)
+	next, readErr := w.Read(chunk, s.from, func(r *record.Record) bool {
+		if r.Offset >= s.end || room <= 0 || len(w.items) == offerRecords {
+			return false
+		}
+		if s.wants != nil && !s.wants(r) {
+			return true
+		}
+		var item *delivery.Item
+		if item, err = engine.Prepare(ctx, r); err == nil {
+			w.items, room = append(w.items, item), room-item.Size()
+		}
+		return err == nil
+	})
+	return min(next, s.end), cmp.Or(err, readErr)
+}
