@@ -139,6 +139,10 @@ func (r *ChunkReader) Read(c *Chunk, from int64, take func(*record.Record) bool)
 	defer r.dropRecord()
 	for len(c.data) > 0 {
 		b := batch(c.data[:sizeOfBatch(c.data)])
+		// The checksum comes first, because a damaged header could make the batch look like one to pass over.
+		if c.resume == 0 && !b.isLegacy() && crc32.Checksum(b[attributesAt:], castagnoli) != uint32(b.int32At(checksumAt)) {
+			return from, fmt.Errorf("%w: its checksum is wrong", errDamagedBatch)
+		}
 		if !c.isHidden(b) && b.end() > from {
 			read := r.readBatch
 			if b.isLegacy() {
@@ -166,9 +170,6 @@ func (r *ChunkReader) dropRecord() {
 func (r *ChunkReader) recordsOf(c *Chunk, b batch) (records []byte, err error) {
 	if r.Holds(c) {
 		return r.records, nil
-	}
-	if c.resume == 0 && crc32.Checksum(b[attributesAt:], castagnoli) != uint32(b.int32At(checksumAt)) {
-		return nil, fmt.Errorf("%w: its checksum is wrong", errDamagedBatch)
 	}
 	codec := b.attributes() & codecBits
 	if r.Decompressing = 0; codec == 0 {

@@ -24,10 +24,19 @@ var ErrBatchTooLarge = fmt.Errorf("a record batch inflates to more than %d MiB",
 // maxKeptPlain is the largest buffer that a decompressor keeps between chunks.
 const maxKeptPlain = 4 << 20
 
-var zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
-	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(MaxDecompressedBatchBytes)) // it fails only for bad options
-	return decoder
-})
+// maxZstdWindow is the window that a Java producer declares at zstd's highest level, however small the batch.
+const maxZstdWindow = 128 << 20
+
+// The library has one limit for a frame's window and for its content. So only the frames that
+// need the higher limit get it, and the others cannot take that much memory.
+var zstdDecoder, wideZstdDecoder = lazyZstdDecoder(MaxDecompressedBatchBytes), lazyZstdDecoder(maxZstdWindow)
+
+func lazyZstdDecoder(limit uint64) func() *zstd.Decoder {
+	return sync.OnceValue(func() *zstd.Decoder {
+		decoder, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(limit)) // it fails only for bad options
+		return decoder
+	})
+}
 
 // decompressor decompresses batches into one buffer, which each call overwrites.
 type decompressor struct {
@@ -51,9 +60,7 @@ func (d *decompressor) decompress(codec byte, data []byte) (_ []byte, err error)
 	case sarama.CompressionSnappy:
 		err = d.decodeSnappy(data)
 	case sarama.CompressionZSTD:
-		if d.plain, err = zstdDecoder().DecodeAll(data, d.plain[:0]); errors.Is(err, zstd.ErrDecoderSizeExceeded) {
-			err = ErrBatchTooLarge
-		}
+		err = d.decodeZstd(data)
 	default:
 		err = fmt.Errorf("its compression type, %d, is unknown", codec)
 	}
@@ -74,9 +81,19 @@ func (d *decompressor) readAll(from io.Reader) error {
 	return err
 }
 
+func (d *decompressor) decodeZstd(data []byte) (err error) {
+	if d.plain, err = zstdDecoder().DecodeAll(data, d.plain[:0]); errors.Is(err, zstd.ErrWindowSizeExceeded) {
+		d.plain, err = wideZstdDecoder().DecodeAll(data, d.plain[:0])
+	}
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(d.plain) > MaxDecompressedBatchBytes {
+		return ErrBatchTooLarge
+	}
+	return err
+}
+
 // decodeSnappy grows the buffer until the batch fits, because the library has no other way to limit its memory.
 func (d *decompressor) decodeSnappy(data []byte) error {
-	for size := max(cap(d.plain), 4*len(data)); ; size *= 2 {
+	for size := max(cap(d.plain), 4*len(data), 1); ; size *= 2 {
 		size = min(size, MaxDecompressedBatchBytes)
 		d.plain = slices.Grow(d.plain[:0], size)
 		plain, err := xerial.DecodeCapped(d.plain[:0:size], data)

@@ -22,7 +22,8 @@ func (r *ChunkReader) readLegacy(c *Chunk, b batch, from int64, take func(*recor
 	}
 	for _, message := range decoded.Records {
 		r.record = record.Record{
-			Topic: c.id.Topic, Partition: c.id.Partition, Offset: message.Offset, Timestamp: message.Timestamp, Key: message.Key, Value: message.Value,
+			Topic: c.id.Topic, Partition: c.id.Partition, Offset: message.Offset, Key: message.Key, Value: message.Value,
+			Timestamp: timestampOf(message.Timestamp.UnixMilli()),
 		}
 		if !take(&r.record) {
 			return message.Offset, false, nil
