@@ -31,6 +31,8 @@ const (
 	// maxResponse is how many bytes of a response are read. If the response is
 	// longer, the connection is closed and not reused.
 	maxResponse = 64 << 10
+	// bodyGrace is how long the sink waits for a body that does not decide the outcome.
+	bodyGrace = 250 * time.Millisecond
 	// maxReply is the size of the largest response that is stored in a record.Reply.
 	maxReply = 10_000_000
 )
@@ -194,8 +196,9 @@ func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, 
 			return 0, &record.Failure{Type: record.SinkRetryableError, Party: record.Endpoint, Err: fmt.Errorf("the destination %q has no endpoint", batch[0].Destination)}
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
-	defer cancel()
+	attempt := httpclient.WithLazyDeadline(ctx, time.Now().Add(s.options.Timeout))
+	defer attempt.Cancel()
+	ctx = attempt
 	request, body, err := s.buildRequest(ctx, constant, endpoint, batch)
 	if err != nil {
 		return 0, record.Invalid(err)
@@ -211,6 +214,9 @@ func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, 
 		return status, s.storeReply(ctx, response, reply)
 	}
 	// The status alone decides the outcome, so an error in reading the body is ignored.
+	if !httpclient.HasArrived(response) {
+		defer time.AfterFunc(bodyGrace, attempt.Cancel).Stop()
+	}
 	text, _, _ := httpclient.ReadBody(response, maxResponse)
 	if response.Request != nil {
 		request = response.Request // This one has the credentials that the transport added, which must be masked.

@@ -166,6 +166,7 @@ type HTTPSink struct {
 
 // Client holds the credentials and TLS settings of an HTTP client.
 type Client struct {
+	Version  string `envconfig:"VERSION" default:"auto" words:"auto,1.1,2" desc:"The version of HTTP. With auto, it is 2 if the server offers that in the TLS handshake. With 2, a URL without TLS is assumed to speak it too."`
 	AuthType string `envconfig:"AUTH_TYPE" default:"none" words:"none,basic,bearer" desc:"The kind of credentials to send."`
 	Username string `envconfig:"AUTH_USERNAME" desc:"The user name for Basic authentication."`
 	Password Secret `envconfig:"AUTH_PASSWORD" desc:"The password for Basic authentication."`

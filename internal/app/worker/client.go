@@ -19,10 +19,14 @@ const defaultConnectionAge = 5 * time.Minute
 // newTransport returns a connection pool that is closed with the worker. prefix is the start of the
 // names of its TLS settings, for error messages.
 func (w *Worker) newTransport(prefix string, tls config.TLS, connections int, maxAge time.Duration) (http.RoundTripper, error) {
-	transport, err := httpclient.New(httpclient.Config{
-		TLS:            auth.TLS{CA: tls.CA, Cert: tls.Cert, Key: w.secret(tls.Key), SkipVerify: tls.SkipVerify},
-		MaxConnections: connections, MaxAge: maxAge,
-	})
+	return w.newPool(prefix, tls, httpclient.Config{MaxConnections: connections, MaxAge: maxAge})
+}
+
+var httpVersions = map[string]httpclient.Version{"auto": httpclient.Auto, "1.1": httpclient.HTTP1, "2": httpclient.HTTP2}
+
+func (w *Worker) newPool(prefix string, tls config.TLS, options httpclient.Config) (http.RoundTripper, error) {
+	options.TLS = auth.TLS{CA: tls.CA, Cert: tls.Cert, Key: w.secret(tls.Key), SkipVerify: tls.SkipVerify}
+	transport, err := httpclient.New(options)
 	if err != nil {
 		return nil, withSetting(prefix+"*", err)
 	}
@@ -39,7 +43,7 @@ type client struct {
 
 // newClient builds the client whose settings start with the prefix.
 func (w *Worker) newClient(prefix string, s config.Client, connections int, maxAge time.Duration) (c client, err error) {
-	c.withoutAuth, err = w.newTransport(prefix+"TLS_", s.TLS, connections, maxAge)
+	c.withoutAuth, err = w.newPool(prefix+"TLS_", s.TLS, httpclient.Config{Version: httpVersions[s.Version], MaxConnections: connections, MaxAge: maxAge})
 	switch c.transport = c.withoutAuth; {
 	case s.OAuth2.Enable:
 		tokens, tokenErr := w.newTokens(prefix+"OAUTH2_", s.OAuth2)

@@ -5,51 +5,53 @@ import (
 	"time"
 )
 
-// takeIdle returns the host's most recently used connection, or nil.
-func (p *pool) takeIdle(host string) *directConn {
-	for {
-		c := p.popIdle(host)
-		// If the server has sent data without a request, close the connection. That data would be read
-		// as the next response.
-		if c == nil || time.Since(c.idleSince) < skipCheckWithin || isOpenAndIdle(c.Conn.(*trackedConn).Conn) {
-			return c
+// take returns an open connection to the origin, of one kind or the other, or neither.
+func (p *pool) take(to origin) (*http1Conn, *http2Conn) {
+	for now := time.Now(); ; {
+		single, shared := p.pop(to, now)
+		if single == nil || single.isQuiet(now) {
+			return single, shared
 		}
-		_ = c.Close()
+		single.close()
 	}
 }
 
-func (p *pool) popIdle(host string) *directConn {
+// pop prefers the most recently used connection, so that the others time out when they are not needed.
+func (p *pool) pop(to origin, now time.Time) (*http1Conn, *http2Conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, c := range slices.Backward(p.idle) {
-		if c.host == host {
+		if c.origin == to {
 			p.idle = slices.Delete(p.idle, i, i+1)
-			return c
+			return c, nil
 		}
 	}
-	return nil
+	if p.onlyHTTP1[to] {
+		return nil, nil
+	}
+	return nil, p.reserveHTTP2(to, now)
 }
 
-func (p *pool) putIdle(c *directConn) {
-	c.idleSince = time.Now()
+func (p *pool) putIdle(c *http1Conn) {
+	c.idleSince, c.socket.ctx = time.Now(), nil
 	p.mu.Lock()
 	p.idle = append(p.idle, c)
-	isFull := len(p.idle) > p.transport.MaxIdleConns
+	isFull := len(p.idle) > p.maxIdle
 	if isFull {
 		c = p.idle[0]
 		p.idle = slices.Delete(p.idle, 0, 1)
 	}
 	p.mu.Unlock()
 	if isFull {
-		_ = c.Close()
+		c.close()
 	}
 }
 
-// closeIdle closes the direct connections that have been idle for at least age.
+// closeIdle closes the HTTP/1.1 connections that have been idle for at least age.
 func (p *pool) closeIdle(age time.Duration) {
-	var old []*directConn
+	var old []*http1Conn
 	p.mu.Lock()
-	p.idle = slices.DeleteFunc(p.idle, func(c *directConn) bool {
+	p.idle = slices.DeleteFunc(p.idle, func(c *http1Conn) bool {
 		isOld := time.Since(c.idleSince) >= age
 		if isOld {
 			old = append(old, c)
@@ -58,6 +60,6 @@ func (p *pool) closeIdle(age time.Duration) {
 	})
 	p.mu.Unlock()
 	for _, c := range old {
-		_ = c.Close()
+		c.close()
 	}
 }

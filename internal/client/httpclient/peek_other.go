@@ -2,9 +2,12 @@
 
 package httpclient
 
-import "net"
+import (
+	"errors"
+	"net"
+)
 
 // canPeek is false, so every request goes through net/http's transport.
 const canPeek = false
 
-func isOpenAndIdle(net.Conn) bool { return false }
+func readWithoutWaiting(net.Conn, []byte) (int, error) { return 0, errors.ErrUnsupported }

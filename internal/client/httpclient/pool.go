@@ -28,32 +28,42 @@ const (
 // pool is a set of connections that are replaced together. It tracks them itself, because net/http can
 // neither count its connections nor close a busy one.
 type pool struct {
-	transport *http.Transport
-	proxy     func(*url.URL) (*url.URL, error)
-	tls       *tls.Config
-	created   time.Time
+	// transport sends the requests that do not take the fast path. http2 starts the fast path's HTTP/2 connections.
+	transport, http2 *http.Transport
+	proxy            func(*url.URL) (*url.URL, error)
+	tls              *tls.Config
+	version          Version
+	// maxIdle limits the unused connections of each kind, which would otherwise grow with the number of hosts.
+	maxIdle int
+	created time.Time
 
 	mu   sync.Mutex
 	open map[net.Conn]struct{}
-	// idle has the idle direct connections, the most recently used last.
-	idle   []*directConn
-	closed bool
+	// idle has the fast path's unused HTTP/1.1 connections, the most recently used last.
+	idle []*http1Conn
+	// multiplexed has all of its HTTP/2 connections, the oldest first.
+	multiplexed []*http2Conn
+	// onlyHTTP1 has the origins that offer HTTP/2 and then refuse requests on it.
+	onlyHTTP1 map[origin]bool
+	closed    bool
 }
 
-func newPool(settings *tls.Config, maxConnections int) *pool {
-	p := &pool{tls: settings, created: time.Now(), open: map[net.Conn]struct{}{}}
-	p.proxy = httpproxy.FromEnvironment().ProxyFunc()
+func newPool(settings *tls.Config, config Config) *pool {
+	p := &pool{
+		http2: newHTTP2Transport(), proxy: httpproxy.FromEnvironment().ProxyFunc(), tls: settings, version: config.Version,
+		maxIdle: max(config.MaxConnections, idleConnections), created: time.Now(), open: map[net.Conn]struct{}{}, onlyHTTP1: map[origin]bool{},
+	}
 	p.transport = &http.Transport{
 		Proxy:                  func(req *http.Request) (*url.URL, error) { return p.proxy(req.URL) },
 		DialContext:            p.dial,
 		TLSClientConfig:        settings.Clone(),
 		TLSHandshakeTimeout:    connectTimeout,
-		ForceAttemptHTTP2:      true,
-		HTTP2:                  &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout},
+		Protocols:              config.Version.protocols(),
+		HTTP2:                  http2Config(),
 		DisableCompression:     true,
-		MaxConnsPerHost:        maxConnections,
-		MaxIdleConnsPerHost:    cmp.Or(maxConnections, idleConnections),
-		MaxIdleConns:           max(maxConnections, idleConnections),
+		MaxConnsPerHost:        config.MaxConnections,
+		MaxIdleConnsPerHost:    cmp.Or(config.MaxConnections, idleConnections),
+		MaxIdleConns:           p.maxIdle,
 		IdleConnTimeout:        idleTimeout,
 		MaxResponseHeaderBytes: maxResponseHeaderBytes,
 		WriteBufferSize:        writeBufferBytes,
@@ -80,6 +90,7 @@ func (p *pool) dial(ctx context.Context, network, address string) (net.Conn, err
 // A connection that is still being dialled is not counted, and the idle timeout closes it later.
 func (p *pool) closeAllIdle() (empty bool) {
 	p.closeIdle(0)
+	p.trimHTTP2(0)
 	p.transport.CloseIdleConnections()
 	p.mu.Lock()
 	defer p.mu.Unlock()

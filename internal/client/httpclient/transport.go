@@ -22,7 +22,8 @@ const (
 
 // Config describes a Transport.
 type Config struct {
-	TLS auth.TLS
+	TLS     auth.TLS
+	Version Version
 	// MaxConnections limits the connections to one host. Zero means no limit.
 	MaxConnections int
 	// MaxAge is how long a connection is used for new requests, so that a change in DNS takes effect.
@@ -47,7 +48,7 @@ func New(config Config) (*Transport, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	t := &Transport{stop: stop}
-	t.current.Store(newPool(currentTLS(), config.MaxConnections))
+	t.current.Store(newPool(currentTLS(), config))
 	t.maintenance.Go(func() { t.maintain(ctx, config, currentTLS) })
 	return t, nil
 }
@@ -55,8 +56,8 @@ func New(config Config) (*Transport, error) {
 // RoundTrip sends one request.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	p := t.current.Load()
-	if p.canSendDirect(req) {
-		return p.roundTripDirect(req)
+	if p.takesFastPath(req) {
+		return p.send(req)
 	}
 	return p.transport.RoundTrip(req)
 }
@@ -90,9 +91,10 @@ func (t *Transport) maintain(ctx context.Context, config Config, currentTLS func
 		// which still chose the old pool have connected.
 		retired = slices.DeleteFunc(retired, (*pool).closeAllIdle)
 		current.closeIdle(idleTimeout)
+		current.trimHTTP2(current.maxIdle)
 		tooOld := config.MaxAge > 0 && time.Since(current.created) >= config.MaxAge
 		if settings := currentTLS(); tooOld || settings != current.tls {
-			t.current.Store(newPool(settings, config.MaxConnections))
+			t.current.Store(newPool(settings, config))
 			retired = append(retired, current)
 		}
 	}

@@ -3,10 +3,13 @@ package httpclient
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +18,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/firehose/firehose/auth"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -40,13 +45,25 @@ type scripted struct {
 	answered chan func()
 }
 
-func newScripted(t *testing.T, steps ...step) *scripted {
+// eachScheme runs a test without TLS and with it.
+func eachScheme(t *testing.T, test func(t *testing.T, scheme string)) {
+	for _, scheme := range []string{"http", "https"} {
+		t.Run(scheme, func(t *testing.T) { test(t, scheme) })
+	}
+}
+
+func newScripted(t *testing.T, scheme string, steps ...step) *scripted {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &scripted{url: "http://" + listener.Addr().String(), answered: make(chan func(), len(steps))}
-	if s.transport, err = New(Config{MaxConnections: 1}); err != nil {
+	if scheme == "https" {
+		donor := httptest.NewTLSServer(nil)
+		donor.Close()
+		listener = tls.NewListener(listener, donor.TLS)
+	}
+	s := &scripted{url: scheme + "://" + listener.Addr().String(), answered: make(chan func(), len(steps))}
+	if s.transport, err = New(Config{MaxConnections: 1, TLS: auth.TLS{SkipVerify: true}}); err != nil {
 		t.Fatal(err)
 	}
 	var taken atomic.Int32
@@ -100,15 +117,24 @@ func (s *scripted) put(ctx context.Context, body string) (string, error) {
 	}
 	defer response.Body.Close()
 	text, _, err := ReadBody(response, 8)
-	return response.Status[:3] + " " + string(text), err
+	if err != nil {
+		text = []byte("unreadable")
+	}
+	return fmt.Sprint(response.StatusCode, " ", string(text)), nil
 }
 
-func TestEachRequestGetsItsOwnAnswer(t *testing.T) {
-	for name, c := range map[string]struct {
+func TestEachRequestGetsItsOwnAnswer(t *testing.T) { eachScheme(t, eachRequestGetsItsOwnAnswer) }
+
+func eachRequestGetsItsOwnAnswer(t *testing.T, scheme string) {
+	type script struct {
 		steps       []step
 		want        []string
 		connections int32
-	}{
+	}
+	twice := func(reply, want string, connections int32) script {
+		return script{[]step{{reply: reply}, {reply: reply}}, []string{want, want}, connections}
+	}
+	for name, c := range map[string]script{
 		"a connection is reused": {[]step{{reply: ok("a")}, {reply: "HTTP/1.1 204 No Content\r\n\r\n"}, {reply: ok("b")}}, []string{"200 a", "204 ", "200 b"}, 1},
 		"chunks and 1xx": {[]step{{reply: "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n"}, {reply: ok("b")}},
 			[]string{"200 a", "200 b"}, 1},
@@ -122,10 +148,29 @@ func TestEachRequestGetsItsOwnAnswer(t *testing.T) {
 			[]string{"200 01234567", "200 b"}, 2},
 		"a new connection that fails is not tried again": {[]step{{hangUp: true}}, []string{"failed"}, 1},
 		"half an answer is not tried again":              {[]step{{reply: ok("a")}, {reply: "HTTP/1.1 20", hangUp: true}}, []string{"200 a", "failed"}, 1},
-		"headers without end":                            {[]step{{reply: "HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", 2<<20)}}, []string{"failed"}, 1},
+		"headers without end":                            {[]step{{reply: "HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", 2<<20)}}, []string{"200 unreadable"}, 1},
+		"not HTTP":                                       {[]step{{reply: "SSH-2.0-OpenSSH\r\n"}}, []string{"failed"}, 1},
+		"only 1xx":                                       {[]step{{reply: strings.Repeat("HTTP/1.1 100 Continue\r\n\r\n", 100_000)}}, []string{"failed"}, 1},
+		"chunked twice":                                  twice("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n", "200 a", 1),
+		"trailers":                                       twice("HTTP/1.1 200 OK\r\ntransfer-encoding: Chunked\r\n\r\n1\r\na\r\n0\r\nX: y\r\n\r\n", "200 a", 1),
+		"identity":                                       twice("HTTP/1.1 200 OK\r\nTransfer-Encoding: identity\r\nContent-Length: 1\r\n\r\na", "200 a", 1),
+		"a blank line first":                             twice("\r\n"+ok("a"), "200 a", 1),
+		"many 1xx":                                       twice(strings.Repeat("HTTP/1.1 102 Processing\r\n\r\n", 50)+ok("a"), "200 a", 1),
+		"line feeds, and no reason":                      twice("HTTP/1.1 201\nContent-Length : 1\n\na", "201 a", 1),
+		"a long header":                                  twice("HTTP/1.1 200 OK\r\nX: "+strings.Repeat("x", 20_000)+"\r\nContent-Length: 1\r\n\r\na", "200 a", 1),
+		"HTTP/1.0 with keep-alive":                       twice("HTTP/1.0 200 OK\r\nConnection: Keep-Alive\r\nContent-Length: 1\r\n\r\na", "200 a", 1),
+		"HTTP/1.0":                                       twice("HTTP/1.0 200 OK\r\nContent-Length: 1\r\n\r\na", "200 a", 2),
+		"a line that is no header":                       twice("HTTP/1.1 200 OK\r\nwhat\r\nContent-Length: 1\r\n\r\na", "200 a", 2),
+		"a length and chunks":                            twice("HTTP/1.1 200 OK\r\nContent-Length: 3\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n", "200 a", 2),
+		"broken chunks":                                  twice("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nplain text\r\n", "200 unreadable", 2),
+		"a 204 that announces a body":                    twice("HTTP/1.1 204 No Content\r\nContent-Length: 2\r\n\r\n", "204 ", 2),
+		"two lengths":                                    {[]step{{reply: "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nabc", hangUp: true}}, []string{"200 abc"}, 1},
+		"no length":                                      {[]step{{reply: "HTTP/1.1 200 OK\r\n\r\nabc", hangUp: true}, {reply: ok("b")}}, []string{"200 abc", "200 b"}, 2},
+		"a body cut short":                               {[]step{{reply: "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nab", hangUp: true}}, []string{"200 unreadable"}, 1},
+		"only a status":                                  {[]step{{reply: "HTTP/1.1 200 OK\r\n", hangUp: true}}, []string{"200 unreadable"}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScripted(t, c.steps...)
+			s := newScripted(t, scheme, c.steps...)
 			var got []string
 			for range c.want {
 				answer, err := s.put(t.Context(), "body")
@@ -145,7 +190,11 @@ func TestEachRequestGetsItsOwnAnswer(t *testing.T) {
 }
 
 func TestRefusalBeforeTheBodyIsReadIsSeen(t *testing.T) {
-	s := newScripted(t, step{reply: "HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n", early: true}, step{reply: ok("b")})
+	eachScheme(t, refusalBeforeTheBodyIsReadIsSeen)
+}
+
+func refusalBeforeTheBodyIsReadIsSeen(t *testing.T, scheme string) {
+	s := newScripted(t, scheme, step{reply: "HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n", early: true}, step{reply: ok("b")})
 	for _, c := range [][2]string{{strings.Repeat("x", 64<<20), "413 "}, {"small", "200 b"}} {
 		if got, err := s.put(t.Context(), c[0]); got != c[1] || err != nil {
 			t.Errorf("got %q and %v, want %q", got, err, c[1])
@@ -154,7 +203,11 @@ func TestRefusalBeforeTheBodyIsReadIsSeen(t *testing.T) {
 }
 
 func TestALateResponseIsNotTakenForThatOfTheNextRequest(t *testing.T) {
-	s := newScripted(t, step{late: ok("x")}, step{reply: ok("b")})
+	eachScheme(t, aLateResponseIsNotTakenForThatOfTheNextRequest)
+}
+
+func aLateResponseIsNotTakenForThatOfTheNextRequest(t *testing.T, scheme string) {
+	s := newScripted(t, scheme, step{late: ok("x")}, step{reply: ok("b")})
 	ctx, cancel := context.WithCancel(t.Context())
 	gaveUp := make(chan error)
 	go func() {
@@ -173,8 +226,12 @@ func TestALateResponseIsNotTakenForThatOfTheNextRequest(t *testing.T) {
 
 // After a response without a body, the connection returns to the pool before RoundTrip returns.
 func TestSendersThatShareConnectionsDoNotRace(t *testing.T) {
+	eachScheme(t, sendersThatShareConnectionsDoNotRace)
+}
+
+func sendersThatShareConnectionsDoNotRace(t *testing.T, scheme string) {
 	const senders, requests = 8, 200
-	s := newScripted(t, slices.Repeat([]step{{reply: ok("")}}, senders*requests)...)
+	s := newScripted(t, scheme, slices.Repeat([]step{{reply: ok("")}}, senders*requests)...)
 	var sending sync.WaitGroup
 	for range senders {
 		sending.Go(func() {

@@ -1,0 +1,140 @@
+package httpclient
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+)
+
+// Resendable is the name of a header that marks a request as safe to repeat on a new connection, if
+// the server had closed the idle one. Set it without values, so that it is not sent. Such requests take
+// the fast path, on which a 2xx response may have no header but Content-Encoding.
+const Resendable = "X-Idempotency-Key"
+
+// origin says which connections a request can use.
+type origin struct {
+	isSecure bool
+	host     string
+}
+
+func addressOf(u *url.URL) string {
+	port := "80"
+	if u.Scheme == "https" {
+		port = "443"
+	}
+	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))
+}
+
+// takesFastPath reports whether send can send the request. The others go through net/http's transport.
+func (p *pool) takesFastPath(req *http.Request) bool {
+	if _, isResendable := req.Header[Resendable]; !canPeek || !isResendable || !isOrdinary(req) {
+		return false
+	}
+	proxy, err := p.proxy(req.URL)
+	return proxy == nil && err == nil
+}
+
+// send tries a connection that is already open, and then a new one.
+func (p *pool) send(req *http.Request) (response *http.Response, err error) {
+	if err := req.Context().Err(); err != nil {
+		closeBody(req)
+		return nil, err
+	}
+	to := origin{req.URL.Scheme == "https", req.URL.Host}
+	response, isStale, err := p.sendOnOpen(req, to)
+	if isStale {
+		if req, err = rewound(req); err != nil {
+			return nil, err
+		}
+	}
+	if response == nil && err == nil {
+		response, err = p.sendOnNew(req, to)
+	}
+	// IIS asks for HTTP/1.1 where it needs the client's certificate.
+	if err != nil && p.version == Auto && isStreamError(err, http11Required) {
+		p.useOnlyHTTP1(to)
+		if req, err = rewound(req); err == nil {
+			return p.sendOnNew(req, to)
+		}
+	}
+	return response, err
+}
+
+// sendOnOpen returns nothing if no connection is open. isStale reports that the server was closing the connection.
+func (p *pool) sendOnOpen(req *http.Request, to origin) (response *http.Response, isStale bool, err error) {
+	switch single, shared := p.take(to); {
+	case single != nil:
+		response, err = single.exchange(req)
+		if err != nil {
+			_, isStale = errors.AsType[errNoResponse](err)
+		} else if response.StatusCode == http.StatusRequestTimeout && response.Close {
+			_ = response.Body.Close() // some servers send a 408 when they close an idle connection
+			return nil, true, nil
+		}
+	case shared != nil:
+		response, err = shared.RoundTrip(req)
+		isStale = err != nil && req.Context().Err() == nil && (shared.Available() == 0 || isStreamError(err, refusedStream))
+	}
+	return response, isStale, err
+}
+
+func (p *pool) sendOnNew(req *http.Request, to origin) (*http.Response, error) {
+	raw, stream, isHTTP2, err := p.connect(req.Context(), req.URL, to)
+	switch {
+	case err != nil:
+		closeBody(req)
+		return nil, err
+	case isHTTP2:
+		return p.startHTTP2(req, to, stream)
+	}
+	return (&http1Conn{pool: p, origin: to, socket: raw, stream: stream, reader: bufio.NewReader(stream)}).exchange(req)
+}
+
+// connect opens a connection, and agrees on the protocol.
+func (p *pool) connect(ctx context.Context, address *url.URL, to origin) (raw *socket, stream net.Conn, isHTTP2 bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	conn, err := p.dial(ctx, "tcp", addressOf(address))
+	if err != nil {
+		return nil, nil, false, err
+	}
+	if raw = (&socket{trackedConn: conn.(*trackedConn)}); !to.isSecure {
+		return raw, raw, p.version == HTTP2, nil
+	}
+	settings := p.tls.Clone()
+	settings.ServerName, settings.NextProtos = cmp.Or(settings.ServerName, address.Hostname()), p.versionFor(to).names()
+	secured := tls.Client(raw, settings)
+	err = secured.HandshakeContext(ctx)
+	if isHTTP2 = secured.ConnectionState().NegotiatedProtocol == "h2"; err == nil && !isHTTP2 && p.version == HTTP2 {
+		err = errors.New("the server does not offer HTTP/2")
+	}
+	if header, ok := errors.AsType[tls.RecordHeaderError](err); ok && string(header.RecordHeader[:]) == "HTTP/" {
+		err = fmt.Errorf("%w: the URL may need http:// instead of https://", http.ErrSchemeMismatch)
+	}
+	if err != nil {
+		_ = conn.Close()
+	}
+	return raw, secured, isHTTP2, err
+}
+
+// rewound returns the request with a body that is unread.
+func rewound(req *http.Request) (_ *http.Request, err error) {
+	if req.Body == nil {
+		return req, nil
+	}
+	again := *req
+	again.Body, err = req.GetBody()
+	return &again, err
+}
+
+func closeBody(req *http.Request) {
+	if req.Body != nil {
+		_ = req.Body.Close()
+	}
+}
