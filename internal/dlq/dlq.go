@@ -5,6 +5,8 @@ package dlq
 import (
 	"context"
 	"encoding/base64"
+	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strconv"
@@ -75,17 +77,50 @@ func (k *Kafka) Write(ctx context.Context, letters []delivery.Letter) error {
 		}
 		messages.Add(k.topic, r.Key, r.Value, headers)
 	}
-	err := k.producer.Send(ctx, messages.List)
-	if err == nil {
-		return nil
-	}
 	results := make([]*record.Failure, len(letters))
-	for i, err := range kafkaclient.ErrorsOf(messages.List, err) {
+	for i, err := range k.store(ctx, messages.List) {
 		if err != nil {
-			results[i] = &record.Failure{Type: record.SinkRetryableError, Party: record.DLQ, Err: err}
+			results[i] = &record.Failure{Type: record.SinkRetryableError, Party: record.DLQ, Err: k.describe(err)}
 		}
 	}
 	return record.OfItems(results)
+}
+
+// store writes the messages, and returns the error of each. A broker refuses a whole batch because of
+// one record, so the refused messages are written again in halves, until each one is stored or is refused alone.
+func (k *Kafka) store(ctx context.Context, messages []*sarama.ProducerMessage) []error {
+	errs := kafkaclient.ErrorsOf(messages, k.producer.Send(ctx, messages))
+	var refused []*sarama.ProducerMessage
+	for i, err := range errs {
+		if kafkaclient.IsRefusal(err) {
+			refused = append(refused, messages[i])
+		}
+	}
+	if len(refused) == 0 || len(messages) == 1 {
+		return errs
+	}
+	var again []error
+	for half := range slices.Chunk(refused, (len(refused)+1)/2) {
+		again = append(again, k.store(ctx, half)...)
+	}
+	for i, err := range errs {
+		if kafkaclient.IsRefusal(err) {
+			errs[i], again = again[0], again[1:]
+		}
+	}
+	return errs
+}
+
+// describe names the setting that would let a dead letter through, if it has failed for its content.
+func (k *Kafka) describe(err error) error {
+	if tooLarge, ok := errors.AsType[*kafkaclient.TooLargeError](err); ok {
+		return fmt.Errorf("the dead letter takes %d bytes, and DLQ_KAFKA_MAX_REQUEST_SIZE is %d (raise it, and make sure that max.message.bytes of the topic %s is as high)",
+			tooLarge.Size, tooLarge.Limit, k.topic)
+	}
+	if kafkaclient.IsRefusal(err) {
+		return fmt.Errorf("the topic %s refuses the dead letter: %w", k.topic, err)
+	}
+	return err
 }
 
 // Close disconnects.

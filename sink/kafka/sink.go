@@ -7,7 +7,6 @@ package kafkasink
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -38,6 +37,9 @@ type Sink struct {
 // replicas have the records. If it is nil, the sink uses the worker's defaults:
 // writes are idempotent, all in-sync replicas acknowledge them, and a key goes
 // to the same partition as with Kafka's Java client.
+//
+// Producer.MaxMessageBytes has the meaning of the Java client's max.request.size.
+// It limits a record and a request, and raising it does not make batches larger.
 func New(brokers []string, topic string, config *sarama.Config) *Sink {
 	if len(brokers) == 0 || topic == "" {
 		return &Sink{}
@@ -92,7 +94,7 @@ func (s *Sink) Renderer(key *template.Plan, class *parser.Message) func(*record.
 				return record.Invalid(fmt.Errorf("not a %s: %w", className, err))
 			}
 		}
-		if size := sizeOf(r); s.maxBytes > 0 && size > s.maxBytes {
+		if size := kafkaclient.RecordSize(keyOf(r), valueOf(r), r.Headers); s.maxBytes > 0 && size > s.maxBytes {
 			return record.Invalid(fmt.Errorf("the record takes %d bytes, and SINK_KAFKA_PRODUCER_CONFIG_MAX_REQUEST_SIZE is %d", size, s.maxBytes))
 		}
 		return nil
@@ -123,16 +125,6 @@ func valueOf(r *record.Rendered) []byte {
 		return r.Body
 	}
 	return r.Value
-}
-
-// sizeOf returns the size that sarama's ProducerMessage.ByteSize will report for the record.
-func sizeOf(r *record.Rendered) int {
-	const recordBatchVersion = 2
-	size := new(sarama.ProducerMessage).ByteSize(recordBatchVersion) + len(keyOf(r)) + len(valueOf(r))
-	for _, h := range r.Headers {
-		size += len(h.Name) + len(h.Value) + 2*binary.MaxVarintLen32
-	}
-	return size
 }
 
 var messagePool = sync.Pool{New: func() any { return new(kafkaclient.Messages) }}
@@ -169,10 +161,11 @@ func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, 
 	return 0, s.failureOf(batch, kafkaclient.ErrorsOf(messages.List, err))
 }
 
-// recordErrors are the errors with which a broker rejects a record for its
-// content. A retry cannot fix these. Any other error may be temporary.
-var recordErrors = []error{
-	sarama.ErrMessageSizeTooLarge, sarama.ErrMessageSetSizeTooLarge, sarama.ErrInvalidRecord, sarama.ErrInvalidTimestamp,
+// isRefusal reports whether the producer or a broker has refused a record for its
+// content. A retry cannot fix that. Any other error may be temporary.
+func isRefusal(err error) bool {
+	_, isTooLarge := errors.AsType[*kafkaclient.TooLargeError](err)
+	return isTooLarge || kafkaclient.IsRefusal(err)
 }
 
 var errBehindFailure = errors.New("an earlier record with the same key was not written")
@@ -183,9 +176,6 @@ var errBehindFailure = errors.New("an earlier record with the same key was not w
 // earlier record with its key has failed, because it must be written again after that one.
 func (s *Sink) failureOf(batch []*record.Rendered, errs []error) error {
 	results, keyHasFailed := make([]*record.Failure, len(batch)), map[string]bool{}
-	isRefusal := func(err error) bool {
-		return slices.ContainsFunc(recordErrors, func(target error) bool { return errors.Is(err, target) })
-	}
 	isWhole := !slices.ContainsFunc(errs, func(err error) bool { return err == nil || isRefusal(err) != isRefusal(errs[0]) }) && len(errs) == len(batch)
 	for i, r := range batch {
 		if r.Label[0]&written != 0 {

@@ -129,8 +129,9 @@ func TestOnlyAnErrorAboutTheRecordIsPermanent(t *testing.T) {
 		kerr.NotEnoughReplicas:        record.SinkRetryableError,
 		kerr.TopicAuthorizationFailed: record.SinkRetryableError,
 	} {
-		broker.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: answer})
+		fault := broker.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: answer, Count: -1})
 		_, err := sink.Send(t.Context(), batchOf("a=0"))
+		fault.Remove()
 		failure, ok := errors.AsType[*record.Failure](err)
 		if !ok || failure.Type != want || failure.Party != record.Broker || failure.Split != (want == record.SinkNonRetryableError) {
 			t.Errorf("%s: got %#v, want %s", answer.Message, err, want)
@@ -170,12 +171,8 @@ func TestRendererEncodesJSONAndKeepsTombstones(t *testing.T) {
 }
 
 func TestRendererHasTheSameSizeLimitAsTheProducer(t *testing.T) {
-	message := sarama.ProducerMessage{
-		Key: sarama.StringEncoder("key"), Value: sarama.StringEncoder("value"),
-		Headers: []sarama.RecordHeader{{Key: []byte("trace"), Value: []byte("1")}},
-	}
 	config := sarama.NewConfig()
-	config.Producer.MaxMessageBytes = message.ByteSize(2)
+	config.Producer.MaxMessageBytes = 101 // what Java's producer counts for the first record
 	// The sink does not connect, because nothing is sent.
 	render := kafkasink.New([]string{"unused.invalid:9092"}, "orders", config).Renderer(nil, nil)
 	for pair, want := range map[string]record.ErrorType{"key=value": "", "key=value+": record.InvalidMessageError} {

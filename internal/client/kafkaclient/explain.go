@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"strings"
 	"syscall"
 
 	"github.com/IBM/sarama"
@@ -52,7 +51,9 @@ var adviceByError = []struct {
 	{sarama.ErrInconsistentGroupProtocol, "PARTITION_ASSIGNMENT_STRATEGY must share an assignor with the group's other members"},
 	{sarama.ErrInvalidSessionTimeout, "SESSION_TIMEOUT_MS must lie between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms"},
 	{sarama.ErrFencedInstancedId, "another worker has the same GROUP_INSTANCE_ID"},
-	{sarama.ErrMessageSizeTooLarge, "check MAX_REQUEST_SIZE and the topic's max.message.bytes"},
+	{sarama.ErrMessageSizeTooLarge, "raise the topic's max.message.bytes"},
+	{sarama.ErrMessageSetSizeTooLarge, "raise the topic's segment.bytes"},
+	{sarama.ErrInvalidRecord, "a topic with cleanup.policy=compact takes no record without a key"},
 	{sarama.ErrNotEnoughReplicas, "fewer replicas are in sync than the topic's min.insync.replicas"},
 	{ErrBatchTooLarge, "the topic's producer must send smaller batches"},
 	{syscall.ECONNREFUSED, "nothing listens there: check the broker list, the brokers' advertised.listeners, and that they are up"},
@@ -69,8 +70,6 @@ func adviceFor(err error) string {
 	}
 	operation, _ := errors.AsType[*net.OpError](err)
 	switch {
-	case has[sarama.ConfigurationError](err) && strings.Contains(err.Error(), "MaxMessageBytes"):
-		return "raise MAX_REQUEST_SIZE, and the topic's max.message.bytes"
 	case has[x509.HostnameError](err):
 		return "use a name that the broker's certificate has, or set SSL_ENDPOINT_IDENTIFICATION_ALGORITHM empty to skip this check"
 	case has[x509.UnknownAuthorityError](err):

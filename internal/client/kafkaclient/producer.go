@@ -22,7 +22,7 @@ var (
 	batchSize = Property{Name: "BATCH_SIZE", Default: "65536",
 		Meaning: "A request is sent before LINGER_MS has passed once it has this many bytes"}
 	maxRequestSize = Property{Name: "MAX_REQUEST_SIZE", Default: "1048576",
-		Meaning: "The maximum size of a record or a batch in bytes, before compression"}
+		Meaning: "The maximum size of a record, and of a request, in bytes before compression. Raising it does not make batches larger. A value above 99 MiB counts as 99 MiB"}
 	partitioner = Property{Name: "PARTITIONER_CLASS", Default: "DefaultPartitioner",
 		Meaning: "DefaultPartitioner chooses the same partition for a key as Java's producer. RoundRobinPartitioner and UniformStickyPartitioner ignore keys"}
 	ignoreKeys = Property{Name: "PARTITIONER_IGNORE_KEYS", Default: "false",
@@ -58,6 +58,9 @@ func ProducerProperties() []Property {
 // maxProducerRetries is small because sarama's retries cannot be interrupted.
 const maxProducerRetries = 10
 
+// maxRequestBytes leaves room below the 100 MiB that sarama can encode, and that a broker reads by default.
+const maxRequestBytes = 99 << 20
+
 // Producer returns the settings of a producer whose success means that all
 // in-sync replicas have the record. Files and errors are as for [Consumer].
 func Producer(prefix string, properties map[string]string) (*Settings, error) {
@@ -84,7 +87,7 @@ func Producer(prefix string, properties map[string]string) (*Settings, error) {
 	config.Net.ReadTimeout = producer.Timeout + answerMargin
 
 	producer.Partitioner = choosePartitioner(r)
-	producer.MaxMessageBytes = int(r.number(maxRequestSize, 1, math.MaxInt32))
+	producer.MaxMessageBytes = int(min(r.size(maxRequestSize, 1), maxRequestBytes))
 	producer.Compression = choose(r, compression, []choice[sarama.CompressionCodec]{
 		{"none", sarama.CompressionNone}, {"gzip", sarama.CompressionGZIP}, {"snappy", sarama.CompressionSnappy},
 		{"lz4", sarama.CompressionLZ4}, {"zstd", sarama.CompressionZSTD},

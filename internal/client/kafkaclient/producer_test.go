@@ -6,12 +6,17 @@ import (
 	"fmt"
 	"net"
 	"reflect"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firehose/firehose/record"
 )
@@ -132,4 +137,87 @@ func TestRecordsWithoutAKeyGoInRunsToEveryPartition(t *testing.T) {
 	if runs != 8 || len(used) != 4 {
 		t.Errorf("%d runs in %d partitions, want 8 in 4", runs, len(used))
 	}
+}
+
+// The sizes are those that DefaultRecordBatch.estimateBatchSizeUpperBound of Kafka 4.4.0 returns. A length of -1 is null.
+func TestRecordSizeIsWhatJavaCounts(t *testing.T) {
+	data := func(length int) []byte {
+		if length < 0 {
+			return nil
+		}
+		return make([]byte, length)
+	}
+	for _, c := range []struct{ key, value, headers, headerValue, want int }{
+		{-1, -1, 0, 0, 85}, {0, 0, 0, 0, 85}, {3, 63, 0, 0, 151}, {3, 64, 1, 1, 161},
+		{64, 8191, 2, -1, 8356}, {-1, 8192, 64, 64, 12888}, {10, 1 << 20, 9, 20, 1048917},
+	} {
+		headers := slices.Repeat([]record.Header{{Name: []byte("trace"), Value: data(c.headerValue)}}, c.headers)
+		ofRecord, ofMessage := RecordSize(data(c.key), data(c.value), headers), messageSize(newMessage(testTopic, data(c.key), data(c.value), headers))
+		if ofRecord != c.want || ofMessage != c.want {
+			t.Errorf("%+v: %d as a record, and %d as a message", c, ofRecord, ofMessage)
+		}
+	}
+}
+
+// With many headers, sarama's own estimate is above Java's.
+func TestRecordThatJavaWouldSendIsSentAndOneMoreByteIsNot(t *testing.T) {
+	brokers, limit := startBroker(t), props{"MAX_REQUEST_SIZE": "12888"}
+	headers := slices.Repeat([]record.Header{{Name: []byte("trace"), Value: make([]byte, 64)}}, 64)
+	messages := []*sarama.ProducerMessage{newMessage(testTopic, nil, make([]byte, 8193), headers), newMessage(testTopic, nil, make([]byte, 8192), headers)}
+	errs := ErrorsOf(messages, send(t, brokers, limit, messages...))
+	if wantError(t, errs[0], "takes 12889 bytes", "MAX_REQUEST_SIZE is 12888"); errs[1] != nil {
+		t.Error(errs[1])
+	}
+}
+
+// sendConcurrently sends 400 records of 10,000 bytes from each of four goroutines, and returns the size of the largest request.
+func sendConcurrently(t *testing.T, properties props) int {
+	cluster := must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(2, testTopic)))
+	defer cluster.Close()
+	var largest atomic.Int64
+	cluster.ControlKey(int16(kmsg.Produce), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		largest.Store(max(largest.Load(), int64(len(request.AppendTo(nil)))))
+		return nil, nil, false
+	})
+	producer := NewLazyProducer(cluster.ListenAddrs(), must(Producer(testPrefix, properties)).Config)
+	defer producer.Close()
+	var senders sync.WaitGroup
+	for range 4 {
+		senders.Go(func() {
+			var messages Messages
+			for range 400 {
+				messages.Add(testTopic, nil, make([]byte, 10_000), nil)
+			}
+			if err := producer.Send(t.Context(), messages.List); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	senders.Wait()
+	return int(largest.Load())
+}
+
+func TestMaxRequestSizeLimitsRequestsAndDoesNotEnlargeBatches(t *testing.T) {
+	for setting, limit := range map[string]int{"50000": 50_000, "2147483647": 1 << 20} {
+		if largest := sendConcurrently(t, props{"MAX_REQUEST_SIZE": setting}); largest > limit || largest < 10_000 {
+			t.Errorf("with %s, the largest request had %d bytes, want at most %d", setting, largest, limit)
+		}
+	}
+}
+
+func TestRecordIsNotBlamedForAnotherSendersRecord(t *testing.T) {
+	cluster := must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, testTopic), kfake.BrokerConfigs(map[string]string{"message.max.bytes": "1000"})))
+	defer cluster.Close()
+	// The long wait puts both records in one batch.
+	producer := NewLazyProducer(cluster.ListenAddrs(), must(Producer(testPrefix, props{"LINGER_MS": "300"})).Config)
+	defer producer.Close()
+	sendBytes := func(size int) error {
+		return producer.Send(t.Context(), []*sarama.ProducerMessage{newMessage(testTopic, nil, make([]byte, size), nil)})
+	}
+	large := make(chan error)
+	go func() { large <- sendBytes(2000) }()
+	if err := sendBytes(10); err != nil {
+		t.Errorf("the small record: %v", err)
+	}
+	wantError(t, <-large, "max.message.bytes")
 }
