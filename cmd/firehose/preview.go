@@ -28,6 +28,7 @@ func declarePreview(flags *flag.FlagSet) func() error {
 	count := flags.Int("count", 3, "How many of the topic's latest records to show.")
 	given := flags.String("record", "", "Show this `JSON` instead, as a value of the input's class. @FILE reads a file, and - standard input.")
 	key := flags.String("key", "", "The `key` of that record: text, or JSON if it has a class.")
+	reveal := flags.Bool("reveal", false, "Also show the configured parts of the URL and the headers that could be secret. Credentials stay masked.")
 	route := declareRoute(flags)
 	return withEnvFiles(flags, func(env environment) error {
 		if *count < 1 || *count > maxPreviewed {
@@ -37,7 +38,7 @@ func declarePreview(flags *flag.FlagSet) func() error {
 		if err != nil {
 			return badUsage(fmt.Errorf("--record: %w", err))
 		}
-		return preview(env, *route, *count, []byte(*key), value)
+		return preview(env, *route, *count, []byte(*key), value, *reveal)
 	})
 }
 
@@ -63,7 +64,7 @@ func readRecord(given string) ([]byte, error) {
 	return text, err
 }
 
-func preview(env environment, route string, count int, key, value []byte) error {
+func preview(env environment, route string, count int, key, value []byte, reveal bool) error {
 	if value != nil {
 		// With --record no broker is used, so fill in the required Kafka settings that are missing.
 		for name, unused := range map[string]string{"SOURCE_KAFKA_BROKERS": "unused:9092", "SOURCE_KAFKA_TOPIC": "preview", "SOURCE_KAFKA_CONSUMER_GROUP_ID": "preview"} {
@@ -86,7 +87,8 @@ func preview(env environment, route string, count int, key, value []byte) error 
 	}
 	options.SkipDLQ, options.TakesJSON = true, value != nil
 	options.Feed = func(context.Context, *delivery.Engine) error { return nil } // so that no source is opened
-	options.Intercept = httpclient.Printer{Out: os.Stdout, Authorized: s.HTTP.Client.AuthType != "none" || s.HTTP.Client.OAuth2.Enable}
+	printer := &httpclient.Printer{Out: os.Stdout, Reveal: reveal, Authorized: s.HTTP.Client.AuthType != "none" || s.HTTP.Client.OAuth2.Enable}
+	options.Intercept = printer
 	w, err := build(options, loadErr)
 	if err != nil {
 		return err
@@ -109,5 +111,5 @@ func preview(env environment, route string, count int, key, value []byte) error 
 	if len(records) == 0 {
 		return errors.New("the topic holds no record; give one with --record")
 	}
-	return w.Preview(ctx, records, os.Stdout)
+	return w.Preview(ctx, records, printer)
 }

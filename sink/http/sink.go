@@ -23,6 +23,7 @@ import (
 
 	"github.com/firehose/firehose/auth"
 	"github.com/firehose/firehose/internal/client/httpclient"
+	"github.com/firehose/firehose/internal/client/redact"
 	"github.com/firehose/firehose/record"
 )
 
@@ -94,10 +95,18 @@ type Options struct {
 	// are none by default.
 	Split StatusRanges
 	// Log holds the statuses for which the request is logged, with its
-	// credentials masked. There are none by default.
+	// secrets masked. There are none by default.
 	Log StatusRanges
 	// Logger is slog.Default() by default.
 	Logger *slog.Logger
+	// Templates is the text of the plan's templates for the URL, the query and the
+	// headers. Errors and logs mask the parts of a request that could be secret,
+	// such as a token in the URL's path. With this text, the sink can tell the fields
+	// of a record from those parts, and shows them. Without it, it masks them too.
+	Templates string
+	// Secrets are masked besides those that the sink finds in a request. An example is
+	// a signing secret, which the endpoint knows although it is never sent.
+	Secrets []auth.Secret
 
 	Framing Framing
 	// CSVHeader starts each body with a line of the plan's column names. It needs
@@ -138,6 +147,8 @@ type Endpoint struct {
 	Transport http.RoundTripper
 	// IdentityHeaders are set besides those of the Options.
 	IdentityHeaders []string
+	// Secret is masked besides the Secrets of the Options.
+	Secret auth.Secret
 }
 
 // Sink is an HTTP sink. It is safe for concurrent use. The zero Sink has the
@@ -206,36 +217,54 @@ func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, 
 	defer body.release()
 	response, err := cmp.Or(endpoint.Transport, s.options.Transport).RoundTrip(request)
 	if err != nil {
-		return 0, s.transportFailure(ctx, err)
+		return 0, s.transportFailure(ctx, err, s.secretsOf(request, endpoint))
 	}
 	defer response.Body.Close()
 	status = response.StatusCode
+	if response.Request != nil {
+		request = response.Request // This one has the credentials that the transport added, which must be masked.
+	}
 	if reply := batch[0].Reply; reply != nil {
-		return status, s.storeReply(ctx, response, reply)
+		return status, s.storeReply(ctx, request, endpoint, response, reply)
 	}
 	// The status alone decides the outcome, so an error in reading the body is ignored.
 	if !httpclient.HasArrived(response) {
 		defer time.AfterFunc(bodyGrace, attempt.Cancel).Stop()
 	}
-	text, _, _ := httpclient.ReadBody(response, maxResponse)
-	if response.Request != nil {
-		request = response.Request // This one has the credentials that the transport added, which must be masked.
-	}
-	if s.options.Log.Contains(status) && s.logLimit.Allow() {
-		s.log(request, batch, status, text)
-	}
-	if s.options.Success.Contains(status) {
+	text, _, readErr := httpclient.ReadBody(response, maxResponse)
+	isSuccess, isLogged := s.options.Success.Contains(status), s.options.Log.Contains(status) && s.logLimit.Allow()
+	if isSuccess && !isLogged {
 		return status, nil
 	}
-	return status, s.statusFailure(request, response, text)
+	secrets := s.secretsOf(request, endpoint)
+	excerpt := secrets.Excerpt(text, readErr != nil)
+	if isLogged {
+		s.log(request, batch, status, excerpt, secrets)
+	}
+	if isSuccess {
+		return status, nil
+	}
+	return status, s.statusFailure(response, excerpt, secrets)
 }
 
 // noEndpoint is for a sink without Options.Endpoints.
 var noEndpoint Endpoint
 
-// transportFailure classifies an attempt that got no complete response.
-func (s *Sink) transportFailure(ctx context.Context, err error) error {
-	failure := &record.Failure{Type: record.SinkRetryableError, Party: record.Endpoint, Err: httpclient.Cause(err)}
+// secretsOf collects what must be masked in the text about a request. That takes time, so it is not
+// done for a success.
+func (s *Sink) secretsOf(request *http.Request, endpoint *Endpoint) *redact.Request {
+	secrets := redact.Of(request, redact.Configured{Templates: s.options.Templates, URL: endpoint.URL, Header: endpoint.Header})
+	secrets.Add(endpoint.Secret.Reveal())
+	for _, secret := range s.options.Secrets {
+		secrets.Add(secret.Reveal())
+	}
+	return secrets
+}
+
+// transportFailure classifies an attempt that got no complete response. The error is masked, because
+// it quotes a response that does not parse.
+func (s *Sink) transportFailure(ctx context.Context, err error, secrets *redact.Request) error {
+	failure := &record.Failure{Type: record.SinkRetryableError, Party: record.Endpoint, Err: secrets.Error(httpclient.Cause(err))}
 	switch {
 	case errors.Is(err, auth.ErrToken):
 		failure.Party = record.Token
@@ -246,7 +275,7 @@ func (s *Sink) transportFailure(ctx context.Context, err error) error {
 }
 
 // statusFailure classifies a response whose status is not a success.
-func (s *Sink) statusFailure(request *http.Request, response *http.Response, text []byte) error {
+func (s *Sink) statusFailure(response *http.Response, excerpt string, secrets *redact.Request) error {
 	status := response.StatusCode
 	failure := &record.Failure{Party: record.Endpoint, Status: status, Split: s.options.Split.Contains(status)}
 	switch status {
@@ -267,20 +296,20 @@ func (s *Sink) statusFailure(request *http.Request, response *http.Response, tex
 		failure.Type = record.SinkUnknownError
 	}
 	if location := response.Header.Get("Location"); location != "" && status/100 == 3 {
-		message += ", a redirect to " + httpclient.Redact(location) + " that is not followed"
+		message += ", a redirect to " + httpclient.RedactRendered(location, &secrets.Secrets) + " that is not followed"
 	}
-	if len(text) > 0 {
-		message += ": " + httpclient.Excerpt(request, text)
+	if excerpt != "" {
+		message += ": " + excerpt
 	}
 	failure.Err, failure.RetryAfter = errors.New(message), httpclient.RetryAfter(response.Header, time.Now())
 	return failure
 }
 
 // storeReply reads the whole response into reply.
-func (s *Sink) storeReply(ctx context.Context, response *http.Response, reply *record.Reply) error {
+func (s *Sink) storeReply(ctx context.Context, request *http.Request, endpoint *Endpoint, response *http.Response, reply *record.Reply) error {
 	text, truncated, err := httpclient.ReadBody(response, maxReply)
 	if err != nil {
-		return s.transportFailure(ctx, err)
+		return s.transportFailure(ctx, err, s.secretsOf(request, endpoint))
 	}
 	if truncated {
 		return &record.Failure{Type: record.SinkUnknownError, Party: record.Endpoint, Err: fmt.Errorf("the response is larger than %d bytes", maxReply)}
@@ -289,11 +318,11 @@ func (s *Sink) storeReply(ctx context.Context, response *http.Response, reply *r
 	return nil
 }
 
-func (s *Sink) log(request *http.Request, batch []*record.Rendered, status int, response []byte) {
+func (s *Sink) log(request *http.Request, batch []*record.Rendered, status int, excerpt string, secrets *redact.Request) {
 	const maxLogged = 4096
 	body := s.frame(nil, batch)
 	first := batch[0]
-	s.options.Logger.Info("request", "status", status, "method", request.Method, "url", httpclient.Redact(request.URL.String()),
-		"headers", httpclient.MaskHeaders(request.Header), "body", string(body[:min(len(body), maxLogged)]), "response", httpclient.Excerpt(request, response),
+	s.options.Logger.Info("request", "status", status, "method", request.Method, "url", httpclient.RedactRendered(request.URL.String(), &secrets.Secrets),
+		"headers", secrets.Headers(), "body", string(body[:min(len(body), maxLogged)]), "response", excerpt,
 		"records", len(batch), "topic", first.Topic, "partition", first.Partition, "offset", first.Offset)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/firehose/firehose/auth"
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/client/httpclient"
+	"github.com/firehose/firehose/internal/client/redact"
 )
 
 // defaultConnectionAge is the maximum age of a connection, for the clients that have no setting for it.
@@ -80,7 +81,7 @@ func probe(ctx context.Context, transport http.RoundTripper, method, address str
 	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return 0, httpclient.Cause(err)
+		return 0, redact.Of(request, redact.Configured{}).Error(httpclient.Cause(err))
 	}
 	return response.StatusCode, response.Body.Close()
 }

@@ -200,7 +200,8 @@ func (f *destinationsFile) newDestination(entry destinationEntry) (*listedDestin
 	}
 	if entry.SigningSecret != "" {
 		var err error
-		if d.endpoint.Transport, err = f.transport(auth.NewSecret(entry.SigningSecret)); err != nil {
+		d.endpoint.Secret = auth.NewSecret(entry.SigningSecret)
+		if d.endpoint.Transport, err = f.transport(d.endpoint.Secret); err != nil {
 			return nil, err
 		}
 		d.endpoint.IdentityHeaders = signedIdentityHeaders

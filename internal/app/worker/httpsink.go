@@ -39,7 +39,8 @@ func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
 		return w.telemetry.TraceTransport(transport), err
 	}
 	var signingErr, fileErr error
-	options.Logger = w.options.Log
+	options.Logger, options.Templates = w.options.Log, templatesOf(s)
+	options.Secrets = w.sinkSecrets(s)
 	options.Transport, signingErr = transportFor(w.secret(s.HTTP.Signing))
 	out := output{
 		needs: shape.spec.Needs(), senders: s.HTTP.Connections.Max, batch: delivery.Batch{Records: 1, Bytes: s.HTTP.BatchBytes},

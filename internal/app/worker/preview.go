@@ -5,13 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/IBM/sarama"
 
 	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/client/kafkaclient"
+	"github.com/firehose/firehose/internal/client/redact"
 	"github.com/firehose/firehose/record"
 )
 
@@ -57,15 +58,15 @@ func (w *Worker) RecordFromJSON(key, value []byte) (r record.Record, err error) 
 	return r, nil
 }
 
-// Preview renders the records and passes their requests to the sink, one at a time. Before each
-// request, it writes to out which records the request contains. It returns an error if any record
-// cannot be rendered.
-func (w *Worker) Preview(ctx context.Context, records []record.Record, out io.Writer) error {
+// Preview renders the records and passes their requests to the sink, one at a time. printer must be
+// Options.Intercept. Before each request, Preview prints which records the request contains. It returns
+// an error if any record cannot be rendered.
+func (w *Worker) Preview(ctx context.Context, records []record.Record, printer *httpclient.Printer) error {
 	route := w.routes[0]
 	var batch []*record.Rendered
 	var size, failed int
 	printRecord := func(r *record.Record, text string) {
-		_, _ = fmt.Fprintf(out, "# %s/%d offset %d%s\n", r.Topic, r.Partition, r.Offset, text)
+		_, _ = fmt.Fprintf(printer.Out, "# %s/%d offset %d%s\n", r.Topic, r.Partition, r.Offset, text)
 	}
 	flush := func() (err error) {
 		for _, r := range batch {
@@ -76,6 +77,11 @@ func (w *Worker) Preview(ctx context.Context, records []record.Record, out io.Wr
 			}
 		}
 		if len(batch) > 0 {
+			printer.Configured = redact.Configured{Templates: templatesOf(route.settings)}
+			if file := route.output.destinations; file != nil {
+				endpoint := file.endpoint(batch[0].Destination)
+				printer.Configured.URL, printer.Configured.Header = endpoint.URL, endpoint.Header
+			}
 			_, err = route.output.sink.Send(ctx, batch)
 		}
 		batch, size = nil, 0

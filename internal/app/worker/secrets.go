@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/firehose/firehose/auth"
 	"github.com/firehose/firehose/internal/app/config"
@@ -27,4 +28,24 @@ func (w *Worker) secret(s config.Secret) auth.Secret {
 		return w.secretFiles[s.Path]
 	}
 	return auth.NewSecret(s.Text())
+}
+
+// sinkSecrets returns the HTTP sink's secrets, which its endpoint may know and repeat.
+func (w *Worker) sinkSecrets(s *config.Settings) []auth.Secret {
+	client := s.HTTP.Client
+	secrets := []auth.Secret{w.secret(s.HTTP.Signing), w.secret(client.Password), w.secret(client.Token)}
+	if s.IsSet("SINK_HTTP_OAUTH2_CLIENT_SECRET") { // its default is an ordinary word
+		secrets = append(secrets, w.secret(client.OAuth2.Secret))
+	}
+	return secrets
+}
+
+// templatesOf returns the text of the settings from which the URL and the headers of a request are made.
+// A secret may be anywhere in it.
+func templatesOf(s *config.Settings) string {
+	lines := []string{s.HTTP.URL, s.V2.QueryTemplate, s.V2.HeadersTemplate}
+	for _, header := range s.HTTP.Headers {
+		lines = append(lines, header.Value)
+	}
+	return strings.Join(lines, "\n")
 }

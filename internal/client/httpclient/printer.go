@@ -9,34 +9,56 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/firehose/firehose/internal/client/redact"
 )
 
-// Printer is an http.RoundTripper that prints a request, with its credentials
+// Printer is an http.RoundTripper that prints a request, with its secrets
 // masked, and answers 200 without sending it.
 type Printer struct {
 	Out io.Writer
 	// Authorized reports whether the real request would get an Authorization header.
 	Authorized bool
+	// Configured tells the settings' text in the next request from a record's fields.
+	Configured redact.Configured
+	// Reveal masks only the credentials, and not the other configured values that could be secret.
+	Reveal bool
 }
 
 // RoundTrip implements http.RoundTripper.
-func (p Printer) RoundTrip(request *http.Request) (*http.Response, error) {
-	address := *request.URL
-	parameters := strings.Split(address.RawQuery, "&")
-	for i, parameter := range parameters {
-		if name, _, _ := strings.Cut(parameter, "="); isCredential(name) {
-			parameters[i] = name + "=" + masked
-		}
+func (p *Printer) RoundTrip(request *http.Request) (*http.Response, error) {
+	secrets := &redact.Secrets{}
+	if !p.Reveal {
+		secrets = &redact.Of(request, p.Configured).Secrets
 	}
-	address.User, address.RawQuery = nil, strings.Join(parameters, "&")
-	headers := MaskHeaders(request.Header)
+	shown := func(name, value string) string {
+		if redact.IsCredential(name) {
+			return redact.Masked
+		}
+		return secrets.Mask(value)
+	}
+	address := request.URL.Scheme + "://" + request.URL.Host + secrets.Mask(request.URL.EscapedPath())
+	if request.URL.RawQuery != "" {
+		parameters := strings.Split(request.URL.RawQuery, "&")
+		for i, parameter := range parameters {
+			if name, value, _ := strings.Cut(parameter, "="); strings.Trim(value, "=") != "" {
+				parameters[i] = name + "=" + shown(name, value)
+			} else {
+				parameters[i] = secrets.Mask(parameter)
+			}
+		}
+		address += "?" + strings.Join(parameters, "&")
+	}
+	headers := maps.Clone(request.Header)
 	if p.Authorized {
-		headers["Authorization"] = masked
+		headers.Set("Authorization", redact.Masked)
 	}
 	var text strings.Builder
-	fmt.Fprintln(&text, request.Method, address.String())
+	fmt.Fprintln(&text, request.Method, address)
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		fmt.Fprintf(&text, "%s: %s\n", name, printable(headers[name]))
+		if values := headers[name]; len(values) > 0 {
+			fmt.Fprintf(&text, "%s: %s\n", name, printable(shown(name, strings.Join(values, ", "))))
+		}
 	}
 	if request.Body != nil {
 		defer request.Body.Close()
