@@ -49,6 +49,10 @@ func (s *scheduler) finishLetters(jobs []*job, err error) {
 		})
 		for _, it := range stored.items {
 			s.note(Event{Kind: DeadLettered, Record: it.id(), Records: 1, Failure: it.failure, Attempts: it.attempts})
+			// A log does not keep the record. A caller that is waiting still has it, and is told.
+			if it.stream.returnable && s.options.Policy.DLQ == LogDLQ {
+				s.refuse(it.stream, it.failure)
+			}
 		}
 		if s.settleJob(stored, &s.counts.DeadLettered); cause == nil {
 			s.recycle(j)

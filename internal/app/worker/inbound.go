@@ -14,6 +14,7 @@ import (
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/dlq"
 	"github.com/firehose/firehose/internal/source/file"
 	"github.com/firehose/firehose/internal/source/format"
 	"github.com/firehose/firehose/internal/source/intake"
@@ -55,6 +56,9 @@ func (w *Worker) newWebhookSource() (source, error) {
 	var routes []webhook.Route
 	for _, r := range w.routes {
 		recordIntake, err := newIntake(r)
+		if policyOf(r.settings).DLQ == delivery.LogDLQ {
+			recordIntake.LogDLQ = dlq.Log{Logger: w.options.Log}
+		}
 		routes = append(routes, webhook.Route{Name: r.settings.Route, Settings: w.webhookSettings(r.settings.Inbound), Intake: recordIntake, Forwarded: r.settings.HTTP.Forward})
 		problems = append(problems, err)
 	}

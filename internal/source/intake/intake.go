@@ -35,6 +35,9 @@ type Intake struct {
 	BadData BadData
 	// DeadLetters lists the error types that go to the DLQ regardless of BadData.
 	DeadLetters delivery.TypeList
+	// LogDLQ is set if the DLQ only logs its records, and the source has a caller that still has them. A
+	// bad record that is meant for the DLQ is then written here, and is refused as with Reject.
+	LogDLQ delivery.DLQ
 }
 
 // BadRecord is the error for a record that was refused.
@@ -76,7 +79,7 @@ func (in *Intake) Item(ctx context.Context, r *record.Record, row format.Row, nu
 		if bytes.HasPrefix(row.Value, []byte("\x1f\x8b")) {
 			row.Err = fmt.Errorf("%w; the data looks like gzip, so decompress it, or send it with Content-Encoding: gzip", row.Err)
 		}
-		return in.applyBadData(in.Engine.Reject(r, record.Undecodable(row.Err)), row.Err)
+		return in.applyBadData(ctx, r, in.Engine.Reject(r, record.Undecodable(row.Err)), row.Err)
 	}
 	for tries := 1; ; tries++ {
 		item, err := in.Engine.Prepare(ctx, r)
@@ -84,18 +87,21 @@ func (in *Intake) Item(ctx context.Context, r *record.Record, row format.Row, nu
 		case err == nil && item.Failure() == nil:
 			return item, nil
 		case err == nil:
-			return in.applyBadData(item, fmt.Errorf("record %d: %w", number, item.Failure().Err))
+			return in.applyBadData(ctx, r, item, fmt.Errorf("record %d: %w", number, item.Failure().Err))
 		case !delivery.OutageBackoff.Sleep(ctx, tries):
 			return nil, ctx.Err()
 		}
 	}
 }
 
-func (in *Intake) applyBadData(item *delivery.Item, cause error) (*delivery.Item, error) {
+func (in *Intake) applyBadData(ctx context.Context, r *record.Record, item *delivery.Item, cause error) (*delivery.Item, error) {
 	switch class := item.Failure().Type; {
 	case item.ListedForFailing():
 		return nil, &BadRecord{Err: cause, Remedy: fmt.Sprintf("take %s out of ERROR_TYPES_FOR_FAILING", class)}
 	case in.BadData == DeadLetter || in.DeadLetters.Has(class):
+		if in.LogDLQ != nil {
+			return nil, &BadRecord{Err: errors.Join(cause, in.LogDLQ.Write(ctx, []delivery.Letter{{Record: r, Failure: item.Failure()}}))}
+		}
 		item.DeadLetter()
 	case in.BadData == Drop:
 		item.Drop()
