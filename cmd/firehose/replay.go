@@ -42,7 +42,7 @@ func declareReplay(flags *flag.FlagSet) func() error {
 		}
 		return err
 	})
-	flags.BoolVar(&r.FromStart, "from-start", false, "Also send what an earlier replay with the same selection has sent.")
+	flags.BoolVar(&r.FromStart, "from-start", false, "Also send what an earlier replay with the same selection and filter has sent.")
 	dryRun := flags.Bool("dry-run", false, "List the selected dead letters without sending them.")
 	route := declareRoute(flags)
 	return withEnvFiles(flags, func(env environment) error {
@@ -64,6 +64,9 @@ func declareReplay(flags *flag.FlagSet) func() error {
 		if *dryRun {
 			if err = r.List(context.Background(), os.Stdout); err == nil {
 				fmt.Printf("Would send %d dead letters.%s\n", r.Selected, describeSkipped(&r))
+				if r.Settings.Filter.Engine != "no_op" {
+					fmt.Println("A dry run does not apply the filter, which may leave out some of them.")
+				}
 			}
 			return err
 		}

@@ -30,11 +30,12 @@ const (
 	headerPartition = "firehose-partition"
 	headerOffset    = "firehose-offset"
 	headerTimestamp = "firehose-timestamp"
+	headerGroup     = "firehose-group"
 )
 
 func isDLQHeader(h record.Header) bool {
 	return slices.Contains([]string{
-		headerErrorType, headerError, headerStatus, headerAttempts, headerTopic, headerPartition, headerOffset, headerTimestamp,
+		headerErrorType, headerError, headerStatus, headerAttempts, headerTopic, headerPartition, headerOffset, headerTimestamp, headerGroup,
 	}, string(h.Name))
 }
 
@@ -47,13 +48,13 @@ func errorText(failure *record.Failure) string {
 
 // Kafka writes dead letters to a topic.
 type Kafka struct {
-	topic    string
-	producer *kafkaclient.LazyProducer
+	topic, group string
+	producer     *kafkaclient.LazyProducer
 }
 
-// NewKafka returns a DLQ that connects at its first write.
-func NewKafka(brokers []string, topic string, config *sarama.Config) *Kafka {
-	return &Kafka{topic: topic, producer: kafkaclient.NewLazyProducer(brokers, config)}
+// NewKafka returns a DLQ that connects at its first write. group is the worker's consumer group, or empty.
+func NewKafka(brokers []string, topic, group string, config *sarama.Config) *Kafka {
+	return &Kafka{topic: topic, group: group, producer: kafkaclient.NewLazyProducer(brokers, config)}
 }
 
 // Write implements delivery.DLQ.
@@ -74,6 +75,9 @@ func (k *Kafka) Write(ctx context.Context, letters []delivery.Letter) error {
 			{headerTimestamp, r.Timestamp.UTC().Format(time.RFC3339Nano)},
 		} {
 			headers = append(headers, record.Header{Name: []byte(h[0]), Value: []byte(h[1])})
+		}
+		if k.group != "" {
+			headers = append(headers, record.Header{Name: []byte(headerGroup), Value: []byte(k.group)})
 		}
 		messages.Add(k.topic, r.Key, r.Value, headers)
 	}

@@ -28,6 +28,7 @@ type line struct {
 	Key       []byte           `json:"key"`
 	Value     []byte           `json:"value"`
 	Headers   []lineHeader     `json:"headers"`
+	Group     string           `json:"group,omitempty"`
 }
 
 type lineHeader struct {
@@ -36,11 +37,12 @@ type lineHeader struct {
 }
 
 // File appends dead letters to a file, as JSON lines.
-type File struct{ path string }
+type File struct{ path, group string }
 
-// NewFile returns a DLQ that appends to the file. It fails if the file cannot be written.
-func NewFile(path string) (*File, error) {
-	f := &File{path: path}
+// NewFile returns a DLQ that appends to the file. It fails if the file cannot be written. group is the
+// worker's consumer group, or empty.
+func NewFile(path, group string) (*File, error) {
+	f := &File{path: path, group: group}
 	return f, f.append(nil)
 }
 
@@ -52,7 +54,7 @@ func (f *File) Write(_ context.Context, letters []delivery.Letter) error {
 		r := letter.Record
 		l := line{
 			Time: time.Now().UTC(), ErrorType: letter.Failure.Type, Error: errorText(letter.Failure), Status: letter.Failure.Status, Attempts: letter.Attempts,
-			Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Key: r.Key, Value: r.Value, Headers: []lineHeader{},
+			Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Key: r.Key, Value: r.Value, Headers: []lineHeader{}, Group: f.group,
 		}
 		// A timestamp in the wrong unit can have a year outside 0 to 9999, which encoding/json
 		// refuses. Leave it out.

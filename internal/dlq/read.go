@@ -12,6 +12,9 @@ type Stored struct {
 	// Record is the original record. Dead letters written by Java Firehose do not store the original
 	// topic, partition and offset. For those, Record has the ones in the DLQ, and Type is empty.
 	Record record.Record
+	// Group is the consumer group that failed to deliver the record. It is empty for other sources than
+	// Kafka, and in dead letters of the first release and of Java Firehose.
+	Group string
 	// Time is when it became a dead letter.
 	Time   time.Time
 	Type   record.ErrorType
@@ -19,6 +22,15 @@ type Stored struct {
 	Status int
 	// Position is the dead letter's offset in the DLQ's partition, or its line number in the file.
 	Position int64
+}
+
+// BookmarkName says whose bookmark a reader uses.
+type BookmarkName struct {
+	// Group is the consumer group on whose behalf the dead letters are read, and ID identifies the selection.
+	Group, ID string
+	// OldID is the ID that the first release gave the selection. A replay that has no bookmark yet starts
+	// at the one which that release stored, so that an upgrade does not send old dead letters again.
+	OldID string
 }
 
 // Reader reads one partition or one file of dead letters. It does not see those that are added after

@@ -9,24 +9,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 
 	"github.com/firehose/firehose/record"
 )
 
-// bookmark is the content of the file that records how far a DLQ file has been replayed.
-type bookmark struct {
-	// Line is the line at which to resume, counted from 1.
-	Line int64 `json:"line"`
-	// FirstLine is a hash of the DLQ file's first line. It shows when a new file has replaced the old
-	// one under the same name.
-	FirstLine string `json:"first_line_sha256"`
-}
-
 // FileReader returns a reader for a DLQ file. Its positions are line numbers. It calls unreadable for
 // each line that is not a dead letter. The caller closes the file.
-func FileReader(file *os.File, bookmarkPath string, unreadable func(line int64, err error)) (Reader, error) {
+func FileReader(file *os.File, name BookmarkName, unreadable func(line int64, err error)) (Reader, error) {
 	reader := Reader{Name: file.Name(), First: 1, Bookmark: 1, End: 1}
 	info, err := file.Stat()
 	if err != nil {
@@ -57,12 +47,13 @@ func FileReader(file *os.File, bookmarkPath string, unreadable func(line int64, 
 		}
 		return nil
 	})
-	saved, readErr := os.ReadFile(bookmarkPath)
-	if err != nil || readErr != nil && !errors.Is(readErr, fs.ErrNotExist) {
-		return reader, errors.Join(err, readErr)
+	bookmarks := fileBookmarks{dlqPath: file.Name(), firstLine: firstLine, name: name}
+	saved, loadErr := bookmarks.line()
+	if err = errors.Join(err, loadErr); err != nil {
+		return reader, err
 	}
-	if stored := (bookmark{}); json.Unmarshal(saved, &stored) == nil && stored.FirstLine == firstLine && stored.Line <= reader.End {
-		reader.Bookmark = stored.Line
+	if reader.SaveBookmark = bookmarks.save; saved <= reader.End {
+		reader.Bookmark = max(reader.First, saved)
 	}
 	reader.Read = func(ctx context.Context, from int64, visit func(*Stored) error) error {
 		return eachLine(func(number int64, text []byte) error {
@@ -78,13 +69,6 @@ func FileReader(file *os.File, bookmarkPath string, unreadable func(line int64, 
 			return visit(letter)
 		})
 	}
-	reader.SaveBookmark = func(position int64) error {
-		text, _ := json.Marshal(bookmark{position, firstLine}) // encoding a number and a string cannot fail
-		if err := os.WriteFile(bookmarkPath+".new", text, 0o600); err != nil {
-			return err
-		}
-		return os.Rename(bookmarkPath+".new", bookmarkPath)
-	}
 	return reader, nil
 }
 
@@ -98,7 +82,7 @@ func fromLine(text []byte) (*Stored, error) {
 	}
 	letter := &Stored{
 		Record: record.Record{Topic: l.Topic, Partition: l.Partition, Offset: l.Offset, Timestamp: l.Timestamp, Key: l.Key, Value: l.Value},
-		Time:   l.Time, Type: l.ErrorType, Error: l.Error, Status: l.Status,
+		Group:  l.Group, Time: l.Time, Type: l.ErrorType, Error: l.Error, Status: l.Status,
 	}
 	for _, h := range l.Headers {
 		letter.Record.Headers = append(letter.Record.Headers, record.Header{Name: []byte(h.Name), Value: h.Value})

@@ -39,7 +39,7 @@ func refusedLetter(key, value []byte, headers ...record.Header) delivery.Letter 
 func kafkaWriter(t *testing.T, broker *rig.Kafka, topic string) *Kafka {
 	settings, err := kafkaclient.Producer("DLQ_KAFKA_", map[string]string{"RETRY_BACKOFF_MS": "5"})
 	rig.Must(t, err)
-	writer := NewKafka(strings.Split(broker.Brokers, ","), topic, settings.Config)
+	writer := NewKafka(strings.Split(broker.Brokers, ","), topic, "billing", settings.Config)
 	t.Cleanup(func() { rig.Must(t, writer.Close()) })
 	return writer
 }
@@ -50,6 +50,7 @@ func TestKafkaDeadLetterKeepsItsRecordAndReplacesOldErrorHeaders(t *testing.T) {
 	rig.Must(t, kafkaWriter(t, broker, broker.Topic).Write(t.Context(), []delivery.Letter{
 		refusedLetter([]byte("k"), []byte{0xff, 0},
 			record.Header{Name: []byte("trace"), Value: []byte("1")},
+			record.Header{Name: []byte("firehose-group"), Value: []byte("earlier")},
 			record.Header{Name: []byte("firehose-status"), Value: []byte("500")}),
 		refusedLetter(nil, nil),
 		refusedLetter([]byte{}, []byte{}),
@@ -69,7 +70,7 @@ func TestKafkaDeadLetterKeepsItsRecordAndReplacesOldErrorHeaders(t *testing.T) {
 	}
 	want := []string{
 		"trace=1", "firehose-error-type=SINK_4XX_ERROR", "firehose-error=no such customer", "firehose-status=422", "firehose-attempts=2",
-		"firehose-topic=orders", "firehose-partition=3", "firehose-offset=41", "firehose-timestamp=2023-11-14T22:13:20.123Z",
+		"firehose-topic=orders", "firehose-partition=3", "firehose-offset=41", "firehose-timestamp=2023-11-14T22:13:20.123Z", "firehose-group=billing",
 	}
 	if !reflect.DeepEqual(headers, want) {
 		t.Errorf("headers %q, want %q", headers, want)
@@ -100,7 +101,7 @@ func TestKafkaTakesALetterThatOnlyFitsCompressed(t *testing.T) {
 	broker := rig.NewKafka(t, rig.Config{})
 	settings, err := kafkaclient.Producer("DLQ_KAFKA_", map[string]string{"COMPRESSION_TYPE": "zstd", "MAX_REQUEST_SIZE": "4000000"})
 	rig.Must(t, err)
-	writer := NewKafka(strings.Split(broker.Brokers, ","), broker.Topic, settings.Config)
+	writer := NewKafka(strings.Split(broker.Brokers, ","), broker.Topic, "", settings.Config)
 	value := bytes.Repeat([]byte("x"), 3<<20)
 	rig.Must(t, errors.Join(writer.Write(t.Context(), []delivery.Letter{refusedLetter(nil, value)}), writer.Close()))
 	if stored := broker.Read(broker.Topic); len(stored) != 1 || !bytes.Equal(stored[0].Value, value) {
@@ -116,7 +117,7 @@ func writtenLines(t *testing.T, path string) []string {
 
 func TestFileLineHasTheStoredFormat(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "dead.jsonl")
-	file, err := NewFile(path)
+	file, err := NewFile(path, "billing")
 	rig.Must(t, err)
 	inMicroseconds := refusedLetter([]byte{}, nil)
 	inMicroseconds.Record.Timestamp = time.UnixMilli(1_700_000_000_123_000)
@@ -126,8 +127,8 @@ func TestFileLineHasTheStoredFormat(t *testing.T) {
 
 	const common = `"error_type":"SINK_4XX_ERROR","error":"no such customer","status":422,"attempts":2,"topic":"orders","partition":3,"offset":41,`
 	want := []string{
-		common + `"timestamp":"2023-11-14T22:13:20.123Z","key":null,"value":"YQo=","headers":[{"name":"trace","value":"MQ=="}]}`,
-		common + `"key":"","value":null,"headers":[]}`,
+		common + `"timestamp":"2023-11-14T22:13:20.123Z","key":null,"value":"YQo=","headers":[{"name":"trace","value":"MQ=="}],"group":"billing"}`,
+		common + `"key":"","value":null,"headers":[],"group":"billing"}`,
 	}
 	lines := writtenLines(t, path)
 	for i := range lines {
@@ -141,7 +142,7 @@ func TestFileLineHasTheStoredFormat(t *testing.T) {
 func TestFileSurvivesAnIncompleteLineAndARotation(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "dead.jsonl")
 	rig.Must(t, os.WriteFile(path, []byte(`{"time":"20`), 0o600))
-	file, err := NewFile(path)
+	file, err := NewFile(path, "billing")
 	rig.Must(t, err)
 	letters := []delivery.Letter{refusedLetter(nil, []byte("v"))}
 	rig.Must(t, file.Write(t.Context(), letters))
@@ -157,7 +158,7 @@ func TestFileSurvivesAnIncompleteLineAndARotation(t *testing.T) {
 }
 
 func TestFileThatCannotBeWrittenIsRefusedAtStart(t *testing.T) {
-	if _, err := NewFile(filepath.Join(t.TempDir(), "missing", "dead.jsonl")); !errors.Is(err, os.ErrNotExist) {
+	if _, err := NewFile(filepath.Join(t.TempDir(), "missing", "dead.jsonl"), ""); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("error %v", err)
 	}
 }

@@ -57,13 +57,13 @@ func (r *Replay) eachReader(visit func(reader dlq.Reader, from int64) error) err
 }
 
 func (r *Replay) open() ([]dlq.Reader, io.Closer, error) {
-	s, id := r.Settings, r.Selection.id(r.Settings)
+	s, name := r.Settings, r.Selection.bookmarkName(r.Settings)
 	if s.DLQ.Writer == "file" {
 		file, err := os.Open(s.DLQ.FilePath)
 		if err != nil {
 			return nil, nil, err
 		}
-		reader, err := dlq.FileReader(file, s.DLQ.FilePath+".replay-"+id, func(line int64, err error) {
+		reader, err := dlq.FileReader(file, name, func(line int64, err error) {
 			r.Log.Warn("passing over a line that is not a dead letter; a crash during a write can leave such a line, and its record was then not settled", "line", line, "error", err)
 		})
 		return []dlq.Reader{reader}, file, err
@@ -77,11 +77,11 @@ func (r *Replay) open() ([]dlq.Reader, io.Closer, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	readers, err := dlq.KafkaReaders(client, s.DLQ.Topic, cmp.Or(s.Kafka.Group, "firehose")+"-replay-"+id)
+	readers, err := dlq.KafkaReaders(client, s.DLQ.Topic, name)
 	return readers, client, err
 }
 
-// List prints the dead letters that Feed would send. It stores no bookmark.
+// List prints the dead letters that Feed would pass to the filter and the sink. It stores no bookmark.
 func (r *Replay) List(ctx context.Context, out io.Writer) error {
 	matches := r.Selection.matcher(r.Settings, time.Now())
 	return r.eachReader(func(reader dlq.Reader, from int64) error {

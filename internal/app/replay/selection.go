@@ -11,7 +11,7 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// Selection chooses dead letters. Its zero value selects all that came from this worker's topics.
+// Selection chooses dead letters. Its zero value selects all that came from this worker's topics and group.
 type Selection struct {
 	// Since and Until limit the time at which a record became a dead letter. Within is a maximum age,
 	// and replaces Since.
@@ -21,11 +21,23 @@ type Selection struct {
 	Statuses     config.StatusRanges
 }
 
-// id identifies a selection's bookmarks. Each selection has its own, so that the dead letters which
-// one replay skips can still be sent by a replay with another selection.
-func (s Selection) id(settings *config.Settings) string {
+// bookmarkName gives each selection and each filter its own bookmark, so that the dead letters which
+// one replay skips can still be sent by another.
+func (s Selection) bookmarkName(settings *config.Settings) dlq.BookmarkName {
 	types := slices.Sorted(slices.Values(s.Types))
-	sum := sha256.Sum256(fmt.Appendln(nil, settings.Kafka.Topic, settings.InboundTopic(), s.Since.Unix(), s.Until.Unix(), s.Within, types, s.Statuses))
+	text := fmt.Appendln(nil, settings.Kafka.Topic, settings.InboundTopic(), s.Since.Unix(), s.Until.Unix(), s.Within, types, s.Statuses)
+	name := dlq.BookmarkName{Group: settings.Kafka.Group, OldID: idOf(text)}
+	if f := settings.Filter; f.Engine != "no_op" {
+		// The fields are listed, so that a new setting does not change the ids of stored bookmarks.
+		text = fmt.Appendf(text, "%q %t %d %d",
+			[]string{f.Engine, f.Source, f.Class, f.JEXL, f.CEL, f.JSONSchema, f.Format, f.TimestampField}, f.DropUndecodable, f.PastSeconds, f.FutureSeconds)
+	}
+	name.ID = idOf(text)
+	return name
+}
+
+func idOf(text []byte) string {
+	sum := sha256.Sum256(text)
 	return fmt.Sprintf("%x", sum[:4])
 }
 
@@ -35,13 +47,15 @@ func (s Selection) matcher(settings *config.Settings, now time.Time) func(*dlq.S
 	}
 	topics, _ := settings.Kafka.TopicPattern() // config.Load has already reported an invalid pattern
 	// Several workers with different endpoints may share a DLQ, so take only the dead letters from
-	// this worker's topics.
-	isOurs := func(l *dlq.Stored) bool { return l.Type == "" || topics.MatchString(l.Record.Topic) }
+	// this worker's topics and group. Those that name no group may be anyone's.
+	isOurs := func(l *dlq.Stored) bool {
+		return l.Type == "" || topics.MatchString(l.Record.Topic) && (l.Group == "" || l.Group == settings.Kafka.Group)
+	}
 	if settings.Pipeline.Source != "kafka" {
 		// Input that could not be decoded may not be a single record. It is sent only if its error
 		// type is selected explicitly.
 		isOurs = func(l *dlq.Stored) bool {
-			return l.Record.Topic == settings.InboundTopic() && (l.Type != record.DeserializationError || len(s.Types) > 0)
+			return l.Group == "" && l.Record.Topic == settings.InboundTopic() && (l.Type != record.DeserializationError || len(s.Types) > 0)
 		}
 	}
 	return func(l *dlq.Stored) bool {

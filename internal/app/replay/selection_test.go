@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"reflect"
 	"testing"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 // would then miss its stored bookmark, and send everything again. These ids are from the first release.
 func TestBookmarksOfAnEarlierReleaseAreNotLost(t *testing.T) {
 	var settings config.Settings
-	settings.Pipeline.Source, settings.Kafka.Topic = "kafka", "orders"
+	settings.Pipeline.Source, settings.Kafka.Topic, settings.Filter.Engine = "kafka", "orders", "no_op"
 	for want, selection := range map[string]Selection{
 		"a09aab1b": {},
 		"d14a189b": {Within: 24 * time.Hour},
@@ -22,8 +23,33 @@ func TestBookmarksOfAnEarlierReleaseAreNotLost(t *testing.T) {
 			Statuses: config.StatusRanges{{From: 404, To: 404}, {From: 500, To: 599}},
 		},
 	} {
-		if got := selection.id(&settings); got != want {
+		if got := selection.bookmarkName(&settings); got.ID != want || got.OldID != want {
 			t.Errorf("the id of %+v is %s, want %s", selection, got, want)
 		}
+	}
+}
+
+func TestEveryFilterSettingChangesTheBookmark(t *testing.T) {
+	var base config.Settings
+	base.Pipeline.Source, base.Kafka.Topic, base.Filter.Engine = "kafka", "orders", "cel"
+	seen := map[string]string{"a09aab1b": "no filter", Selection{}.bookmarkName(&base).ID: "an unchanged filter"}
+	if len(seen) != 2 {
+		t.Fatal("a filter does not change the id")
+	}
+	for field := range reflect.TypeFor[config.Filter]().Fields() {
+		settings := base
+		switch value := reflect.ValueOf(&settings.Filter).Elem().FieldByIndex(field.Index); {
+		case value.CanInt():
+			value.SetInt(1)
+		case value.Kind() == reflect.Bool:
+			value.SetBool(true)
+		default:
+			value.SetString("changed")
+		}
+		name := Selection{}.bookmarkName(&settings)
+		if other, isTaken := seen[name.ID]; isTaken || name.OldID != "a09aab1b" {
+			t.Errorf("%s gives %+v; that id is also the one for %q", field.Name, name, other)
+		}
+		seen[name.ID] = field.Name
 	}
 }

@@ -9,6 +9,14 @@ import (
 	"github.com/firehose/firehose/internal/dlq"
 )
 
+// deadLetterGroup returns the consumer group that a worker writes into its dead letters. Only a Kafka source has one.
+func deadLetterGroup(s *config.Settings) string {
+	if s.Pipeline.Source != "kafka" {
+		return ""
+	}
+	return s.Kafka.Group
+}
+
 // newDLQ returns the route's DLQ, or nil if it has none.
 func (w *Worker) newDLQ(r *route) (delivery.DLQ, error) {
 	s := r.settings
@@ -21,12 +29,12 @@ func (w *Worker) newDLQ(r *route) (delivery.DLQ, error) {
 			return nil, err
 		}
 		w.warn(client.Warnings...)
-		topic := dlq.NewKafka(s.DLQ.Brokers, s.DLQ.Topic, client.Config)
+		topic := dlq.NewKafka(s.DLQ.Brokers, s.DLQ.Topic, deadLetterGroup(s), client.Config)
 		w.onClose(func() { _ = topic.Close() }) // every write has finished, so an error here loses nothing
 		r.checks = append(r.checks, topicCheck("DLQ", s.DLQ.Brokers, s.DLQ.Topic, client))
 		return topic, nil
 	case s.DLQ.Writer == "file" && s.DLQ.FilePath != "":
-		file, err := dlq.NewFile(s.DLQ.FilePath)
+		file, err := dlq.NewFile(s.DLQ.FilePath, deadLetterGroup(s))
 		r.checks = append(r.checks, Check{Name: "DLQ", Local: true, Try: func(ctx context.Context) (string, error) {
 			return s.DLQ.FilePath + " can be written", file.Write(ctx, nil)
 		}})
