@@ -1,0 +1,140 @@
+// Package jq runs jq programs on JSON text, with limits on their time, memory and output.
+//
+// The limits are for mistakes and for unexpected data. They are not a sandbox for a hostile program.
+package jq
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/itchyny/gojq"
+)
+
+const (
+	// MaxOutputs and MaxBytes limit what one run gives. MaxBytes also limits a value that is compared or printed.
+	MaxOutputs = 10_000
+	MaxBytes   = 16 << 20
+)
+
+// Program is a compiled program. It is safe for concurrent use.
+type Program struct {
+	text      string
+	variables []string
+	uses      []bool
+	code      *gojq.Code
+	// traced is compiled when a run first fails.
+	traced func() (*traced, error)
+}
+
+// Compile compiles a program that may use the named variables, such as "$key".
+func Compile(text string, variables ...string) (*Program, error) {
+	p := &Program{text: strings.TrimPrefix(text, "\ufeff"), variables: variables, uses: make([]bool, len(variables))}
+	query, err := gojq.Parse(p.text)
+	if syntax, ok := errors.AsType[*gojq.ParseError](err); ok {
+		return nil, fmt.Errorf("%s: %w", p.position(syntax.Offset-len(syntax.Token)), err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(query.Imports) > 0 {
+		return nil, errors.New("a program cannot import modules")
+	}
+	if query.Term == nil && query.Right == nil {
+		return nil, errors.New("the program is empty: write . to pass its input on")
+	}
+	if err := p.checkNames(query); err != nil {
+		return nil, err
+	}
+	if p.code, err = compile(query, variables); err != nil {
+		return nil, err
+	}
+	p.traced = sync.OnceValues(p.compileTraced)
+	return p, nil
+}
+
+// checkNames notes which variables are used, and refuses what would silently give nothing.
+func (p *Program) checkNames(query *gojq.Query) (err error) {
+	own := definedNames(query)
+	for _, name := range usedNames(query) {
+		if i := slices.Index(p.variables, name); i >= 0 {
+			p.uses[i] = true
+		}
+		if slices.Contains([]string{"env", "$ENV", "input", "inputs"}, name) && !own[name] {
+			err = fmt.Errorf("%s cannot be used: a program has no environment, and only one input", name)
+		}
+	}
+	return err
+}
+
+func compile(query *gojq.Query, variables []string, more ...gojq.CompilerOption) (*gojq.Code, error) {
+	addGuards(query)
+	return gojq.Compile(query, slices.Concat(addedFunctions, guardFunctions, more, []gojq.CompilerOption{gojq.WithVariables(variables)})...)
+}
+
+// position names the place of a byte in the program.
+func (p *Program) position(offset int) string {
+	before := p.text[:max(0, min(offset, len(p.text)))]
+	line := before[strings.LastIndexByte(before, '\n')+1:]
+	return fmt.Sprintf("line %d, column %d", 1+strings.Count(before, "\n"), 1+utf8.RuneCountInString(line))
+}
+
+// Uses reports whether the program reads the variable with this index.
+func (p *Program) Uses(variable int) bool { return p.uses[variable] }
+
+// Run appends the program's outputs to dst, each as a line of compact JSON. The input and the values
+// of the variables must be valid, compact JSON, and a value that is left out or empty is null. After an
+// error, nothing is appended.
+func (p *Program) Run(dst, input []byte, values ...[]byte) ([]byte, error) {
+	decoded := make([]value, len(p.variables))
+	for i, text := range values {
+		decoded[i] = decode(text)
+	}
+	message := decode(input)
+	outputs, err := runLimited(dst, p.code, message, decoded)
+	if err == nil {
+		return outputs, nil
+	}
+	if _, isLimit := errors.AsType[limitError](err); isLimit {
+		return dst, err
+	}
+	return dst, p.explain(err, message, decoded)
+}
+
+// run is Run without the limits on time and memory, which the watchdog adds.
+func run(watch *watchdog, dst []byte, code *gojq.Code, input value, variables []value) (_ []byte, err error) {
+	// A limit is raised as a panic, because the program's own try could catch an error and go on without a word.
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case limitError:
+			err = cause
+		default:
+			panic(cause)
+		}
+	}()
+	start, outputs := len(dst), code.RunWithContext(watch, input, variables...)
+	for count := 0; ; count++ {
+		output, ok := outputs.Next()
+		if halt, isHalt := output.(*gojq.HaltError); !ok || isHalt && halt.Value() == nil && halt.ExitCode() == 0 {
+			return dst, nil
+		}
+		if thrown, isThrown := output.(gojq.ValueError); isThrown {
+			checkSize(thrown.Value())
+		}
+		if err, isError := output.(error); isError {
+			return nil, err
+		}
+		checkSize(output)
+		text, _ := gojq.Marshal(output) // it never fails
+		switch dst = append(append(dst, text...), '\n'); {
+		case count == MaxOutputs:
+			return nil, limitError(fmt.Sprintf("the program gives more than %d outputs", MaxOutputs))
+		case len(dst)-start > MaxBytes:
+			return nil, limitError(fmt.Sprintf("the program's outputs are larger than %d MiB together", MaxBytes>>20))
+		}
+	}
+}

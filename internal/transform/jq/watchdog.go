@@ -1,0 +1,98 @@
+package jq
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"runtime/metrics"
+	"sync"
+	"time"
+
+	"github.com/itchyny/gojq"
+)
+
+const (
+	maxTime = time.Second
+	// maxPause is the most that one stretch between two looks at the clock counts for. So a process that
+	// was frozen does not blame the record that it was working on.
+	maxPause = maxTime / 4
+	// maxHeapGrowth is how much live memory a run may add. Garbage is collected once there is half as much again.
+	maxHeapGrowth = 32 << 20
+	// A run reads the clock after every few of gojq's instructions, and looks at the heap if it has gone on for a while.
+	stepsPerLook = 4
+	heapInterval = 2 * time.Millisecond
+)
+
+// limitError is the error of a run that has passed a limit.
+type limitError string
+
+func (e limitError) Error() string { return string(e) }
+
+const (
+	errTooSlow   limitError = "the program ran for more than a second"
+	errTooHungry limitError = "the program needs more than 32 MiB of memory"
+)
+
+// watchdog stops a run that takes too much time or memory. It is the run's context, because gojq
+// calls Done before each instruction.
+type watchdog struct {
+	context.Context
+	steps    uint
+	lastLook time.Time
+	spent    time.Duration
+	// heapBefore is the size of the heap when the run was first seen to be slow.
+	heapBefore uint64
+}
+
+func newWatchdog() *watchdog { return &watchdog{Context: context.Background(), lastLook: time.Now()} }
+
+func (w *watchdog) Done() <-chan struct{} {
+	if w.steps++; w.steps%stepsPerLook == 0 {
+		if elapsed := time.Since(w.lastLook); elapsed >= heapInterval {
+			w.look(elapsed)
+		}
+	}
+	return nil
+}
+
+func (w *watchdog) look(elapsed time.Duration) {
+	w.lastLook = w.lastLook.Add(elapsed)
+	if w.spent += min(elapsed, maxPause); w.spent > maxTime {
+		panic(errTooSlow)
+	}
+	switch size := heapSize(); {
+	case w.heapBefore == 0:
+		w.heapBefore = size
+	case size > w.heapBefore+maxHeapGrowth*3/2:
+		if runtime.GC(); heapSize() > w.heapBefore+maxHeapGrowth {
+			panic(errTooHungry)
+		}
+	}
+}
+
+func heapSize() uint64 {
+	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
+// running is shared by all runs, except one that must be measured alone.
+var running sync.RWMutex
+
+// runLimited runs the code under a watchdog. Go cannot say whose memory has grown, so a run that seems
+// to need too much is repeated while no other runs.
+func runLimited(dst []byte, code *gojq.Code, input value, variables []value) ([]byte, error) {
+	under := func(lock sync.Locker, isAlone bool) ([]byte, error) {
+		lock.Lock()
+		defer lock.Unlock()
+		if isAlone {
+			runtime.GC() // the first run's garbage would count as the size before
+		}
+		return run(newWatchdog(), dst, code, input, variables)
+	}
+	outputs, err := under(running.RLocker(), false)
+	if errors.Is(err, errTooHungry) {
+		return under(&running, true)
+	}
+	return outputs, err
+}
