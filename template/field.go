@@ -48,7 +48,20 @@ type field struct {
 	// shape is the field's type, if typed is set.
 	shape wire.Shape
 	typed bool
+	reads recordPart
+	// isAbsentFromKey is set for a field that is read from a tombstone's key with the
+	// value's class. The key may have another type, and the field then has only its default.
+	isAbsentFromKey func(*renderState) bool
 }
+
+// A recordPart is the part of a record that a field comes from.
+type recordPart uint8
+
+const (
+	readsOther recordPart = iota // the value, the topic, the offset and the like
+	readsHeader
+	readsKey
+)
 
 func missing(_ *renderState, dst []byte) ([]byte, bool) { return dst, false }
 
@@ -83,13 +96,13 @@ func (c *compiler) parsedField(name string, path jsonpath.Path, use usage) *fiel
 	alone := len(tail.Steps) == 0 && tail.Function == ""
 	switch {
 	case head == "_headers_" && len(tail.Steps) == 1 && f.single && tail.Steps[0].Kind == jsonpath.Member:
-		f.value = headerValue(tail.Steps[0].Names[0])
+		f.value, f.reads = headerValue(tail.Steps[0].Names[0]), readsHeader
 	case head == "_headers_" || (pseudoFields[head] != nil && alone):
 		f.value = evaluateIn(pseudoFields[head], tail, use.option)
 	case pseudoFields[head] != nil:
 		c.problem(use.setting, "%s: %s has no fields", name, head)
 	case head == "_key_" && alone:
-		f.value = c.wholeKey(c.style(use.dialect))
+		f.value, f.reads = c.wholeKey(c.style(use.dialect)), readsKey
 	case head == "_key_":
 		c.keyField(f, tail, use)
 	case head == "_all_":
@@ -105,7 +118,7 @@ func (c *compiler) parsedField(name string, path jsonpath.Path, use usage) *fiel
 // which is not an error.
 func (c *compiler) keyField(f *field, path jsonpath.Path, use usage) {
 	s := c.source(use.setting, origin{key: true})
-	if s == nil {
+	if f.reads = readsKey; s == nil {
 		return
 	}
 	usesValueClass := s.plan != nil && c.in.Key == nil
@@ -127,6 +140,9 @@ func (c *compiler) style(d dialect) wire.Style {
 // resolve, are followed in the wire index. The value that they reach is printed as
 // JSON, and any remaining steps are evaluated in that JSON.
 func (c *compiler) bind(f *field, s *source, path jsonpath.Path, use usage) {
+	if use.from.key || c.tombstone {
+		f.reads = readsKey
+	}
 	if s == nil {
 		return
 	}
@@ -178,6 +194,16 @@ func (c *compiler) bind(f *field, s *source, path jsonpath.Path, use usage) {
 	}
 	if !counted {
 		f.value = evaluateIn(f.value, rest, use.option)
+	}
+	if s.usesValueClass {
+		f.isAbsentFromKey = func(r *renderState) bool {
+			d := r.decode(s)
+			if d == nil {
+				return true
+			}
+			value, found := d.Root().Follow(steps, false)
+			return !found || !value.IsSet()
+		}
 	}
 }
 

@@ -1,7 +1,6 @@
 package template
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -14,10 +13,7 @@ type Plan struct {
 	target target
 	// tombstone is the target for records with a nil value. It is nil unless
 	// Spec.Tombstones is set.
-	tombstone *target
-	// tombstoneErr is set if the classes came with a record, and lack a field that the
-	// tombstone target needs.
-	tombstoneErr error
+	tombstone *tombstoneTarget
 
 	key   text
 	body  bodyFunc
@@ -65,7 +61,7 @@ func (p *Plan) Render(r *record.Record, out *Request) error {
 	state.begin(r)
 	target, bodiless := &p.target, r.Value == nil && p.tombstone != nil
 	if bodiless {
-		target, state.err = p.tombstone, p.tombstoneErr
+		target, state.err = &p.tombstone.target, p.tombstone.err
 	}
 	out.Destination = target.appendDestination(state, out.Destination[:0])
 	out.URL = target.url.append(state, out.URL[:0])
@@ -75,7 +71,9 @@ func (p *Plan) Render(r *record.Record, out *Request) error {
 	out.Headers = target.headers.append(state, out.Headers[:0])
 	out.Key = p.key.append(state, out.Key[:0], appendVerbatim)
 	out.Body = out.Body[:0]
-	if p.body != nil && !bodiless {
+	if bodiless {
+		p.tombstone.check(state)
+	} else if p.body != nil {
 		out.Body = p.body(state, out.Body)
 		for i := 0; i < len(p.casts) && state.err == nil; i++ {
 			out.Body = p.casts[i].apply(state, out.Body)
@@ -146,12 +144,7 @@ func (c *compiler) plan() *Plan {
 	p.casts = c.casts()
 	// If there are problems already, compiling the target again would only repeat them.
 	if c.spec.Tombstones && len(c.problems) == 0 {
-		c.tombstone = true
-		tombstone := c.target()
-		p.tombstone = &tombstone
-		if c.in.PerRecord && len(c.problems) > 0 {
-			p.tombstoneErr, c.problems = record.Invalid(errors.Join(c.problems...)), nil
-		}
+		p.tombstone = c.tombstoneTarget()
 	}
 	p.warnings = c.warnings
 	return p

@@ -123,8 +123,12 @@ type Spec struct {
 	// Key is the template for Request.Key: either a text with {$.path} in it, or one path alone.
 	Key string
 	// Tombstones renders a record with a nil value as a request without a body. The
-	// fields of its URL and headers are read from the key.
+	// fields of its URL and headers are read from the key. Compile refuses a spec in which
+	// none of them names the record, and Render refuses a tombstone that leaves them empty.
 	Tombstones bool
+	// ForwardsTarget says that the sink adds the record's headers http_path and http_query
+	// to the URL. These then name the record that a tombstone deletes.
+	ForwardsTarget bool
 }
 
 // Needs says which classes a plan would use if they were given. Value is also true

@@ -46,7 +46,7 @@ func shapeOf(s *config.Settings) (requestShape, error) {
 	if !sendsTombstones || s.IsSet("SINK_HTTP_TOMBSTONE") {
 		shape.tombstones = httpsink.Tombstones(h.Tombstone)
 	}
-	shape.spec.Tombstones = shape.tombstones == httpsink.DeleteTombstones
+	shape.spec.Tombstones, shape.spec.ForwardsTarget = shape.tombstones == httpsink.DeleteTombstones, h.ForwardURL
 	if h.Method == "DELETE" && !h.DeleteBody {
 		shape.framing = httpsink.NoBody
 		shape.spec.Format, shape.spec.Body, shape.spec.Typecast = template.FormatNone, "", ""

@@ -1,0 +1,30 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/firehose/firehose/internal/testing/rig"
+)
+
+func TestATombstoneNeverDeletesTheWholeCollection(t *testing.T) {
+	r := newRig(t)
+	r.Kafka.Produce(&kgo.Record{Key: []byte("A-1")})
+	deletes := rig.Merge(jsonInput, rig.Env{"SINK_HTTP_TOMBSTONE": "delete"})
+	listed := rig.Merge(deletes, rig.Env{
+		"SINK_HTTP_SERVICE_URL": "", "SINK_HTTP_DESTINATION": "{$._topic_}",
+		"SINK_HTTP_DESTINATIONS_FILE": writeFile(t, t.TempDir(), "destinations.json", `{"`+r.Kafka.Topic+`":{"url":"`+r.Endpoint.URL+`/orders"}}`),
+	})
+	for _, env := range []rig.Env{deletes, listed} {
+		exitsWith(t, r.Start(env), 2, "SINK_HTTP_TOMBSTONE", "names the record")
+	}
+	equal(t, "requests after the refusals", r.Endpoint.Received(), 0)
+
+	worker := r.Start(listed, rig.Env{"SINK_HTTP_HEADERS": "X-Id:{$._key_}"})
+	r.Await("the DELETE", func() bool { return r.Endpoint.Received() > 0 })
+	r.Kafka.Produce(&kgo.Record{})
+	exitsWith(t, worker, 1, "no value for $._key_")
+	equal(t, "the requests", mapped(r.Endpoint.Requests(), func(r *rig.Request) string { return r.Method + " " + r.Target + " " + r.Header.Get("X-Id") }),
+		[]string{"DELETE /orders A-1"})
+}

@@ -1,0 +1,119 @@
+package template
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/firehose/firehose/internal/codec/jsontext"
+	"github.com/firehose/firehose/record"
+)
+
+// A tombstoneTarget is the target of a tombstone's DELETE. Many APIs read a DELETE that
+// names no record as "delete everything". This file holds the whole rule against that:
+// the settings must have an identifier, and each tombstone must have a value for it.
+type tombstoneTarget struct {
+	target
+	// identifiers are the fields that tell the endpoint which record to delete.
+	identifiers []*field
+	// err is set if the classes came with a record, and do not suit the target.
+	err error
+}
+
+func (c *compiler) tombstoneTarget() *tombstoneTarget {
+	c.tombstone = true
+	t := &tombstoneTarget{target: c.target()}
+	c.tombstone = false
+	t.identifiers = c.identifiers(&t.target)
+	setting := c.setting("TOMBSTONE")
+	switch {
+	case len(c.problems) > 0 || c.spec.URL == "":
+	case len(t.identifiers) == 0:
+		c.problem(setting, "nothing in a tombstone's DELETE names the record, and many APIs would delete the whole collection; "+
+			"put {$._key_} or a field of the key in the URL's path, its query or a header")
+	case !c.spec.ForwardsTarget && !slices.ContainsFunc(t.identifiers, (*field).isFromKey):
+		c.warn(setting, "a tombstone's DELETE takes nothing from the key, so %s must name exactly one record", t.identifiers[0].name)
+	}
+	if c.in.PerRecord && len(c.problems) > 0 {
+		t.err, c.problems = record.Invalid(errors.Join(c.problems...)), nil
+	}
+	return t
+}
+
+// identifiers returns the fields of t that name the record. The host and the
+// destination name a receiver, and the topic, partition, offset and timestamp say
+// nothing about the record that a tombstone deletes. So they do not count.
+func (c *compiler) identifiers(t *target) (fields []*field) {
+	var inQueryString []*field
+	endsPath := false
+	for _, p := range t.url.parts {
+		// A field that is not escaped can supply the path, wherever it starts.
+		isIdentifier := p.field.identifiesInURL() && (p.section != inHost || t.url.raw)
+		switch {
+		case isIdentifier && p.section == inQuery:
+			inQueryString = append(inQueryString, p.field)
+		case isIdentifier:
+			fields, endsPath = append(fields, p.field), true
+		case p.section != inQuery && (p.field != nil || startsSegment(p.literal)):
+			endsPath = false
+		}
+	}
+	if c.spec.ForwardsTarget {
+		return append(fields, &field{name: "http_path or http_query", value: appendForwardedTarget})
+	}
+	// After a path such as /orders/{$.id}, the query only adds options, which may be empty.
+	if !endsPath {
+		fields = slices.Concat(fields, inQueryString, fieldsOf(t.url.query, (*field).identifiesInURL))
+	}
+	if slices.ContainsFunc(fields, (*field).isFromKey) {
+		return fields
+	}
+	// A record's header that is copied to an HTTP header is usually a trace id or a tenant.
+	return append(fields, fieldsOf(t.headers.varying, (*field).isFromKey)...)
+}
+
+// startsSegment reports whether a literal of a URL starts another segment of the path.
+func startsSegment(literal string) bool {
+	path, _, _ := strings.Cut(literal, "?")
+	return strings.Contains(strings.TrimSuffix(path, "/"), "/")
+}
+
+func (f *field) isFromKey() bool { return f != nil && f.reads == readsKey }
+
+func (f *field) identifiesInURL() bool { return f.isFromKey() || f != nil && f.reads == readsHeader }
+
+// fieldsOf returns the wanted fields in the values of the parameters.
+func fieldsOf(parameters []parameter, wanted func(*field) bool) (fields []*field) {
+	for _, parameter := range parameters {
+		for _, p := range parameter.value {
+			if wanted(p.field) {
+				fields = append(fields, p.field)
+			}
+		}
+	}
+	return fields
+}
+
+// appendForwardedTarget appends what the sink adds to the URL under Spec.ForwardsTarget.
+func appendForwardedTarget(r *renderState, dst []byte) ([]byte, bool) {
+	path, _ := r.record.Header("http_path")
+	query, _ := r.record.Header("http_query")
+	return jsontext.AppendString(dst, slices.Concat(bytes.Trim(path, "/."), query)), true
+}
+
+// check makes a tombstone invalid if its DELETE would not name the record.
+func (t *tombstoneTarget) check(r *renderState) {
+	hasOnlyDefaults := len(t.identifiers) > 0
+	for _, f := range t.identifiers {
+		switch text, _ := f.text(r); string(bytes.TrimSpace(text)) {
+		case "", "[]", "{}":
+			r.invalid("the tombstone has no value for %s, so its DELETE would not name the record", f.name)
+		}
+		hasOnlyDefaults = hasOnlyDefaults && f.isAbsentFromKey != nil && f.isAbsentFromKey(r)
+	}
+	if hasOnlyDefaults {
+		r.invalid("the tombstone's key does not hold %s, so its DELETE would not name the record; "+
+			"use {$._key_}, or set INPUT_SCHEMA_PROTO_KEY_CLASS", t.identifiers[0].name)
+	}
+}
