@@ -3,6 +3,8 @@ package template_test
 import (
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/firehose/firehose/record"
 	"github.com/firehose/firehose/template"
 )
@@ -69,5 +71,16 @@ func TestKafkaKeys(t *testing.T) {
 	check(t, keyOf, []example{
 		{name: "a bare path", spec: key("$.id"), in: jsonInput, record: jsonRecord(`{"id":"a\"b"}`), want: `a"b`},
 		{name: "text with fields", spec: key("{$.a}:{$.b}"), in: jsonInput, record: jsonRecord(`{"a":9007199254740993}`), want: "9007199254740993:"},
+	})
+}
+
+func TestAFieldWithoutAJSONFormIsNamedInTheError(t *testing.T) {
+	createdAt := class("Order").Descriptor().Fields().ByName("created_at").Number()
+	inMilliseconds := protowire.AppendVarint([]byte{8}, 1709647629000)
+	r := record.Record{Value: protowire.AppendBytes(protowire.AppendTag(nil, createdAt, protowire.BytesType), inMilliseconds)}
+	const want = "shop.v1.Order.created_at: a google.protobuf.Timestamp is out of range"
+	check(t, bodyOf, []example{
+		{name: "in the whole message", spec: template.Spec{Format: template.FormatMessage}, record: r, failed: want},
+		{name: "in a path", spec: atURL("http://h/{$.created_at}"), record: r, failed: want},
 	})
 }

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/base64"
+	"fmt"
 	"math"
 	"strconv"
 	"unicode/utf8"
@@ -60,7 +61,7 @@ func (s Style) label() (index uint8) {
 // AppendJSON appends v as JSON. It fails for a value that can be decoded but has no
 // JSON form, such as a timestamp that is out of range or an Any of an unknown type.
 func (v Value) AppendJSON(dst []byte, style Style) ([]byte, error) {
-	w := writer{Doc: v.doc, Style: style, labelIndex: style.label()}
+	w := writer{Doc: v.doc, Style: style, labelIndex: style.label(), field: v.shape.field}
 	switch f := v.shape.field; {
 	case v.shape.isCollection:
 		dst = w.repeated(dst, f, v.node)
@@ -82,7 +83,9 @@ type writer struct {
 	Style
 	labelIndex uint8
 	depth      int
-	err        error
+	// field is the innermost field being printed, leaving out those of the well-known types.
+	field *Field
+	err   error
 }
 
 func (w *writer) fail(dst []byte, err error) []byte {
@@ -90,6 +93,30 @@ func (w *writer) fail(dst []byte, err error) []byte {
 		w.err = err
 	}
 	return dst
+}
+
+// failWellKnown fails with an error that names the field and the well-known type in it.
+func (w *writer) failWellKnown(dst []byte, m *message, problem string) []byte {
+	if w.err != nil {
+		return dst
+	}
+	return w.fail(dst, fmt.Errorf("%s: a %s %s", w.field.name(), m.desc.FullName(), problem))
+}
+
+// name returns the field's full name. The value of a map entry has the name of its map.
+func (f *Field) name() protoreflect.FullName {
+	if f.desc == nil {
+		return f.message.desc.FullName()
+	}
+	if entry := f.desc.ContainingMessage(); entry.IsMapEntry() {
+		fields := entry.Parent().(protoreflect.MessageDescriptor).Fields()
+		for i := range fields.Len() {
+			if fields.Get(i).Message() == entry {
+				return fields.Get(i).FullName()
+			}
+		}
+	}
+	return f.desc.FullName()
 }
 
 func (w *writer) quote(dst []byte) []byte {
@@ -121,6 +148,9 @@ func (w *writer) members(dst []byte, m *message, parent nodeID) []byte {
 			continue
 		}
 		dst = append(dst, f.labels[w.labelIndex&3]...)
+		if f.message != nil {
+			w.field = f
+		}
 		switch {
 		case f.repeated:
 			dst = w.repeated(dst, f, id)

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"errors"
 	"time"
 
 	"github.com/firehose/firehose/internal/codec/jsontext"
@@ -23,7 +22,7 @@ func (w *writer) secondsAndNanos(m *message, id nodeID) (seconds, nanos int64) {
 func (w *writer) timestamp(dst []byte, m *message, id nodeID, simple bool) []byte {
 	seconds, nanos := w.secondsAndNanos(m, id)
 	if seconds < minTimestamp || seconds > maxTimestamp || nanos < 0 || nanos > maxNanos {
-		return w.fail(dst, errors.New("a google.protobuf.Timestamp is out of range"))
+		return w.failWellKnown(dst, m, "is out of range: its seconds must give a year from 1 to 9999, and its nanos be from 0 to 999999999")
 	}
 	t := time.Unix(seconds, nanos).UTC()
 	if simple {
@@ -39,7 +38,7 @@ func (w *writer) duration(dst []byte, m *message, id nodeID) []byte {
 		dst, seconds, nanos = append(dst, '-'), -seconds, -nanos
 	}
 	if seconds < 0 || seconds > maxDuration || nanos < 0 || nanos > maxNanos {
-		return w.fail(dst, errors.New("a google.protobuf.Duration is out of range"))
+		return w.failWellKnown(dst, m, "is out of range: it must be within 10000 years, and its nanos under a second and of the same sign")
 	}
 	return w.quote(append(appendFraction(jsontext.AppendUint(dst, uint64(seconds)), uint(nanos)), 's'))
 }

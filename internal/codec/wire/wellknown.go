@@ -1,7 +1,7 @@
 package wire
 
 import (
-	"errors"
+	"bytes"
 	"fmt"
 	"math"
 
@@ -82,9 +82,9 @@ func (w *writer) message(dst []byte, m *message, id nodeID) []byte {
 	case collectionForm:
 		dst = w.repeated(dst, m.fields[0], w.nodes[id].first)
 	case valueForm:
-		dst = w.dynamicValue(dst, w.nodes[id].first)
+		dst = w.dynamicValue(dst, m, w.nodes[id].first)
 	case fieldMaskForm:
-		dst = w.fieldMask(dst, w.nodes[id].first)
+		dst = w.fieldMask(dst, m, w.nodes[id].first)
 	case anyForm:
 		dst = w.anyMessage(dst, m, id)
 	}
@@ -92,18 +92,18 @@ func (w *writer) message(dst []byte, m *message, id nodeID) []byte {
 	return dst
 }
 
-func (w *writer) dynamicValue(dst []byte, kind nodeID) []byte {
+func (w *writer) dynamicValue(dst []byte, m *message, kind nodeID) []byte {
 	n := w.nodes[kind]
 	if kind == unset {
-		return w.fail(dst, errors.New("a google.protobuf.Value holds nothing"))
+		return w.failWellKnown(dst, m, "holds nothing")
 	}
 	if f := math.Float64frombits(n.bits); n.field.kind == protoreflect.DoubleKind && (math.IsNaN(f) || math.IsInf(f, 0)) {
-		return w.fail(dst, errors.New("a google.protobuf.Value holds a number that is not finite"))
+		return w.failWellKnown(dst, m, "holds a number that is not finite")
 	}
 	return w.single(dst, n.field, kind)
 }
 
-func (w *writer) fieldMask(dst []byte, paths nodeID) []byte {
+func (w *writer) fieldMask(dst []byte, m *message, paths nodeID) []byte {
 	dst = w.quote(dst)
 	for id := w.nodes[paths].first; id != unset; id = w.nodes[id].next {
 		if id != w.nodes[paths].first {
@@ -111,7 +111,7 @@ func (w *writer) fieldMask(dst []byte, paths nodeID) []byte {
 		}
 		var ok bool
 		if dst, ok = appendCamelPath(dst, w.bytes(w.nodes[id].bits)); !ok {
-			return w.fail(dst, errors.New("a google.protobuf.FieldMask holds a path with no JSON form"))
+			return w.failWellKnown(dst, m, "holds a path with no JSON form: its names must be in lower_snake_case")
 		}
 	}
 	return w.quote(dst)
@@ -147,11 +147,14 @@ func (w *writer) anyMessage(dst []byte, m *message, id nodeID) []byte {
 	}
 	inner := w.plan.typeOfAny(url)
 	if inner == nil {
-		return w.fail(dst, errors.New("a google.protobuf.Any holds a type that the schema lacks"))
+		if name := typeNameIn(url); name != "" {
+			return w.failWellKnown(dst, m, "holds a type that the schema lacks, "+string(name))
+		}
+		return w.failWellKnown(dst, m, "has a type URL that does not end in the name of a type")
 	}
-	root := w.newNode(nil)
-	if _, err := w.readMessage(inner, root, int(content>>32), int(uint32(content)), 0, w.depth+1); err != nil {
-		return w.fail(dst, fmt.Errorf("in a google.protobuf.Any: %w", err))
+	root, err := w.readContent(inner, content, w.depth+1)
+	if err != nil {
+		return w.fail(dst, fmt.Errorf("%s: in a google.protobuf.Any of %s: %w", w.field.name(), inner.desc.FullName(), err))
 	}
 	dst = append(w.plainString(append(dst, '{'), "@type"), ':')
 	dst = w.single(dst, m.fields[0], urlNode)
@@ -159,8 +162,27 @@ func (w *writer) anyMessage(dst []byte, m *message, id nodeID) []byte {
 		dst = append(w.plainString(append(dst, ','), "value"), ':')
 		return append(w.message(dst, inner, root), '}')
 	}
+	field := w.field
 	w.depth++
 	dst = w.members(dst, inner, root)
 	w.depth--
+	w.field = field // The next Any of a list may fail.
 	return append(dst, '}')
+}
+
+// readContent adds the message inside an Any to the index, and returns its node.
+func (d *Doc) readContent(m *message, content uint64, depth int) (nodeID, error) {
+	root := d.newNode(nil)
+	_, err := d.readMessage(m, root, int(content>>32), int(uint32(content)), 0, depth)
+	return root, err
+}
+
+// typeNameIn returns the name at the end of an Any's URL. It returns "" for any other
+// text, because that is data from the record, which errors must not quote.
+func typeNameIn(url []byte) protoreflect.FullName {
+	const longestName = 300
+	if text := url[bytes.LastIndexByte(url, '/')+1:]; len(text) <= longestName && protoreflect.FullName(text).IsValid() {
+		return protoreflect.FullName(text)
+	}
+	return ""
 }
