@@ -28,3 +28,25 @@ func TestATombstoneNeverDeletesTheWholeCollection(t *testing.T) {
 	equal(t, "the requests", mapped(r.Endpoint.Requests(), func(r *rig.Request) string { return r.Method + " " + r.Target + " " + r.Header.Get("X-Id") }),
 		[]string{"DELETE /orders A-1"})
 }
+
+func TestBracketPathsReachTheEndpoint(t *testing.T) {
+	r := newRig(t)
+	requests := deliver(r, values(`{"pod.name":"web","@timestamp":5}`), jsonInput, rig.Env{
+		"SINK_HTTP_SERVICE_URL": "{{SINK}}/{$['pod.name']}?at={$['@timestamp']}", "SINK_HTTP_HEADERS": "X-Pod:{$['pod.name']},X-Other:1",
+		"SINK_HTTP_DATA_FORMAT": "json", "SINK_HTTP_JSON_BODY_TEMPLATE": `{"at":"$['@timestamp']"}`,
+	})
+	equal(t, "the requests", requestLines(requests), []string{`PUT /web?at=5 {"at":5}`})
+	equal(t, "the header", requests[0].Header.Get("X-Pod"), "web")
+}
+
+func TestEveryCommandWarnsOfTextThatWasMeantAsAnExpression(t *testing.T) {
+	r := newRig(t)
+	env := rig.Merge(rig.PerRecord, exitAtEnd, rig.Env{"SINK_HTTP_JSON_BODY_TEMPLATE": `{"id":"{{.id}}"}`})
+	for _, args := range [][]string{nil, {"check", "--offline"}, {"preview", "--record", "{}"}} {
+		exitsWith(t, command(r, env, args...), 0, "SINK_HTTP_JSON_BODY_TEMPLATE: the text", "{{.id}}", "is sent as it is")
+	}
+	toKafka := rig.Env{
+		"INPUT_SCHEMA_DATA_TYPE": "json", "SINK_TYPE": "kafka", "SINK_KAFKA_BROKERS": r.Kafka.Brokers, "SINK_KAFKA_TOPIC": "out", "SINK_KAFKA_KEY": "{$.id | upper}",
+	}
+	exitsWith(t, command(r, toKafka, "check", "--offline"), 0, "SINK_KAFKA_KEY", "no pipes")
+}

@@ -62,7 +62,7 @@ type placeholder struct {
 }
 
 func (c *compiler) bodyTemplate(option parseOption) *bodyTemplate {
-	use := usage{setting: c.setting("JSON_BODY_TEMPLATE"), from: c.bodyOrigin(), option: option}
+	use := usage{setting: c.setting("JSON_BODY_TEMPLATE"), from: c.bodyOrigin(), option: option, inBody: true}
 	t := &bodyTemplate{absent: "null"}
 	if option.lenient() {
 		t.absent = `""`

@@ -3,6 +3,8 @@ package template
 import (
 	"bytes"
 	"strings"
+
+	"github.com/firehose/firehose/internal/codec/jsonpath"
 )
 
 func (c *compiler) csv() (header []byte, row bodyFunc) {
@@ -16,7 +18,7 @@ func (c *compiler) csv() (header []byte, row bodyFunc) {
 		if i > 0 {
 			header = append(header, ',')
 		}
-		header = appendCell(header, []byte(strings.TrimPrefix(name, "$.")))
+		header = appendCell(header, []byte(columnName(name)))
 		fields = append(fields, c.field(name, use))
 	}
 	return header, func(r *renderState, dst []byte) []byte {
@@ -33,6 +35,14 @@ func (c *compiler) csv() (header []byte, row bodyFunc) {
 		}
 		return dst
 	}
+}
+
+// columnName returns the name that the header row gives to the column of a path.
+func columnName(text string) string {
+	if path, err := jsonpath.Parse(text); err == nil && path.Function == "" && len(path.Steps) == 1 && path.Steps[0].Single() && path.Steps[0].Kind == jsonpath.Member {
+		return path.Steps[0].Names[0]
+	}
+	return strings.TrimPrefix(text, "$.")
 }
 
 func (c *compiler) topLevelFields(use usage) (names []string) {

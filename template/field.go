@@ -34,6 +34,9 @@ type usage struct {
 	from    origin
 	dialect dialect
 	option  parseOption
+	// mayHoldSecret is true for a URL and for headers, whose text no message may quote.
+	mayHoldSecret bool
+	inBody        bool
 }
 
 // A field is a compiled path.
@@ -84,6 +87,7 @@ func (c *compiler) field(name string, use usage) *field {
 		c.problem(use.setting, "%s: %v", name, err)
 		return &field{name: name, value: missing}
 	}
+	c.warnOfOperators(name, path, use)
 	return c.parsedField(name, path, use)
 }
 

@@ -19,7 +19,7 @@ func (p parameter) varies() bool { return p.name.varies() || p.value.varies() }
 // parameters compiles every setting that adds headers or query members.
 func (c *compiler) parameters() (headers, query []parameter) {
 	for _, pair := range c.spec.Headers {
-		use := usage{setting: c.setting("HEADERS")}
+		use := usage{setting: c.setting("HEADERS"), mayHoldSecret: true}
 		headers = c.add(headers, true, func() parameter {
 			return parameter{use.setting, literal(pair.Name), c.inline(pair.Value, use)}
 		})
@@ -67,7 +67,7 @@ func (c *compiler) patterns(name, template string, fromKey, isHeader bool) (list
 	if template == "" {
 		return nil
 	}
-	use := usage{setting: c.setting(name), from: origin{key: fromKey}}
+	use := usage{setting: c.setting(name), from: origin{key: fromKey}, mayHoldSecret: true}
 	for members := jsontext.ItemsOf(c.object(use.setting, template)); members.Next(); {
 		list = c.add(list, isHeader, func() parameter {
 			name, _ := c.pattern(string(jsontext.Text(members.Name)), use)

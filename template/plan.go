@@ -115,7 +115,7 @@ func (p *Plan) CSVHeader() []byte { return slices.Clone(p.csvHeader) }
 // NestedDates reports whether Spec.RootDatesOnly makes a difference to this schema.
 func (p *Plan) NestedDates() bool { return p.nestedDates }
 
-// Warnings describes the settings that are valid, but will be partly or wholly ignored.
+// Warnings describes the settings that are valid, but will be ignored or are probably mistakes.
 func (p *Plan) Warnings() []string { return slices.Clone(p.warnings) }
 
 // A compiler collects all the problems in a spec, and does not stop at the first.
@@ -178,5 +178,7 @@ func (c *compiler) problem(setting, format string, args ...any) {
 }
 
 func (c *compiler) warn(setting, format string, args ...any) {
-	c.warnings = append(c.warnings, setting+": "+fmt.Sprintf(format, args...))
+	if warning := setting + ": " + fmt.Sprintf(format, args...); !slices.Contains(c.warnings, warning) {
+		c.warnings = append(c.warnings, warning)
+	}
 }

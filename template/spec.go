@@ -148,6 +148,9 @@ func (s Spec) ChoosesHost() bool { return s.compileWithoutSchema().choosesHost }
 // Check returns every problem that can be seen without a schema.
 func (s Spec) Check() error { return errors.Join(s.compileWithoutSchema().problems...) }
 
+// Warnings returns those of [Plan.Warnings] that can be seen without a schema.
+func (s Spec) Warnings() []string { return s.compileWithoutSchema().warnings }
+
 // compileWithoutSchema compiles the parts of s that do not depend on a schema.
 func (s Spec) compileWithoutSchema() *compiler {
 	c := &compiler{spec: s, schemaless: true}

@@ -63,11 +63,19 @@ func (p *part) text(r *renderState) (text []byte, found bool) {
 	return r.formatted, found
 }
 
-// inline compiles the {$.path} placeholders of s.
-func (c *compiler) inline(s string, use usage) (t text) {
+// inline compiles a text that may hold {$.path}.
+func (c *compiler) inline(s string, use usage) text {
+	t := c.splitAtPaths(s, use)
+	c.warnOfMistakes(t, use)
+	return t
+}
+
+// splitAtPaths compiles the {$.path} and {$['name']} placeholders of s, and keeps the
+// text between them as literals.
+func (c *compiler) splitAtPaths(s string, use usage) (t text) {
 	use.dialect = pathDialect
 	for {
-		start := strings.Index(s, "{$.")
+		start := indexOfPath(s)
 		if start < 0 {
 			return append(t, part{literal: s})
 		}
@@ -86,9 +94,34 @@ func (c *compiler) inline(s string, use usage) (t text) {
 	}
 }
 
+// indexOfPath returns the position of the brace that opens the first path in s, or -1.
+func indexOfPath(s string) int {
+	for i := range len(s) {
+		if strings.HasPrefix(s[i:], "{$.") {
+			return i
+		}
+		if strings.HasPrefix(s[i:], "{$[") {
+			if length := jsonpath.IndexOutside(s[i+1:], "}"); length >= 0 && isBracketPath(strings.TrimSpace(s[i+1:][:length])) {
+				return i
+			}
+		}
+	}
+	return -1
+}
+
 // isPath reports whether all of s is one path, and not a sentence that starts with a path.
 func isPath(s string) bool {
-	return strings.HasPrefix(s, "$.") && len(s) > 2 && jsonpath.IndexOutside(s, " \t\r\n\\") < 0
+	return (strings.HasPrefix(s, "$.") && len(s) > 2 || isBracketPath(s)) && jsonpath.IndexOutside(s, " \t\r\n\\") < 0
+}
+
+// isBracketPath reports whether s is a valid path that starts with $[. Other text that
+// starts so, such as $[amount], stays text, as it does in Java Firehose.
+func isBracketPath(s string) bool {
+	if !strings.HasPrefix(s, "$[") {
+		return false
+	}
+	_, err := jsonpath.Parse(s)
+	return err == nil
 }
 
 // pathOrText compiles either one path alone, or a text with {$.path} in it.
@@ -106,7 +139,7 @@ func (c *compiler) pattern(s string, use usage) (t text, isOneField bool) {
 	const hiddenComma = "\x00"
 	use.dialect = v2Dialect
 	var names []string
-	pieces := c.inline(strings.ReplaceAll(s, "/,/", hiddenComma), use)
+	pieces := c.splitAtPaths(strings.ReplaceAll(s, "/,/", hiddenComma), use)
 	wanted := strings.Count(pieces.constant(), "%s")
 	if last := &pieces[len(pieces)-1]; wanted > 0 {
 		last.literal, names = cutFieldList(last.literal, strings.LastIndex(last.literal, "%s")+1)
@@ -129,6 +162,7 @@ func (c *compiler) pattern(s string, use usage) (t text, isOneField bool) {
 			}
 		}
 	}
+	c.warnOfMistakes(t, use)
 	return t, wanted == 1 && len(t) == 1
 }
 

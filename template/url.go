@@ -41,7 +41,7 @@ func (c *compiler) url(query []parameter) (u urlTemplate) {
 	if c.spec.URL == "" {
 		return u
 	}
-	use := usage{setting: c.setting("SERVICE_URL"), from: origin{key: c.spec.KeyMode}}
+	use := usage{setting: c.setting("SERVICE_URL"), from: origin{key: c.spec.KeyMode}, mayHoldSecret: true}
 	var t text
 	if c.spec.V2 {
 		t, _ = c.pattern(c.spec.URL, use)

@@ -35,7 +35,7 @@ type verb struct {
 
 // javaURL compiles the placeholders of a URL and the field list that follows it.
 func (c *compiler) javaURL(use usage) (t text) {
-	pieces := c.inline(c.spec.URL, use)
+	pieces := c.splitAtPaths(c.spec.URL, use)
 	var verbs []*verb
 	for _, piece := range pieces {
 		if piece.field != nil {
@@ -72,6 +72,7 @@ func (c *compiler) javaURL(use usage) (t text) {
 			p.literal = strings.ReplaceAll(p.literal, "%%", "%")
 		}
 	}
+	c.warnOfMistakes(t, use)
 	return t
 }
 

@@ -68,6 +68,7 @@ func (w *Worker) newOutput(s *config.Settings) (output, error) {
 	case s.SinksToHTTP():
 		return w.newHTTPOutput(s)
 	case s.Pipeline.Sink == "kafka":
+		w.warn(template.Spec{Key: s.KafkaSink.Key, Format: template.FormatNone}.Warnings()...)
 		return w.newKafkaOutput(s)
 	}
 	return w.newLogOutput(s), nil

@@ -51,6 +51,8 @@ func shapeOf(s *config.Settings) (requestShape, error) {
 		shape.framing = httpsink.NoBody
 		shape.spec.Format, shape.spec.Body, shape.spec.Typecast = template.FormatNone, "", ""
 	}
+	// A plan repeats these warnings, but with Confluent's registry none is compiled before the first record.
+	shape.warnings = append(shape.warnings, shape.spec.Warnings()...)
 	return shape, err
 }
 

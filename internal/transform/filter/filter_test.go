@@ -207,3 +207,11 @@ func BenchmarkFilter(b *testing.B) {
 		}
 	}
 }
+
+func TestTheTimestampFieldMayBeWrittenInBrackets(t *testing.T) {
+	for _, path := range []string{"$['meta']['created.at']", "meta['created.at']", "$.meta.@time", "meta.@time"} {
+		f := Options{Engine: "timestamp", TimestampField: path, PastSeconds: 1_500_000_000}
+		expectOnJSON(t, kept, f, `{"meta":{"created.at":1709647629,"@time":1709647629}}`)
+		expectOnJSON(t, filtered, f, `{"meta":{"created.at":1,"@time":1}}`)
+	}
+}

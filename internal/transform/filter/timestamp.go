@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/firehose/firehose/internal/codec/jsonpath"
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
@@ -32,10 +33,28 @@ func compileTimestamp(f Options, from source) (predicate, error) {
 	}), nil
 }
 
-// timeField finds the field at a path of names that are separated by dots.
+// splitPath splits a path whose names are separated by dots, or written as ['name'].
+func splitPath(text string) (names []string) {
+	dotted := strings.Split(strings.TrimPrefix(text, "$."), ".")
+	if !strings.HasPrefix(text, "$") {
+		text = "$." + text
+	}
+	path, err := jsonpath.Parse(text)
+	for _, step := range path.Steps {
+		if step.Single() {
+			names = append(names, step.Names...)
+		}
+	}
+	if err != nil || path.Function != "" || len(names) == 0 || len(names) != len(path.Steps) {
+		return dotted
+	}
+	return names
+}
+
+// timeField finds the field at a path.
 func timeField(path string, from source) (location, error) {
 	at := from.root()
-	for name := range strings.SplitSeq(strings.TrimPrefix(path, "$."), ".") {
+	for _, name := range splitPath(path) {
 		var found bool
 		if at, found = at.field(name); !found && !from.PerRecord {
 			return at, fmt.Errorf("%s has no field %q", from.Message.Descriptor().FullName(), path)
