@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,12 +21,17 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/firehose/firehose/internal/client/redact"
 )
 
 const (
 	defaultTokenTimeout  = 5 * time.Second
 	defaultTokenLifetime = time.Hour
-	maxTokenReplyBytes   = 1 << 20
+	// lapsedTokenLifetime is for a token that has expired when it arrives. One of the clocks is probably
+	// wrong, so the token is used, but not for long.
+	lapsedTokenLifetime = 20 * time.Second
+	maxTokenReplyBytes  = 1 << 20
 )
 
 // OAuth2 describes a client-credentials grant. Only TokenURL is always required.
@@ -75,34 +81,85 @@ func (o OAuth2) fetch() (value string, lifetime time.Duration, err error) {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}))
 	if err != nil {
-		return "", 0, withoutCredentials(err, grant.ClientSecret)
+		return "", 0, withoutCredentials(err, grant)
 	}
 	if !httpguts.ValidHeaderFieldValue(reply.AccessToken) {
 		return "", 0, errors.New("the token cannot be sent in a header")
 	}
-	if lifetime = time.Until(reply.Expiry); lifetime <= 0 {
-		lifetime = defaultTokenLifetime
+	return reply.AccessToken, lifetimeOf(reply), nil
+}
+
+// lifetimeOf takes a token's lifetime from expires_in, or else from the claim exp if the token is a JWT.
+func lifetimeOf(reply *oauth2.Token) time.Duration {
+	if lifetime := time.Until(reply.Expiry); lifetime > 0 {
+		return lifetime
 	}
-	return reply.AccessToken, lifetime, nil
+	expiry, found := jwtExpiry(reply.AccessToken)
+	if !found {
+		return defaultTokenLifetime
+	}
+	if lifetime := time.Until(expiry); lifetime > 0 {
+		return lifetime
+	}
+	return lapsedTokenLifetime
+}
+
+// jwtExpiry does not verify the token's signature, because the result only decides when to renew it.
+func jwtExpiry(token string) (expiry time.Time, found bool) {
+	parts := strings.Split(token, ".")
+	if len(parts) != 3 {
+		return expiry, false
+	}
+	var claims struct {
+		Expiry float64 `json:"exp"`
+	}
+	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
+	if err != nil || json.Unmarshal(payload, &claims) != nil || claims.Expiry <= 0 {
+		return expiry, false
+	}
+	return time.Unix(int64(min(claims.Expiry, math.MaxUint32)), 0), true
 }
 
 var oauth2ErrorCode = regexp.MustCompile(`^[A-Za-z_]{1,40}$`)
 
 // withoutCredentials removes the URL and the response body from err, because some
-// endpoints repeat the request's credentials in their response. It keeps only the
-// status and the OAuth2 error code.
-func withoutCredentials(err error, secret string) error {
-	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		status, code := refusal.Response.StatusCode, refusal.ErrorCode
-		if oauth2ErrorCode.MatchString(code) && (secret == "" || !strings.Contains(code, secret)) {
-			return fmt.Errorf("the token endpoint answered %d (%s)", status, code)
-		}
-		return fmt.Errorf("the token endpoint answered %d", status)
-	}
+// endpoints repeat the request's credentials in their response. It keeps the status,
+// and OAuth2's error code and description with the credentials masked.
+func withoutCredentials(err error, grant clientcredentials.Config) error {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		return withURL.Err
+		err = withURL.Err
 	}
-	return err
+	secrets := secretsOf(grant)
+	refusal, ok := errors.AsType[*oauth2.RetrieveError](err)
+	if !ok {
+		return secrets.Error(err)
+	}
+	message := fmt.Sprintf("the token endpoint answered %d", refusal.Response.StatusCode)
+	if oauth2ErrorCode.MatchString(refusal.ErrorCode) {
+		message += " (" + secrets.Mask(refusal.ErrorCode) + ")"
+	}
+	if description := secrets.Excerpt([]byte(refusal.ErrorDescription), false); description != "" {
+		message += ": " + description
+	}
+	return errors.New(message)
+}
+
+func secretsOf(grant clientcredentials.Config) *redact.Secrets {
+	secrets := &redact.Secrets{}
+	if address, err := url.Parse(grant.TokenURL); err == nil {
+		secrets = &redact.Of(&http.Request{URL: address}, redact.Configured{}).Secrets
+	}
+	secrets.Add(grant.ClientSecret)
+	// Basic credentials are sent with or without URL encoding, depending on the transport.
+	for _, login := range []string{grant.ClientID + ":" + grant.ClientSecret, url.QueryEscape(grant.ClientID) + ":" + url.QueryEscape(grant.ClientSecret)} {
+		secrets.Add(base64.StdEncoding.EncodeToString([]byte(login)))
+	}
+	for name, values := range grant.EndpointParams {
+		if redact.IsCredential(name) {
+			secrets.Add(values...)
+		}
+	}
+	return secrets
 }
 
 // replyNormalizer rewrites two kinds of token response that x/oauth2 would refuse:
@@ -124,6 +181,7 @@ func (l replyNormalizer) RoundTrip(req *http.Request) (*http.Response, error) {
 		AccessToken string          `json:"access_token"`
 		ExpiresIn   json.RawMessage `json:"expires_in"`
 		Error       string          `json:"error"`
+		Description string          `json:"error_description"`
 	}
 	if json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), &reply) == nil {
 		reply.ExpiresIn = strconv.AppendInt(nil, wholeSeconds(reply.ExpiresIn), 10)

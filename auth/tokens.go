@@ -37,6 +37,9 @@ type Tokens struct {
 	// fetches is the backoff after a request for a token has failed. refreshes is the
 	// backoff after the endpoint has answered 401 to a new token too.
 	fetches, refreshes backoff
+	// forbidden is the backoff between the renewals that a 403 causes. It is separate, so
+	// that a request which is always forbidden does not delay the renewal after a 401.
+	forbidden backoff
 }
 
 type token struct {
@@ -103,9 +106,7 @@ func (t *Tokens) renew(ctx context.Context) (*token, error) {
 		defer t.mu.Unlock()
 		return nil, t.fetchErr
 	case fetch == nil:
-		fetch = &tokenFetch{started: time.Now(), done: make(chan struct{})}
-		t.inFlight = fetch
-		go t.run(fetch)
+		fetch = t.startFetch()
 	}
 	t.mu.Unlock()
 
@@ -122,6 +123,13 @@ func (t *Tokens) renew(ctx context.Context) (*token, error) {
 			}
 		}
 	}
+}
+
+// startFetch must be called with the lock held.
+func (t *Tokens) startFetch() *tokenFetch {
+	t.inFlight = &tokenFetch{started: time.Now(), done: make(chan struct{})}
+	go t.run(t.inFlight)
+	return t.inFlight
 }
 
 func (t *Tokens) run(fetch *tokenFetch) {
@@ -176,6 +184,27 @@ func (t *Tokens) recordRefresh(accepted bool) {
 	}
 }
 
+// renewForbidden decides what follows a 403. That status usually means that the request
+// is not allowed, so the token stays in use until there is a new one. The caller should
+// try again if retry is true, after waiting for the fetch if there is one.
+func (t *Tokens) renewForbidden(refused *token) (fetch *tokenFetch, retry bool, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.current.Load() != refused:
+		return nil, true, nil
+	case t.inFlight != nil:
+		return t.inFlight, true, nil
+	case t.forbidden.active():
+		// If the last renewal failed, the token may have lapsed, and the 403 says nothing about the request.
+		return nil, false, t.fetchErr
+	case time.Since(t.forbidden.until) > maxBackoff:
+		t.forbidden = backoff{}
+	}
+	t.forbidden.extend(firstRefreshBackoff)
+	return t.startFetch(), true, nil
+}
+
 // RoundTripper adds a token to every request, and replaces any existing
 // Authorization header. If it cannot get a token, it fails the request without
 // sending it.
@@ -184,6 +213,10 @@ func (t *Tokens) recordRefresh(accepted bool) {
 // request has no body or has GetBody. A second 401 shows that the token was not the
 // cause. So during a backoff that grows from 1 s to 10 s, it returns 401 responses
 // without asking for a new token.
+//
+// Some APIs answer a lapsed token with 403, so that status also causes a renewal and a
+// second request. The wait between such renewals grows from 1 s to 10 s, whether or not
+// they help.
 func (t *Tokens) RoundTripper(next http.RoundTripper) http.RoundTripper {
 	return &tokenSender{t, orDefault(next)}
 }
@@ -202,17 +235,59 @@ func (s *tokenSender) RoundTrip(req *http.Request) (*http.Response, error) {
 		return failUnsent(req, err)
 	}
 	resp, err := s.next.RoundTrip(withAuthorization(req, current.header))
-	if err != nil || resp.StatusCode != http.StatusUnauthorized || !s.tokens.discard(current) {
-		return resp, err
+	switch {
+	case err != nil:
+		return nil, err
+	case resp.StatusCode == http.StatusUnauthorized:
+		return s.afterUnauthorized(req, resp, current)
+	case resp.StatusCode == http.StatusForbidden:
+		return s.afterForbidden(req, resp, current)
 	}
-	if hasBody(req) && req.GetBody == nil {
+	return resp, nil
+}
+
+func (s *tokenSender) afterUnauthorized(req *http.Request, resp *http.Response, refused *token) (*http.Response, error) {
+	if !s.tokens.discard(refused) {
+		return resp, nil
+	}
+	if !canRepeat(req) {
 		s.tokens.recordRefresh(false)
 		return resp, nil
 	}
-	// Reading to the end frees the connection, which may be the pool's only one.
+	drain(resp)
+	resp, err := s.tryAgain(req)
+	if err == nil {
+		s.tokens.recordRefresh(resp.StatusCode != http.StatusUnauthorized)
+	}
+	return resp, err
+}
+
+func (s *tokenSender) afterForbidden(req *http.Request, resp *http.Response, refused *token) (*http.Response, error) {
+	fetch, retry, err := s.tokens.renewForbidden(refused)
+	if err == nil && (!retry || !canRepeat(req)) {
+		return resp, nil
+	}
+	drain(resp)
+	if fetch != nil {
+		select {
+		case <-fetch.done:
+			err = fetch.err
+		case <-req.Context().Done():
+			err = req.Context().Err()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w to replace one that got status 403: %w", ErrToken, err)
+	}
+	return s.tryAgain(req)
+}
+
+func canRepeat(req *http.Request) bool { return !hasBody(req) || req.GetBody != nil }
+
+// drain reads a response to its end. That frees the connection, which may be the pool's only one.
+func drain(resp *http.Response) {
 	_, _ = io.CopyN(io.Discard, resp.Body, maxDrainedBytes)
 	_ = resp.Body.Close()
-	return s.tryAgain(req)
 }
 
 func (s *tokenSender) tryAgain(req *http.Request) (*http.Response, error) {
@@ -226,11 +301,7 @@ func (s *tokenSender) tryAgain(req *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	resp, err := s.next.RoundTrip(again)
-	if err == nil {
-		s.tokens.recordRefresh(resp.StatusCode != http.StatusUnauthorized)
-	}
-	return resp, err
+	return s.next.RoundTrip(again)
 }
 
 // backoff is a wait that doubles each time, up to maxBackoff.

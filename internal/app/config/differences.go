@@ -32,7 +32,7 @@ func (s *Settings) DifferencesFromJava() (differences []string) {
 		{isJSON, "JSON members are written in the schema's order, and not in hash order."},
 		{isJSON && h.Body != "", "If a template path is not in the schema, the worker refuses to start. If the path is only missing from one record, its value is null, and the worker continues."},
 		{hasParameters, "In headers and query parameters, bytes are written as base64, and lists and maps as JSON."},
-		{isHTTP && h.Client.OAuth2.Enable, "No request is sent without an OAuth2 token. After a 401, the worker gets a new token and repeats the request once."},
+		{isHTTP && h.Client.OAuth2.Enable, "No request is sent without an OAuth2 token. After a 401 or a 403, the worker gets a new token and repeats the request once."},
 		{s.DLQ.Enable && !s.Retry.ForDLQ.Set, "ERROR_TYPES_FOR_DLQ is unset, so records that cannot be delivered go to the DLQ. In this case, Java Firehose sends no record to the DLQ."},
 		{s.DLQ.Enable && s.DLQ.Writer == "kafka", "The worker adds firehose-* headers to each dead letter. The DLQ's topic must already exist."},
 		{s.Filter.Engine == "jexl", "The JEXL filter is evaluated with the schema's descriptors, and needs no Java class."},
