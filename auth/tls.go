@@ -5,6 +5,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+
+	"github.com/firehose/firehose/internal/client/legacytls"
 )
 
 // TLS describes one side of a TLS connection. The zero TLS is a client that trusts
@@ -23,19 +25,43 @@ type TLS struct {
 	Key Secret
 	// SkipVerify makes a client accept any server certificate.
 	SkipVerify bool
+	// RSAKeyExchange makes a client also offer the AES cipher suites with RSA key
+	// exchange. They have no forward secrecy, but some old servers have no others.
+	RSAKeyExchange bool
+	// CommonName makes a client compare the host with a certificate's common name, if
+	// the certificate has no DNS name or IP address. The rest of the verification is
+	// unchanged. A server that is reached by its IP address then needs ServerName.
+	CommonName bool
+	// ServerName, if set, is the name that a client expects of every server, in place
+	// of the host that it connects to.
+	ServerName string
 }
 
 // Client returns a func that gives the current client configuration. The func
 // is cheap, and returns the same pointer until a file changes. Clone the
 // configuration before changing it.
+//
+// A client that has a certificate allows renegotiation, which is how some servers,
+// such as IIS, ask for that certificate.
 func (t TLS) Client() (func() *tls.Config, error) {
 	return t.reloadingConfig(func(roots *x509.CertPool, own []tls.Certificate) *tls.Config {
-		return &tls.Config{
+		config := &tls.Config{
 			MinVersion:         tls.VersionTLS12,
+			ServerName:         t.ServerName,
 			RootCAs:            roots,
 			Certificates:       own,
 			InsecureSkipVerify: t.SkipVerify,
 		}
+		if len(own) > 0 {
+			config.Renegotiation = tls.RenegotiateFreelyAsClient
+		}
+		if t.RSAKeyExchange {
+			config.CipherSuites = legacytls.SuitesWithRSAKeyExchange()
+		}
+		if t.CommonName && !t.SkipVerify {
+			legacytls.AcceptCommonName(config)
+		}
+		return config
 	})
 }
 

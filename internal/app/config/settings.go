@@ -193,6 +193,9 @@ type TLS struct {
 	Cert       string `envconfig:"CERT" desc:"A client certificate, as a path or inline PEM."`
 	Key        Secret `envconfig:"KEY" desc:"The private key of the client certificate, as a path or inline PEM."`
 	SkipVerify bool   `envconfig:"SKIP_VERIFY" default:"false" desc:"Do not verify the server's certificate, so that any server is trusted."`
+	// These two allow what Java allows and Go does not.
+	RSAKeyExchange bool `envconfig:"RSA_KEY_EXCHANGE_ENABLE" default:"false" desc:"Also offer cipher suites with RSA key exchange, for a server that has no others. They have no forward secrecy."`
+	CommonName     bool `envconfig:"COMMON_NAME_ENABLE" default:"false" desc:"If the server's certificate has no DNS name or IP address as a subject alternative name, compare the host with its common name (CN). The other checks still apply."`
 }
 
 // HTTPV2Sink holds the settings that only SINK_TYPE=httpv2 has.

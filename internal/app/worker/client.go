@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"time"
 
@@ -26,13 +27,19 @@ func (w *Worker) newTransport(prefix string, tls config.TLS, connections int, ma
 var httpVersions = map[string]httpclient.Version{"auto": httpclient.Auto, "1.1": httpclient.HTTP1, "2": httpclient.HTTP2}
 
 func (w *Worker) newPool(prefix string, tls config.TLS, options httpclient.Config) (http.RoundTripper, error) {
-	options.TLS = auth.TLS{CA: tls.CA, Cert: tls.Cert, Key: w.secret(tls.Key), SkipVerify: tls.SkipVerify}
+	options.TLS = auth.TLS{CA: tls.CA, Cert: tls.Cert, Key: w.secret(tls.Key), SkipVerify: tls.SkipVerify, RSAKeyExchange: tls.RSAKeyExchange, CommonName: tls.CommonName}
 	transport, err := httpclient.New(options)
 	if err != nil {
 		return nil, withSetting(prefix+"*", err)
 	}
 	w.onClose(transport.Close)
-	return transport, nil
+	adviser := &tlsAdviser{next: transport, prefix: prefix, settings: tls}
+	if tls.CommonName {
+		pools := &addressPools{byName: transport, options: options, pools: map[netip.Addr]*httpclient.Transport{}}
+		w.onClose(pools.close)
+		adviser.next = pools
+	}
+	return adviser, nil
 }
 
 // client is an HTTP client with its credentials.

@@ -3,6 +3,7 @@ package kafkaclient
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"maps"
 	"net/http"
@@ -202,6 +203,9 @@ func tokenTransport(r *reader, options map[string]string) http.RoundTripper {
 	checkNames(ssl, sharedNames)
 	// Keep-alive is off, because tokens are fetched minutes apart and nothing would close an idle connection.
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: newTLSConfig(ssl), DisableKeepAlives: true}
+	if transport.TLSClientConfig.GetClientCertificate != nil {
+		transport.TLSClientConfig.Renegotiation = tls.RenegotiateFreelyAsClient // IIS asks for the certificate in that way
+	}
 	r.problems, r.warnings = append(r.problems, ssl.problems...), append(r.warnings, ssl.warnings...)
 	return transport
 }

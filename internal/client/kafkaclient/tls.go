@@ -5,6 +5,8 @@ import (
 	"crypto/x509"
 	"slices"
 	"strings"
+
+	"github.com/firehose/firehose/internal/client/legacytls"
 )
 
 var (
@@ -15,14 +17,19 @@ var (
 	newestProtocol = Property{Name: "SSL_PROTOCOL", Default: "TLSv1.3",
 		Meaning: "The newest TLS version to offer: TLSv1.3 or TLSv1.2"}
 	cipherSuites = Property{Name: "SSL_CIPHER_SUITES",
-		Meaning: "The cipher suites to offer, by their IANA names. If any TLS 1.3 suite is listed, all of them are offered"}
+		Meaning: "The cipher suites to offer, by their IANA names. If any TLS 1.3 suite is listed, all of them are offered. The TLS_RSA_WITH_AES suites, which have no forward secrecy, are offered only if they are listed"}
+	commonName = Property{Name: "SSL_COMMON_NAME_ENABLE", Default: "false",
+		Meaning: "If a broker's certificate has no DNS name or IP address as a subject alternative name, compare the host with its common name (CN), as Java does. The brokers must then have host names, and not IP addresses"}
 
-	tlsProperties = slices.Concat(storeProperties, []Property{hostCheck, enabledProtocols, newestProtocol, cipherSuites})
+	tlsProperties = slices.Concat(storeProperties, []Property{hostCheck, commonName, enabledProtocols, newestProtocol, cipherSuites})
 )
 
 func newTLSConfig(r *reader) *tls.Config {
 	config := &tls.Config{RootCAs: readTrustStore(r), GetClientCertificate: reloadingKeyStore(r)}
 	applyVersions(r, config)
+	if r.flag(commonName) {
+		legacytls.AcceptCommonName(config)
+	}
 
 	algorithm, given := r.values[hostCheck.Name]
 	// An env file may pass "" with its quotes, although an empty value was meant.
@@ -93,11 +100,18 @@ func applyVersions(r *reader, config *tls.Config) {
 	}
 }
 
+// usableSuites returns the secure suites, and those with RSA key exchange.
+func usableSuites() []*tls.CipherSuite {
+	return append(tls.CipherSuites(), slices.DeleteFunc(tls.InsecureCipherSuites(), func(suite *tls.CipherSuite) bool {
+		return !slices.Contains(legacytls.RSAKeyExchange, suite.ID)
+	})...)
+}
+
 // readCipherSuites returns the listed suites of TLS 1.2, and whether any of TLS 1.3 is listed.
 func readCipherSuites(r *reader) (suites12 []uint16, any13 bool) {
 	listed := strings.Fields(strings.ToUpper(strings.Join(r.list(cipherSuites), " ")))
 	var unlisted13 []string
-	for _, suite := range tls.CipherSuites() {
+	for _, suite := range usableSuites() {
 		isListed, is13 := slices.Contains(listed, suite.Name), slices.Contains(suite.SupportedVersions, tls.VersionTLS13)
 		switch {
 		case is13 && isListed:
