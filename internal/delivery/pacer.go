@@ -13,10 +13,13 @@ type pacer struct {
 // late, and is too short to save up a burst.
 const pacerSlack = 20 * time.Millisecond
 
+// setRate also shortens the wait that a lower rate has set.
 func (p *pacer) setRate(perSecond float64) {
+	before := p.interval
 	if p.interval = 0; perSecond > 0 {
 		p.interval = time.Duration(min(float64(time.Second)/perSecond, float64(365*24*time.Hour)))
 	}
+	p.next -= max(0, before-p.interval)
 }
 
 func (p *pacer) take(now instant) {
