@@ -43,6 +43,13 @@ func (b batch) isLegacy() bool { return b[magicAt] < 2 }
 
 func (b batch) attributes() byte { return b[attributesAt+1] }
 
+func (b batch) epoch() int32 {
+	if b.isLegacy() {
+		return NoEpoch
+	}
+	return b.int32At(leaderEpochAt)
+}
+
 // end returns the offset after the batch. Compaction keeps this, even when it removes the last records.
 func (b batch) end() int64 {
 	if b.isLegacy() {
@@ -85,9 +92,7 @@ func newChunk(asked FetchPartition, data []byte, aborted []abortedTransaction) (
 			break
 		}
 		b := batch(rest[:size])
-		if whole, c.End, c.Epoch = whole+size, max(c.End, b.end()), NoEpoch; !b.isLegacy() {
-			c.Epoch = b.int32At(leaderEpochAt)
-		}
+		whole, c.End, c.Epoch = whole+size, max(c.End, b.end()), b.epoch()
 	}
 	c.data, c.Allocated = bytes.Clone(data[:whole]), whole
 	return c, nil
@@ -119,7 +124,8 @@ func (c *Chunk) isHidden(b batch) bool {
 type ChunkReader struct {
 	// Decompressing is how long the last decompression took. It is zero after an uncompressed batch.
 	Decompressing time.Duration
-	// Epoch is the leader epoch of the batch that the last record was taken from.
+	// Epoch is the leader epoch of the last batch that Read came to, even if it took no record from it.
+	// With an older epoch for the offset that Read returns, a broker would answer that its log was truncated.
 	Epoch int32
 
 	decompressor decompressor
@@ -143,7 +149,7 @@ func (r *ChunkReader) Read(c *Chunk, from int64, take func(*record.Record) bool)
 		if c.resume == 0 && !b.isLegacy() && crc32.Checksum(b[attributesAt:], castagnoli) != uint32(b.int32At(checksumAt)) {
 			return from, fmt.Errorf("%w: its checksum is wrong", errDamagedBatch)
 		}
-		if !c.isHidden(b) && b.end() > from {
+		if r.Epoch = b.epoch(); !c.isHidden(b) && b.end() > from {
 			read := r.readBatch
 			if b.isLegacy() {
 				read = r.readLegacy
@@ -199,7 +205,7 @@ func (r *ChunkReader) readBatch(c *Chunk, b batch, from int64, take func(*record
 			if !take(&r.record) {
 				return r.record.Offset, false, nil
 			}
-			from, r.Epoch = r.record.Offset+1, b.int32At(leaderEpochAt)
+			from = r.record.Offset + 1
 		}
 	}
 	return from, true, nil

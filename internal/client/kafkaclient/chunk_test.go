@@ -85,6 +85,17 @@ func TestCompactionLeavesNoOffsetToWaitFor(t *testing.T) {
 	readWhole(slices.Concat(thinned, emptied), 13).wantOffsets(t, 35, 15)
 }
 
+func TestEpochIsNeverOlderThanTheOffsetToGoOnFrom(t *testing.T) {
+	first := encodeBatch(kmsg.RecordBatch{PartitionLeaderEpoch: 1}, numbered(1)...)
+	for name, attributes := range map[string]int16{"a marker": transactionalBit | controlBit, "a record that is not taken": 0} {
+		chunk := must(chunkOf(slices.Concat(first, encodeBatch(kmsg.RecordBatch{FirstOffset: 5, PartitionLeaderEpoch: 2, Attributes: attributes}, numbered(1)...))))
+		var reader ChunkReader
+		if next := must(reader.Read(&chunk, 0, func(r *record.Record) bool { return r.Offset == 0 })); next < 5 || reader.Epoch != 2 {
+			t.Errorf("%s: offset %d has the epoch %d", name, next, reader.Epoch)
+		}
+	}
+}
+
 func TestBatchThatTheBrokerHasCutOffIsLeftForTheNextFetch(t *testing.T) {
 	first := encodeBatch(kmsg.RecordBatch{PartitionLeaderEpoch: 4}, numbered(2)...)
 	second := encodeBatch(kmsg.RecordBatch{FirstOffset: 2, PartitionLeaderEpoch: 5}, numbered(9)...)

@@ -83,12 +83,13 @@ func (c *claim) force(offset int64) {
 
 // toCommit returns what the group should store now.
 func (c *claim) toCommit(metadataLimit int) storedOffset {
-	commit := storedOffset{Epoch: c.epoch.Load()}
+	var commit storedOffset
 	var checkpoint delivery.Checkpoint
 	if forced := c.forced.Load(); forced != nil {
 		commit, checkpoint = *forced, delivery.Checkpoint{Offset: forced.Offset, High: forced.Offset}
 	} else {
 		checkpoint = c.stream.Checkpoint()
+		commit.Epoch = c.epoch.Load() // after the checkpoint, because an epoch that is too old looks like a truncated log
 	}
 	metadata, high := checkpoint.Encode(c.origin, metadataLimit)
 	commit.Offset, commit.Metadata = checkpoint.Offset, metadata

@@ -92,6 +92,8 @@ func (c *claim) offer(ctx context.Context, chunk kafkaclient.Chunk) error {
 		taken, last := 0, c.next-1
 		if len(w.items) > 0 {
 			last = w.items[len(w.items)-1].Offset()
+		}
+		if next > c.next {
 			c.epoch.Store(w.Epoch)
 		}
 		if taken, room = c.stream.Offer(w.items); taken < len(w.items) {
@@ -165,6 +167,7 @@ func (c *claim) followLog(ctx context.Context, err error) error {
 	}
 	c.reportGap(c.next, oldest)
 	c.next = oldest
+	c.epoch.Store(kafkaclient.NoEpoch)
 	c.stream.Pass(oldest)
 	c.source.prefetcher.seek(c.feed, oldest)
 	return nil
