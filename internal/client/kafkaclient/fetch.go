@@ -129,11 +129,17 @@ func (f *Fetcher) Fetch(ctx context.Context, request FetchRequest) (FetchRespons
 
 // FetchFromLeader reads one partition from its leader, without waiting for new records.
 func (f *Fetcher) FetchFromLeader(ctx context.Context, layout *Layout, p FetchPartition) Fetched {
+	return f.FetchAfterEpoch(ctx, layout, p, NoEpoch)
+}
+
+// FetchAfterEpoch is like FetchFromLeader, but gives a *TruncatedError if the leader's log
+// no longer has all that was read before the offset, the last of it in that epoch.
+func (f *Fetcher) FetchAfterEpoch(ctx context.Context, layout *Layout, p FetchPartition, epoch int32) Fetched {
 	leader, isLed := layout.Leaders[p.PartitionID]
 	if !isLed {
 		return Fetched{Err: sarama.ErrLeaderNotAvailable}
 	}
-	p.LeaderEpoch, p.LastEpoch = leader.Epoch, NoEpoch
+	p.LeaderEpoch, p.LastEpoch = leader.Epoch, epoch
 	response, err := f.Fetch(ctx, FetchRequest{Address: layout.Addresses[leader.Node], MaxBytes: p.MaxBytes, Partitions: []FetchPartition{p}, LeaderOnly: true})
 	if err != nil {
 		return Fetched{Err: err}

@@ -115,7 +115,7 @@ var (
 func (s *Source) begin(ctx context.Context, session sarama.ConsumerGroupSession, id partitionID) *claim {
 	c := &claim{partitionID: id, source: s, session: session, end: math.MaxInt64, released: make(chan struct{})}
 	for failures := 1; ; failures++ {
-		start, err := c.findStart()
+		start, err := c.findStart(ctx)
 		if err == nil {
 			if !s.register(ctx, c, start) {
 				return nil

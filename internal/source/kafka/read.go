@@ -140,11 +140,13 @@ func (c *claim) largeBatchError(offset int64) error {
 		"to get past it, move the group's offset beyond that batch", c.Topic, c.Partition, offset, kafkaclient.MaxDecompressedBatchBytes>>20)
 }
 
+const truncationMessage = "the broker has lost records that were read, as after an unclean leader election; going back to where its log differs"
+
 // followLog acts on a feed's error, which says that the log no longer has the offset to read.
 func (c *claim) followLog(ctx context.Context, err error) error {
 	log := c.source.Log.With("topic", c.Topic, "partition", c.Partition, "offset", c.next)
 	if truncated, ok := errors.AsType[*kafkaclient.TruncatedError](err); ok {
-		log.Error("the broker has lost records that were read, as after an unclean leader election; going back to where its log differs", "truncated_at", truncated.Offset)
+		log.Error(truncationMessage, "truncated_at", truncated.Offset)
 		c.finishOldLog(ctx)
 		c.force(min(c.stream.Position(), truncated.Offset))
 		return errLogChanged

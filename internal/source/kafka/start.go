@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -15,7 +16,7 @@ var errNoOffset = errors.New("SOURCE_KAFKA_CONSUMER_CONFIG_AUTO_OFFSET_RESET is 
 // findStart returns where reading starts. If the group has no valid offset, it commits the start at
 // once. Otherwise, after a crash before the first commit, the next start would skip the records
 // that were produced in between.
-func (c *claim) findStart() (*delivery.Checkpoint, error) {
+func (c *claim) findStart(ctx context.Context) (*delivery.Checkpoint, error) {
 	s := c.source
 	layout, err := s.requests.layout.ask(c.Topic)
 	if err != nil {
@@ -40,7 +41,16 @@ func (c *claim) findStart() (*delivery.Checkpoint, error) {
 	c.committed.Store(stored.Offset)
 	c.epoch.Store(kafkaclient.NoEpoch)
 
-	start, err := c.chooseStart(stored, oldest, newest)
+	truncated, err := c.findTruncation(ctx, stored, newest)
+	if err != nil {
+		return nil, err
+	}
+	usable := stored
+	if truncated != nil {
+		usable = storedOffset{Offset: min(stored.Offset, truncated.Offset)}
+		s.Log.Error(truncationMessage, "topic", c.Topic, "partition", c.Partition, "offset", stored.Offset, "truncated_at", truncated.Offset)
+	}
+	start, err := c.chooseStart(usable, oldest, newest)
 	if err != nil || start.Offset == stored.Offset && stored.Offset >= 0 && !c.isFromOtherTopic(stored) {
 		return start, err
 	}
@@ -50,7 +60,7 @@ func (c *claim) findStart() (*delivery.Checkpoint, error) {
 		return nil, err
 	}
 	switch log := s.Log.With("topic", c.Topic, "partition", c.Partition, "offset", stored.Offset, "start", start.Offset); {
-	case stored.Offset < 0:
+	case stored.Offset < 0 || truncated != nil:
 	case c.isFromOtherTopic(stored):
 		log.Warn("the group's offset is from an earlier topic of this name; starting at the oldest record")
 	case stored.Offset > newest:
@@ -59,6 +69,24 @@ func (c *claim) findStart() (*delivery.Checkpoint, error) {
 		c.reportGap(stored.Offset, oldest)
 	}
 	return start, nil
+}
+
+// findTruncation asks the leader where its log differs from the one that was read, if that log now ends
+// before the checkpoint does. It returns nil if the leader cannot tell. The main reader's first fetch
+// finds out the same about a log that is long enough.
+func (c *claim) findTruncation(ctx context.Context, stored storedOffset, newest int64) (*kafkaclient.TruncatedError, error) {
+	checkpoint, _ := delivery.DecodeCheckpoint(stored.Metadata, c.origin, stored.Offset) // chooseStart reports unusable metadata
+	if checkpoint == nil || checkpoint.High <= newest || stored.Epoch == kafkaclient.NoEpoch {
+		return nil, nil
+	}
+	fetcher := kafkaclient.NewFetcher(c.source.Client.Config)
+	defer fetcher.Close()
+	asked := kafkaclient.FetchPartition{PartitionID: c.partitionID, TopicID: c.origin.TopicID, Offset: checkpoint.High, MaxBytes: 1}
+	err := fetcher.FetchAfterEpoch(ctx, c.feed.layout, asked, stored.Epoch).Err
+	if truncated, ok := errors.AsType[*kafkaclient.TruncatedError](err); ok || errors.Is(err, sarama.ErrOffsetOutOfRange) {
+		return truncated, nil
+	}
+	return nil, err
 }
 
 func (c *claim) bounds() (oldest, newest int64, err error) {
