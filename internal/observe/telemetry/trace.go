@@ -1,25 +1,17 @@
 package telemetry
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
-	"github.com/kelseyhightower/envconfig"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/propagation"
-	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
-	"golang.org/x/time/rate"
 
 	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/record"
@@ -30,64 +22,6 @@ const maxLinks = 128
 
 // tracing does nothing while its provider is nil.
 type tracing struct{ provider *sdktrace.TracerProvider }
-
-// otelValue is the value of an OTEL_* variable, in lower case and without surrounding spaces.
-type otelValue string
-
-// Decode implements envconfig.Decoder.
-func (w *otelValue) Decode(text string) error {
-	*w = otelValue(strings.ToLower(strings.TrimSpace(text)))
-	return nil
-}
-
-// otelSettings choose the exporter. They come from the process's environment,
-// where OpenTelemetry's SDK reads the rest of its variables.
-type otelSettings struct {
-	Disabled       otelValue `envconfig:"OTEL_SDK_DISABLED"`
-	Exporter       otelValue `envconfig:"OTEL_TRACES_EXPORTER"`
-	Endpoint       otelValue `envconfig:"OTEL_EXPORTER_OTLP_ENDPOINT"`
-	TracesEndpoint otelValue `envconfig:"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"`
-	Protocol       otelValue `envconfig:"OTEL_EXPORTER_OTLP_PROTOCOL"`
-	TracesProtocol otelValue `envconfig:"OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"`
-}
-
-// newExporter returns nil unless the OTEL_* variables ask for traces.
-func newExporter(ctx context.Context) (*otlptrace.Exporter, error) {
-	var s otelSettings
-	if err := envconfig.Process("", &s); err != nil {
-		return nil, err
-	}
-	switch kind, protocol := s.Exporter, cmp.Or(s.TracesProtocol, s.Protocol, "http/protobuf"); {
-	case s.Disabled == "true" || kind == "none" || kind == "" && s.Endpoint+s.TracesEndpoint == "":
-		return nil, nil
-	case kind != "" && kind != "otlp":
-		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER=%q: must be otlp or none", kind)
-	case protocol == "grpc":
-		return otlptracegrpc.New(ctx)
-	case protocol == "http/protobuf":
-		return otlptracehttp.New(ctx)
-	default:
-		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL=%q: must be http/protobuf or grpc", protocol)
-	}
-}
-
-func newTracing(options Options) (*tracing, error) {
-	ctx := context.Background()
-	exporter, err := newExporter(ctx)
-	if exporter == nil {
-		return &tracing{}, err
-	}
-	oncePerMinute := &rate.Sometimes{Interval: time.Minute}
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
-		oncePerMinute.Do(func() { options.Log.Warn("tracing fails", "error", err) })
-	}))
-	service, err := resource.New(ctx, resource.WithTelemetrySDK(),
-		resource.WithAttributes(attribute.String("service.name", "firehose"), attribute.String("service.version", options.Version)), resource.WithFromEnv())
-	if err != nil {
-		err = fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
-	}
-	return &tracing{sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(service))}, err
-}
 
 func (t *tracing) flush() {
 	if t.provider != nil {
