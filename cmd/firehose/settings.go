@@ -14,7 +14,8 @@ const settingsRules = `- If a setting takes one of a list of words, letter case 
 - An empty value counts as unset. The ERROR_TYPES_FOR_* lists are an exception: there, an empty value is an empty list.
 - A secret can be read from a file: add _FILE to the setting's name, and give the file's path. The file is read again when it changes.
 - In the settings that Java Firehose also has, ${NAME} is replaced with the value of the variable NAME, and %% is replaced with %. In SINK_HTTPV2_* settings, %% is left as it is.
-- If a variable starts with one of Firehose's prefixes, such as SINK_ or SOURCE_, but is not a setting, the worker logs a warning. If the unknown name is about security, a filter or the DLQ's type, the worker refuses to start.
+- If a variable starts with one of Firehose's prefixes, such as SINK_ or SOURCE_, but is not a setting, the worker logs a warning. If the unknown name is about security, a filter or the DLQ's type, the worker refuses to start. The settings of Java Firehose's other sinks, such as SINK_JDBC_URL, are ignored without a warning.
+- If a setting cannot take effect with the others, the worker names it in a warning, or refuses to start.
 `
 
 func declareSettings(flags *flag.FlagSet) func() error {

@@ -87,7 +87,7 @@ func (c *checker) source() {
 		c.require("for the file source", "SOURCE_FILE_PATH")
 	case "http_poll":
 		c.require("for the poll source", "SOURCE_HTTP_POLL_URL")
-		c.client("SOURCE_HTTP_POLL_", c.Poll.Client)
+		c.client("SOURCE_HTTP_POLL_", c.Poll.Client, c.Poll.Headers)
 		c.refuse("SOURCE_HTTP_POLL_ON_ERROR", "dlq needs DLQ_SINK_ENABLE=true", c.Poll.OnError == "dlq" && !c.DLQ.Enable)
 	case "http":
 		c.listener()
@@ -130,9 +130,6 @@ func (c *checker) schema() {
 	others := c.Schema.Stencil.Enable || len(c.Schema.Paths) > 0
 	c.refuse("SCHEMA_REGISTRY_CONFLUENT_URL", "cannot be used together with Stencil or INPUT_SCHEMA_PROTO_PATH", c.Schema.Confluent.URL != "" && others)
 	c.together("SCHEMA_REGISTRY_CONFLUENT_USERNAME", "SCHEMA_REGISTRY_CONFLUENT_PASSWORD")
-	if c.Schema.Stencil.Enable && len(c.Schema.Paths) > 0 {
-		c.warn("INPUT_SCHEMA_PROTO_PATH is used instead of Stencil")
-	}
 }
 
 func (c *checker) filter() {
@@ -143,8 +140,6 @@ func (c *checker) filter() {
 			c.require("with FILTER_ENGINE="+engine, name)
 		case !c.IsSet("FILTER_ENGINE"):
 			c.onlyWith("FILTER_ENGINE="+engine+"; set FILTER_ENGINE=no_op to send every record", false, name)
-		case c.IsSet(name):
-			c.warn("%s is not used, as FILTER_ENGINE is %s", c.Variable(name), c.Filter.Engine)
 		}
 	}
 	if c.Filter.DropUndecodable && c.Filter.Engine != "no_op" {
@@ -182,7 +177,7 @@ func (c *checker) sink() {
 	case c.Echoes():
 	case c.SinksToHTTP():
 		c.destinations()
-		c.client(v1Prefix, c.HTTP.Client)
+		c.client(v1Prefix, c.HTTP.Client, c.HTTP.Headers)
 		c.refuse("SINK_HTTP_CONTENT_TYPE", "set either this or a Content-Type in "+c.Variable("SINK_HTTP_HEADERS"), c.HTTP.ContentType != "" && c.HTTP.Headers.Has("Content-Type"))
 		c.refuse("SINK_HTTP_CONTENT_TYPE", "has a character that HTTP does not allow", !httpguts.ValidHeaderFieldValue(c.HTTP.ContentType))
 		c.headerName("SINK_HTTP_IDEMPOTENCY_HEADER", c.HTTP.Idempotency)
@@ -200,7 +195,7 @@ func (c *checker) sink() {
 	}
 }
 
-func (c *checker) client(prefix string, client Client) {
+func (c *checker) client(prefix string, client Client, headers Headers) {
 	authType := c.Variable(prefix + "AUTH_TYPE")
 	c.onlyWith(authType+"=basic", client.AuthType == "basic", prefix+"AUTH_USERNAME", prefix+"AUTH_PASSWORD")
 	c.onlyWith(authType+"=bearer", client.AuthType == "bearer", prefix+"AUTH_TOKEN")
@@ -213,8 +208,9 @@ func (c *checker) client(prefix string, client Client) {
 	if client.OAuth2.Enable {
 		c.require("for OAuth2", prefix+"OAUTH2_ACCESS_TOKEN_URL")
 		c.refuse(prefix+"AUTH_TYPE", "cannot be used together with OAuth2", client.AuthType != "none")
-	} else if c.IsSet(prefix+"OAUTH2_ACCESS_TOKEN_URL") && !c.IsSet(prefix+"OAUTH2_ENABLE") {
-		c.warn("requests carry no token without %s=true", c.Variable(prefix+"OAUTH2_ENABLE"))
+	}
+	if headers.Has("Authorization") && (client.AuthType != "none" || client.OAuth2.Enable) {
+		c.warn("the Authorization header in %s has no effect, because the credentials of %s or OAuth2 replace it", c.Variable(prefix+"HEADERS"), authType)
 	}
 	for _, tls := range []string{prefix + "TLS_", prefix + "OAUTH2_TLS_"} {
 		c.together(tls+"CERT", tls+"KEY")
@@ -227,9 +223,6 @@ func (c *checker) client(prefix string, client Client) {
 func (c *checker) failures() {
 	switch {
 	case !c.DLQ.Enable:
-		if c.IsSet("DLQ_WRITER_TYPE") && !c.IsSet("DLQ_SINK_ENABLE") {
-			c.warn("there is no DLQ without DLQ_SINK_ENABLE=true")
-		}
 	case c.DLQ.Writer == "kafka":
 		c.require("for the Kafka DLQ", "DLQ_KAFKA_BROKERS")
 		c.brokers("DLQ_KAFKA_BROKERS", c.DLQ.Brokers)

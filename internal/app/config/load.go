@@ -75,7 +75,8 @@ func Load(env map[string]string) (worker *Settings, routes []*Settings, err erro
 		problems = append(problems, route.check()...)
 	}
 	problems = append(problems, checkRoutes(worker, routes)...)
-	problems = append(problems, worker.checkNames(env)...)
+	problems = append(problems, worker.checkNames(env, routes)...)
+	worker.warnOfUnused(env, routes)
 	return worker, routes, errors.Join(problems...)
 }
 

@@ -6,15 +6,22 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/agnivade/levenshtein"
 )
 
 var (
 	settingPrefixes = regexp.MustCompile(`^(SOURCE|SINK|INPUT_SCHEMA|SCHEMA_REGISTRY|FILTER|RETRY|ERROR_TYPES|DLQ|APPLICATION|METRIC_STATSD|KAFKA_RECORD)_`)
 	// A misspelt name that matches this is refused. If it were ignored, the worker could send the
 	// wrong records, or send them to the wrong place.
-	unsafeToIgnore = regexp.MustCompile(`^(FILTER_|DLQ_(SINK|WRITER)|(SINK_HTTP|SOURCE_HTTP|SOURCE_KAFKA).*(AUTH|TLS|SSL|SASL|SECURITY|SIGNING))`)
+	choosesRecords = regexp.MustCompile(`^(FILTER_|DLQ_(SINK|WRITER))`)
+	// securityText and securityWords mark a name about security. A word may also be misspelt.
+	securityText  = regexp.MustCompile(`AUTH|TLS|SSL|SASL|SECURITY|SIGNING|API_?KEY|ALLOWED_HOST|_(CA|USER|PASS|PWD)(_|$)`)
+	securityWords = strings.Fields("AUTH OAUTH OAUTH2 SASL JAAS SECURITY SIGNING SIGNATURE SECRET PASSWORD PASSWD USERNAME TOKEN BEARER CREDENTIAL CERT CERTIFICATE KEYSTORE TRUSTSTORE VERIFY INSECURE")
+
+	// otherJavaSinks matches the settings of Java Firehose's other sinks. Java Firehose does not read them
+	// beside an HTTP sink either, so they are accepted without a warning.
+	otherJavaSinks = regexp.MustCompile(`^SINK_(BIGQUERY|BIGTABLE|BLOB|COS|ES|GCS|GRPC|INFLUX|JDBC|MAXCOMPUTE|MONGO|OSS|PROM|REDIS|S3)_`)
+	// unsupportedJavaSettings matches settings of Java Firehose that could apply, and that this worker lacks.
+	unsupportedJavaSettings = regexp.MustCompile(`^(DLQ_(BLOB|COS|GCS|OSS|S3)_|SINK_(METRICS_APPLICATION_PREFIX|DEFAULT_FIELD_VALUE_ENABLE)$|SINK_CONNECTOR_SCHEMA_(PROTO_|DATA_TYPE$|MESSAGE_MODE$))`)
 )
 
 // ignoredJavaSettings are Java Firehose's settings that have no meaning for this worker. They are
@@ -38,44 +45,143 @@ func IsSetting(env map[string]string, variable string) bool {
 
 func hasSettingPrefix(variable string) bool { return settingPrefixes.MatchString(variable) }
 
-// checkNames warns about variables that have one of the worker's prefixes but are not settings. It
-// refuses those that would be unsafe to ignore.
-func (s *Settings) checkNames(env map[string]string) (problems []error) {
-	known := slices.Clone(ignoredJavaSettings)
+// declaredNames maps each name that a variable can have, without a route's prefix, to its setting.
+func (s *Settings) declaredNames() map[string]field {
+	declared := map[string]field{}
 	for _, f := range s.fields() {
 		names := []string{f.name}
 		if rest, ok := strings.CutPrefix(f.name, v1Prefix); ok {
 			names = append(names, v2Prefix+rest)
 		}
 		for _, name := range names {
-			if known = append(known, name); f.isSecret() {
-				known = append(known, name+"_FILE")
+			if declared[name] = f; f.isSecret() {
+				declared[name+"_FILE"] = f
 			}
 		}
 	}
-	for _, variable := range slices.Sorted(maps.Keys(env)) {
-		name := variable
-		for _, route := range s.Inbound.Routes {
-			if rest, ok := strings.CutPrefix(variable, routePrefix(route)); ok && hasSettingPrefix(rest) {
-				name = rest
-			}
+	return declared
+}
+
+// splitRoute splits a variable into a route's prefix, which may be empty, and the rest.
+func (s *Settings) splitRoute(variable string) (prefix, name string) {
+	for _, route := range s.Inbound.Routes {
+		if rest, ok := strings.CutPrefix(variable, routePrefix(route)); ok && hasSettingPrefix(rest) {
+			return routePrefix(route), rest
 		}
-		isProperty := slices.ContainsFunc([]string{ConsumerPrefix, ProducerPrefix, DLQPrefix}, func(prefix string) bool {
-			return strings.HasPrefix(name, prefix)
-		})
-		if !hasSettingPrefix(name) || isProperty || slices.Contains(known, name) || strings.TrimSpace(env[variable]) == "" || isServiceLink(env, variable) || isReferenced(env, variable) {
+	}
+	return "", variable
+}
+
+func isProperty(name string) bool {
+	return strings.HasPrefix(name, ConsumerPrefix) || strings.HasPrefix(name, ProducerPrefix) || strings.HasPrefix(name, DLQPrefix)
+}
+
+func concernsSecurity(name string) bool {
+	return securityText.MatchString(name) || slices.ContainsFunc(wordsOf(name), func(word string) bool { return resembles(word, securityWords) })
+}
+
+// nameChecker finds the variables that were meant as settings, but are none.
+type nameChecker struct {
+	checker
+	// known has every name of a setting.
+	known []string
+}
+
+// checkNames warns about variables that seem meant for the worker but are not settings. It refuses
+// those that would be unsafe to ignore.
+func (s *Settings) checkNames(env map[string]string, routes []*Settings) []error {
+	c := nameChecker{checker: checker{Settings: s}, known: slices.Concat(slices.Sorted(maps.Keys(s.declaredNames())), ignoredJavaSettings)}
+	// Java Firehose's Kafka sink takes any name under SINK_KAFKA_, so none is refused while another sink is in use.
+	usesKafkaSink := slices.ContainsFunc(routes, func(route *Settings) bool { return route.Pipeline.Sink == "kafka" })
+	for _, variable := range slices.Sorted(maps.Keys(env)) {
+		prefix, name := s.splitRoute(variable)
+		switch {
+		case slices.Contains(c.known, name), isProperty(name), otherJavaSinks.MatchString(name), strings.TrimSpace(env[variable]) == "", isServiceLink(env, variable):
+		case !hasSettingPrefix(name):
+			c.checkForeign(env, variable)
+		case isReferenced(env, variable):
+		case unsupportedJavaSettings.MatchString(name):
+			s.warn("%s is a setting of Java Firehose that this worker does not have, and is ignored", variable)
+		case strings.HasPrefix(name, "SINK_KAFKA_") && !usesKafkaSink:
+			s.warn("%s has no effect, because SINK_TYPE is not kafka", variable)
+		default:
+			c.checkUnknown(prefix, strings.ToUpper(name), variable)
+		}
+	}
+	return c.problems
+}
+
+// checkUnknown handles a name that has one of the worker's prefixes.
+func (c *nameChecker) checkUnknown(prefix, name, variable string) {
+	meant := nearest(name, c.known)
+	isAboutSecurity := concernsSecurity(meant) || concernsSecurity(name) && !c.belongsToAnotherProgram(name)
+	var hint string
+	switch {
+	case meant != "":
+		hint = "; the nearest is " + prefix + meant
+	case isAboutSecurity && strings.HasPrefix(name, "SOURCE_KAFKA_"):
+		hint = "; the consumer's properties start with " + prefix + ConsumerPrefix
+	case isAboutSecurity && strings.HasPrefix(name, "SINK_KAFKA_"):
+		hint = "; the producer's properties start with " + prefix + ProducerPrefix
+	}
+	c.report(variable, hint, isAboutSecurity || choosesRecords.MatchString(name))
+}
+
+func (c *nameChecker) report(variable, hint string, isUnsafe bool) {
+	if isUnsafe {
+		c.problems = append(c.problems, fmt.Errorf("%s: no such setting, and it is not safe to ignore%s", variable, hint))
+	} else {
+		c.warn("%s is not a setting and is ignored%s", variable, hint)
+	}
+}
+
+// commonPrefix matches the prefixes that other programs use too, and the word after one.
+var commonPrefix = regexp.MustCompile(`^(?:APPLICATION|SOURCE|SINK)_([^_]+)_`)
+
+// belongsToAnotherProgram reports whether a name, such as SOURCE_DATABASE_PASSWORD, is about something
+// that the worker does not have.
+func (c *nameChecker) belongsToAnotherProgram(name string) bool {
+	match := commonPrefix.FindStringSubmatch(name)
+	if match == nil || concernsSecurity(match[1]) {
+		return false
+	}
+	return !slices.ContainsFunc(c.known, func(known string) bool { return resembles(match[1], wordsOf(known)) })
+}
+
+// checkForeign handles a variable without any of the worker's prefixes. It is reported only if it is a
+// setting with a typo in the prefix, in lower case, or for a route that does not exist.
+func (c *nameChecker) checkForeign(env map[string]string, variable string) {
+	name := strings.ToUpper(variable)
+	for i := range len(name) {
+		if name[i] != '_' || !hasSettingPrefix(name[i+1:]) || !slices.Contains(c.known, name[i+1:]) {
 			continue
 		}
-		nearest := slices.MinFunc(known, func(a, b string) int {
-			return levenshtein.ComputeDistance(name, a) - levenshtein.ComputeDistance(name, b)
-		})
-		if unsafeToIgnore.MatchString(name) {
-			problems = append(problems, fmt.Errorf("%s: no such setting, and it is not safe to ignore; the nearest is %s", variable, nearest))
-		} else {
-			s.warn("%s is not a setting and is ignored; the nearest is %s", variable, nearest)
+		if len(c.Inbound.Routes) > 0 && !isReferenced(env, variable) {
+			c.reportUnknownRoute(variable, name[:i+1], name[i+1:])
+		}
+		return
+	}
+	const shortestDistinctName = 15 // a shorter one, such as LINK_TYPE, can be one edit from a setting by chance
+	for _, known := range c.known {
+		isClose := name == known || len(name) >= shortestDistinctName && max(len(name)-len(known), len(known)-len(name)) <= 1 && edits(name, known) == 1
+		if isClose && !isReferenced(env, variable) {
+			c.report(variable, "; the nearest is "+known, concernsSecurity(known))
+			return
 		}
 	}
-	return problems
+}
+
+// reportUnknownRoute refuses only a misspelt route, because a route that was taken out of the list may
+// have left its variables behind.
+func (c *nameChecker) reportUnknownRoute(variable, prefix, name string) {
+	for _, route := range c.Inbound.Routes {
+		meant := routePrefix(route)
+		if prefix == meant || len(route) > 3 && edits(strings.ReplaceAll(prefix, "_", ""), strings.ReplaceAll(meant, "_", "")) <= 1 {
+			c.report(variable, "; the nearest is "+meant+name, concernsSecurity(name))
+			return
+		}
+	}
+	c.warn("%s has no effect, because its route is not in SOURCE_HTTP_ROUTES", variable)
 }
 
 var serviceLink = regexp.MustCompile(`^(.+?)_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT(_\d+_.+)?)$`)
