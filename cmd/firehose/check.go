@@ -4,6 +4,10 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/firehose/firehose/internal/app/worker"
@@ -25,10 +29,25 @@ func printProblems(name string, err error) {
 	}
 }
 
+// warnFirst prints the warnings that nobody may overlook, before any other output. It makes the worker
+// pass its other warnings to warn.
+func warnFirst(options *worker.Options, out io.Writer, warn func(string)) {
+	urgent := worker.IgnoredBodyTemplates(options.Routes...)
+	for _, warning := range urgent {
+		rule := strings.Repeat("!", 80)
+		_, _ = fmt.Fprintf(out, "%s\nWARNING: %s\n%[1]s\n\n", rule, strings.ReplaceAll(warning, ". ", ".\n"))
+	}
+	options.Warn = func(warning string) {
+		if !slices.Contains(urgent, warning) {
+			warn(warning)
+		}
+	}
+}
+
 func check(env environment, offline bool) error {
 	options, loadErr := loadOptions(env)
 	options.Offline = offline
-	options.Warn = func(warning string) { printFinding("warn", "settings", warning) }
+	warnFirst(&options, os.Stdout, func(warning string) { printFinding("warn", "settings", warning) })
 	w, err := build(options, loadErr)
 	if err != nil {
 		printProblems("settings", err)
@@ -44,10 +63,14 @@ func check(env environment, offline bool) error {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), checkTimeout)
-		found, err := c.Try(ctx)
+		found, err := c.Examine(ctx)
 		cancel()
 		if err == nil {
-			printFinding("ok", c.Name, found)
+			verdict := "ok"
+			if found.IsDoubtful {
+				verdict = "warn"
+			}
+			printFinding(verdict, c.Name, found.Text)
 			continue
 		}
 		if printProblems(c.Name, err); failure == nil {

@@ -65,7 +65,7 @@ func readRecord(given string) ([]byte, error) {
 }
 
 func preview(env environment, route string, count int, key, value []byte, reveal bool) error {
-	if value != nil {
+	if source := strings.TrimSpace(env["SOURCE_TYPE"]); value != nil && (source == "" || strings.EqualFold(source, "kafka")) {
 		// With --record no broker is used, so fill in the required Kafka settings that are missing.
 		for name, unused := range map[string]string{"SOURCE_KAFKA_BROKERS": "unused:9092", "SOURCE_KAFKA_TOPIC": "preview", "SOURCE_KAFKA_CONSUMER_GROUP_ID": "preview"} {
 			if strings.TrimSpace(env[name]) == "" {
@@ -77,6 +77,8 @@ func preview(env environment, route string, count int, key, value []byte, reveal
 	if err := keepOneRoute(&options, route); err != nil {
 		return err
 	}
+	// The warning goes with the requests, so that whoever reads them sees it.
+	warnFirst(&options, os.Stdout, func(warning string) { options.Log.Warn(warning) })
 	s := options.Routes[0]
 	switch {
 	case loadErr != nil:

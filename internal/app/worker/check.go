@@ -18,6 +18,32 @@ type Check struct {
 	Local bool
 	// atStart means that the check also runs when the worker starts, and that a failure stops the start.
 	atStart bool
+	// examine is set for a check that can pass and still have doubts. Try then calls it.
+	examine func(context.Context) (Finding, error)
+}
+
+// Finding is the result of a check that has passed.
+type Finding struct {
+	Text string
+	// IsDoubtful reports whether the result suggests a problem, without proving one.
+	IsDoubtful bool
+}
+
+// checkWithDoubts returns a check whose doubts do not stop the worker's start.
+func checkWithDoubts(name string, atStart bool, examine func(context.Context) (Finding, error)) Check {
+	return Check{Name: name, atStart: atStart, examine: examine, Try: func(ctx context.Context) (string, error) {
+		finding, err := examine(ctx)
+		return finding.Text, err
+	}}
+}
+
+// Examine is like Try, but also reports doubts.
+func (c Check) Examine(ctx context.Context) (Finding, error) {
+	if c.examine != nil {
+		return c.examine(ctx)
+	}
+	text, err := c.Try(ctx)
+	return Finding{Text: text}, err
 }
 
 // Checks returns the routes' checks and then the source's. It does not include SchemaCheck. Run each

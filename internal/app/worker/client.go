@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -12,7 +11,6 @@ import (
 	"github.com/firehose/firehose/auth"
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/client/httpclient"
-	"github.com/firehose/firehose/internal/client/redact"
 )
 
 // defaultConnectionAge is the maximum age of a connection, for the clients that have no setting for it.
@@ -74,23 +72,6 @@ func (w *Worker) newTokens(prefix string, s config.OAuth2) (*auth.Tokens, error)
 		TokenURL: string(s.URL), ClientID: s.ID, ClientSecret: w.secret(s.Secret), Scope: s.Scope, InHeader: s.Style == "header",
 		Params: url.Values(s.Params), Transport: transport, OnFetch: w.telemetry.TokenFetched,
 	}), err
-}
-
-// probe sends a request without a body, and returns the response's status.
-func probe(ctx context.Context, transport http.RoundTripper, method, address string, headers config.Headers, timeout time.Duration) (int, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, address, nil)
-	if err != nil {
-		return 0, httpclient.Cause(err)
-	}
-	request.Header = httpHeader(headers)
-	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
-	response, err := transport.RoundTrip(request)
-	if err != nil {
-		return 0, redact.Of(request, redact.Configured{}).Error(httpclient.Cause(err))
-	}
-	return response.StatusCode, response.Body.Close()
 }
 
 func httpHeader(headers config.Headers) http.Header {

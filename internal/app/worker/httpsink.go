@@ -13,7 +13,6 @@ import (
 
 	"github.com/firehose/firehose/auth"
 	"github.com/firehose/firehose/internal/app/config"
-	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/transform/plancache"
 	httpsink "github.com/firehose/firehose/sink/http"
@@ -28,7 +27,9 @@ var signedIdentityHeaders = []string{"Webhook-Id"}
 
 func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
 	shape, shapeErr := shapeOf(s)
+	w.warn(IgnoredBodyTemplates(s)...)
 	w.warn(shape.warnings...)
+	w.warn(unusedURLSettings(s, shape.spec)...)
 	c, clientErr := w.newClient(strings.TrimSuffix(s.Variable("SINK_HTTP_TLS_CA"), "TLS_CA"), s.HTTP.Client, s.HTTP.Connections.Max, s.HTTP.MaxAge.Duration())
 	options := sinkOptions(s, shape)
 	base := cmp.Or(w.options.Intercept, c.transport)
@@ -86,6 +87,47 @@ func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
 		withSetting(s.Variable("SINK_HTTP_DESTINATIONS_FILE"), fileErr), probeErr)
 }
 
+// IgnoredBodyTemplates returns a warning for each route that has a body template, but sends whole
+// records. Java Firehose does the same, and existing endpoints expect it, so it is not refused.
+func IgnoredBodyTemplates(routes ...*config.Settings) (warnings []string) {
+	for _, s := range routes {
+		if s.HTTP.Body == "" || !s.SinksToHTTP() || s.Echoes() {
+			continue
+		}
+		shape, _ := shapeOf(s) // New reports the error
+		if shape.spec.Body != "" || shape.framing == httpsink.NoBody {
+			continue
+		}
+		var needed []string
+		if shape.spec.V2 {
+			needed = append(needed, s.Variable("SINK_HTTPV2_REQUEST_BODY_MODE")+"=templatized_json")
+		} else if s.HTTP.Format != "json" {
+			needed = append(needed, s.Variable("SINK_HTTP_DATA_FORMAT")+"=json")
+		}
+		if !hasValueSchema(s) {
+			needed = append(needed, s.Variable(valueClassSetting))
+		}
+		warning := fmt.Sprintf("%s is ignored without %s. Each request has the whole record, including the fields that the template leaves out.",
+			s.Variable("SINK_HTTP_JSON_BODY_TEMPLATE"), strings.Join(needed, " and "))
+		if s.Route != "" {
+			warning += " This is on the route " + s.Route + "."
+		}
+		warnings = append(warnings, warning)
+	}
+	return warnings
+}
+
+// unusedURLSettings warns of the settings that need fields in the URL, if it has none.
+func unusedURLSettings(s *config.Settings, spec template.Spec) (warnings []string) {
+	if s.IsSet("SINK_HTTP_ALLOWED_HOSTS") && !spec.ChoosesHost() {
+		warnings = append(warnings, s.Variable("SINK_HTTP_ALLOWED_HOSTS")+" has no effect, because no field of a record is in the URL's host")
+	}
+	if !s.HTTP.EscapeURL && !(template.Spec{V2: spec.V2, URL: spec.URL, Format: template.FormatNone}).Dynamic() {
+		warnings = append(warnings, s.Variable("SINK_HTTP_URL_ESCAPE_ENABLE")+" has no effect, because no field of a record is in the URL")
+	}
+	return warnings
+}
+
 func sinkOptions(s *config.Settings, shape requestShape) httpsink.Options {
 	h := s.HTTP
 	options := httpsink.Options{
@@ -138,7 +180,8 @@ func endpointCheck(s *config.Settings, spec template.Spec, c client) ([]Check, e
 	if plan, err := template.Compile(urlOnly, template.Input{}); err == nil {
 		address, _ = plan.Constant()
 	}
-	if origin := fixedOrigin.FindStringSubmatch(spec.URL); address == "" && origin != nil {
+	onlyHost := address == ""
+	if origin := fixedOrigin.FindStringSubmatch(spec.URL); onlyHost && origin != nil {
 		address = origin[1] + "/"
 	}
 	probeIsSet := s.HTTP.Probe != "none"
@@ -148,24 +191,25 @@ func endpointCheck(s *config.Settings, spec template.Spec, c client) ([]Check, e
 		}
 		return nil, nil
 	}
-	method, transport, headers := http.MethodHead, c.withoutAuth, config.Headers(nil)
+	p := probe{
+		transport: c.withoutAuth, method: http.MethodHead, address: address, timeout: s.HTTP.Timeout.Duration(),
+		realMethod: s.HTTP.Method, onlyHost: onlyHost, credentialsSetting: s.Variable("SINK_HTTP_VALIDATION_METHOD"),
+	}
+	request := p.String()
 	if probeIsSet {
-		method, transport = s.HTTP.Probe, c.transport
+		p.method, p.transport, p.credentialsSetting = s.HTTP.Probe, c.transport, ""
 		for _, h := range s.HTTP.Headers {
 			if !(template.Spec{Headers: []template.Pair{template.Pair(h)}, Format: template.FormatNone}).Dynamic() {
-				headers = append(headers, h)
+				p.headers = append(p.headers, h)
 			}
 		}
+		request = fmt.Sprintf("the probe of %s, %s,", s.Variable("SINK_HTTP_VALIDATION_METHOD"), p)
 	}
-	return []Check{{Name: "endpoint", atStart: probeIsSet, Try: func(ctx context.Context) (string, error) {
-		request := method + " " + httpclient.Redact(address)
-		status, err := probe(ctx, transport, method, address, headers, s.HTTP.Timeout.Duration())
-		if err != nil && probeIsSet {
-			request = "the probe of " + s.Variable("SINK_HTTP_VALIDATION_METHOD") + ", " + request + ","
-		}
+	return []Check{checkWithDoubts("endpoint", probeIsSet, func(ctx context.Context) (Finding, error) {
+		finding, err := p.send(ctx)
 		if err != nil {
-			return "", fmt.Errorf("%s got no answer: %w", request, err)
+			err = fmt.Errorf("%s got no answer: %w", request, err)
 		}
-		return fmt.Sprintf("%s answers %d", request, status), nil
-	}}}, nil
+		return finding, err
+	})}, nil
 }
