@@ -147,7 +147,8 @@ func (w *Worker) connectStencil(s config.Stencil, options *plancache.Options) er
 		loaded, err := stencil.Fetch(ctx)
 		return loaded, withSetting("SCHEMA_REGISTRY_STENCIL_URLS", err)
 	}
-	if s.AutoRefresh {
+	// A preview has just loaded the schema, and must not wait for a refresh.
+	if s.AutoRefresh && w.options.Intercept == nil {
 		options.RefreshEvery = s.TTL.Duration()
 	}
 	return nil

@@ -30,9 +30,13 @@ type Doc struct {
 	// nodes[unset] stays empty, and nodes[rootNode] is the record.
 	nodes []node
 	// buckets is the hash table that dropRepeatedKeys uses. It is kept here for reuse.
-	buckets     []nodeID
-	hasUnknown  bool
-	hasRequired bool
+	buckets        []nodeID
+	hasUnknown     bool
+	hasRequired    bool
+	hasUnknownEnum bool
+	// listsUnknowns is true while ReadUnknowns fills unknowns.
+	listsUnknowns bool
+	unknowns      []Unknown
 }
 
 type nodeID int32
@@ -132,7 +136,9 @@ func (d *Doc) readMessage(m *message, parent nodeID, pos, end int, group protowi
 				return 0, malformed(m, at)
 			}
 			pos += size
-			d.hasUnknown = d.hasUnknown || !m.entry
+			if !m.entry {
+				d.noteUnknownField(m, protowire.Number(number))
+			}
 			continue
 		}
 

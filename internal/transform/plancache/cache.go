@@ -62,16 +62,22 @@ type Cache struct {
 	current atomic.Pointer[plan]
 
 	// refreshMu allows one refresh at a time, so that records which need a refresh share one. It
-	// guards the next three fields.
+	// guards the next four fields.
 	refreshMu sync.Mutex
-	// lastOnDemand is when a record last caused a refresh. outage is that refresh's error, if the
-	// registry was unavailable.
+	// lastOnDemand is when a record last caused a refresh. outage is that refresh's error, until
+	// a refresh succeeds.
 	lastOnDemand time.Time
 	outage       error
+	// loggedWaitAfter is the lastOnDemand for which a waiting record has been logged.
+	loggedWaitAfter time.Time
 	// rejected is the last schema that did not compile. It is not compiled or logged again.
 	rejected        *parser.Schema
 	refreshes       atomic.Int64
 	failedRefreshes atomic.Int64
+
+	unknowns unknownTracker
+	// sawRetired asks KeepFresh for a refresh that no record waits for.
+	sawRetired chan struct{}
 
 	versionsMu sync.RWMutex
 	versions   map[Classes]*plan
@@ -87,7 +93,7 @@ type plan struct {
 
 // New returns a cache. Prepare must succeed before Render is called.
 func New(options Options) *Cache {
-	return &Cache{options: options, versions: map[Classes]*plan{}}
+	return &Cache{options: options, versions: map[Classes]*plan{}, sawRetired: make(chan struct{}, 1)}
 }
 
 func (c *Cache) needsSchema() bool {
@@ -160,10 +166,8 @@ func (c *Cache) Render(ctx context.Context, r *record.Rendered) (err error) {
 		return err
 	}
 	err = p.stage(r)
-	if err == nil && c.options.RefuseUnknown {
-		if fields, _ := c.findUnknown(p, &r.Record); fields {
-			return &record.Failure{Type: record.UnknownFieldsError, Err: errors.New("the record has fields that the schema lacks")}
-		}
+	if err == nil && c.options.RefuseUnknown && c.hasUnknownFields(p, &r.Record) {
+		return &record.Failure{Type: record.UnknownFieldsError, Err: errors.New("the record has fields that the schema lacks")}
 	}
 	if err != nil && c.options.Confluent == nil && parser.HasConfluentPrefix(r.Value) {
 		if failure, ok := errors.AsType[*record.Failure](err); ok && failure.Type == record.DeserializationError {
@@ -173,8 +177,15 @@ func (c *Cache) Render(ctx context.Context, r *record.Rendered) (err error) {
 	return err
 }
 
-// findUnknown reports whether the record has fields, or enum values, that its schema does not have.
-func (c *Cache) findUnknown(p *plan, r *record.Record) (fields, enums bool) {
+func (c *Cache) hasUnknownFields(p *plan, r *record.Record) (found bool) {
+	if message, data := c.mainMessage(p, r); message != nil && len(data) > 0 {
+		found, _ = message.Unknown(data)
+	}
+	return found
+}
+
+// mainMessage returns the class that describes the record best, or nil, and the bytes that it decodes.
+func (c *Cache) mainMessage(p *plan, r *record.Record) (*parser.Message, []byte) {
 	class, message := c.options.Value, p.classes.Value
 	if message == nil {
 		class, message = c.options.Parameter, p.classes.Parameter
@@ -182,14 +193,10 @@ func (c *Cache) findUnknown(p *plan, r *record.Record) (fields, enums bool) {
 	if message == nil {
 		class, message = c.options.Filter, p.classes.Filter
 	}
-	data := r.Value
 	if class.OfKey {
-		data = r.Key
+		return message, r.Key
 	}
-	if message == nil || len(data) == 0 {
-		return false, false
-	}
-	return message.Unknown(data)
+	return message, r.Value
 }
 
 // Refreshes returns how many refreshes have succeeded, and how many have failed.

@@ -4,20 +4,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
+	"github.com/firehose/firehose/internal/codec/wire"
+	"github.com/firehose/firehose/parser"
 	"github.com/firehose/firehose/record"
 )
 
 const (
 	// onDemandInterval is the minimum time between refreshes that are caused by records.
 	onDemandInterval = 10 * time.Second
-	// outageInterval replaces onDemandInterval while the registry is down. It is shorter, because
-	// records are waiting.
+	// outageInterval replaces onDemandInterval while the registry is down and records are waiting.
 	outageInterval = 500 * time.Millisecond
 )
 
-// KeepFresh refreshes the schema at its interval until ctx is done.
+var errRefreshNotDue = fmt.Errorf("the next refresh of the schema is not due yet: %w", record.ErrUnavailable)
+
+// KeepFresh refreshes the schema until ctx is done. It does so at its interval, and also while records
+// with retired fields arrive, because such a field may only have been published late.
 func (c *Cache) KeepFresh(ctx context.Context) {
 	if c.options.RefreshEvery == 0 || !c.NeedsRegistry() {
 		return
@@ -25,13 +30,18 @@ func (c *Cache) KeepFresh(ctx context.Context) {
 	ticker := time.NewTicker(c.options.RefreshEvery)
 	defer ticker.Stop()
 	for {
+		var err error
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+			c.refreshMu.Lock()
+			err = c.refresh(ctx)
+		case <-c.sawRetired:
+			if c.refreshMu.Lock(); time.Since(c.lastOnDemand) >= onDemandInterval {
+				err = c.refreshOnDemand(ctx)
+			}
 		}
-		c.refreshMu.Lock()
-		err := c.refresh(ctx)
 		c.refreshMu.Unlock()
 		if err != nil && ctx.Err() == nil {
 			c.options.Log.Warn("could not refresh the schema; keeping the old one", "error", err)
@@ -40,64 +50,117 @@ func (c *Cache) KeepFresh(ctx context.Context) {
 }
 
 // refresh loads the schema and compiles against it. The caller must have locked refreshMu. It fails
-// only if the registry is unavailable or ctx is done. If the new schema cannot be used, it logs that
-// and keeps the old plan.
+// only if no schema can be loaded. If the new schema does not compile, it logs that and keeps the old plan.
 func (c *Cache) refresh(ctx context.Context) error {
+	succeed := c.unknowns.start()
 	schema, err := c.options.Load(ctx)
-	if err == nil && schema != c.current.Load().schema && schema != c.rejected {
+	if err != nil {
+		c.failedRefreshes.Add(1)
+		return err
+	}
+	isNew := schema != c.current.Load().schema && schema != c.rejected
+	if isNew {
 		p := c.compile(schema)
 		if err = p.err; err == nil {
 			c.current.Store(p)
 			c.options.Log.Info("the schema was refreshed")
-		} else {
-			c.rejected = schema
 		}
 	}
 	if err == nil {
 		c.refreshes.Add(1)
-		return nil
+	} else {
+		c.rejected = schema
+		c.failedRefreshes.Add(1)
+		c.options.Log.Error("the refreshed schema cannot be used; keeping the old one", "error", err)
 	}
-	c.failedRefreshes.Add(1)
-	if errors.Is(err, record.ErrUnavailable) || ctx.Err() != nil {
-		return err
-	}
-	c.options.Log.Error("the refreshed schema cannot be used; keeping the old one", "error", err)
+	succeed(isNew)
+	c.outage = nil
+	c.options.Health.Recovered(record.Registry, 0)
 	return nil
 }
 
-// upToDate returns the plan for a record. If the record has unknown fields or enum values, its schema
-// may be newer than the cached one, so upToDate first refreshes the schema, unless it did so recently.
-func (c *Cache) upToDate(ctx context.Context, p *plan, r *record.Record) (*plan, error) {
-	fields, enums := c.findUnknown(p, r)
-	if !fields && !enums {
-		return p, nil
-	}
-	c.refreshMu.Lock()
-	defer c.refreshMu.Unlock()
-	if latest := c.current.Load(); latest != p {
-		return latest, nil
-	}
-	since := time.Since(c.lastOnDemand)
-	switch {
-	case c.outage != nil && since < outageInterval:
-		return nil, c.outage
-	case c.outage == nil && since < onDemandInterval:
-		// The record was produced after the last refresh, so its fields may be in a newer schema. Make
-		// it wait for the next refresh, and do not refuse it yet.
-		if fields && c.options.RefuseUnknown && r.Timestamp.After(c.lastOnDemand) && r.Timestamp.Before(time.Now()) {
-			return nil, fmt.Errorf("the next refresh of the schema is not due yet: %w", record.ErrUnavailable)
-		}
-		return p, nil
-	}
+// refreshOnDemand is a refresh that records have caused. The caller must have locked refreshMu.
+func (c *Cache) refreshOnDemand(ctx context.Context) error {
 	started := time.Now()
 	err := c.refresh(ctx)
 	if ctx.Err() != nil {
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
-	if c.lastOnDemand, c.outage = started, err; err != nil {
-		c.options.Health.Failed(record.Registry, err)
-		return nil, err
+	// Whatever the registry's answer was, such as 401, the records are not at fault and must wait.
+	if err != nil && !errors.Is(err, record.ErrUnavailable) {
+		err = fmt.Errorf("the schema is %w: %w", record.ErrUnavailable, err)
 	}
-	c.options.Health.Recovered(record.Registry, 0)
-	return c.current.Load(), nil
+	c.lastOnDemand, c.outage = started, err
+	return err
+}
+
+// upToDate returns the plan for a record. If the record has something that the schema lacks, a newer
+// schema may have it. upToDate then refreshes the schema, or makes the record wait until it may do so.
+func (c *Cache) upToDate(ctx context.Context, p *plan, r *record.Record) (*plan, error) {
+	s := sighting{produced: r.Timestamp}
+	for {
+		if s.unknowns = c.unknownsIn(p, r); len(s.unknowns) == 0 {
+			return p, nil
+		}
+		if s.nextRefresh == 0 {
+			s.nextRefresh = c.unknowns.nextRefresh()
+		}
+		s.wouldBeRefused = c.options.RefuseUnknown && c.hasUnknownFields(p, r)
+		mustWait := c.unknowns.mustWait(s)
+		if mustWait {
+			if err := c.refreshFor(ctx, s); err != nil {
+				return nil, err
+			}
+		}
+		if latest := c.current.Load(); latest != p || mustWait {
+			p = latest
+			continue
+		}
+		select {
+		case c.sawRetired <- struct{}{}:
+		default:
+		}
+		return p, nil
+	}
+}
+
+// refreshFor returns nil once the record no longer has to wait. It does not sleep until a refresh is
+// due, because its caller may hold a buffer that other partitions need.
+func (c *Cache) refreshFor(ctx context.Context, s sighting) error {
+	c.refreshMu.Lock()
+	defer c.refreshMu.Unlock()
+	switch since := time.Since(c.lastOnDemand); {
+	case !c.unknowns.mustWait(s):
+		return nil
+	case c.outage == nil && since < onDemandInterval:
+		if !c.loggedWaitAfter.Equal(c.lastOnDemand) {
+			c.loggedWaitAfter = c.lastOnDemand
+			c.options.Log.Info("a record waits for the next refresh of the schema", "unknown", fmt.Sprint(s.unknowns[:min(len(s.unknowns), 10)]),
+				"due_in", (onDemandInterval - since).Round(time.Millisecond).String())
+		}
+		return errRefreshNotDue
+	case c.outage == nil || since >= outageInterval:
+		if err := c.refreshOnDemand(ctx); err == nil || ctx.Err() != nil {
+			return err
+		}
+	}
+	c.options.Health.Failed(record.Registry, c.outage)
+	return c.outage
+}
+
+var docs = sync.Pool{New: func() any { return new(wire.Doc) }}
+
+// unknownsIn lists what the schema lacks of the record's value and key.
+func (c *Cache) unknownsIn(p *plan, r *record.Record) (unknowns []wire.Unknown) {
+	doc := docs.Get().(*wire.Doc)
+	defer docs.Put(doc)
+	defer doc.Release()
+	read := func(message *parser.Message, data []byte) {
+		if message != nil && len(data) > 0 {
+			unknowns = append(unknowns, doc.ReadUnknowns(wire.PlanOf(message), data)...)
+		}
+	}
+	read(c.mainMessage(p, r))
+	read(p.classes.Key, r.Key)
+	return unknowns
 }

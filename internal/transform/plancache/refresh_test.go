@@ -39,8 +39,10 @@ type fixture struct {
 	// oldValue fits both schemas, and newValue has a field that only the new schema has.
 	oldValue, newValue []byte
 
-	mu              sync.Mutex
-	schema          *parser.Schema
+	mu     sync.Mutex
+	schema *parser.Schema
+	// answer, if set, replaces the registry's answer to each load.
+	answer          func(context.Context) error
 	loads, compiles int
 }
 
@@ -78,7 +80,10 @@ func (f *fixture) publish(files testschema.Files) {
 	f.schema = schema
 }
 
-func (f *fixture) load(context.Context) (*parser.Schema, error) {
+func (f *fixture) load(ctx context.Context) (*parser.Schema, error) {
+	if f.answer != nil {
+		return nil, f.answer(ctx)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.loads++; f.schema == nil {
@@ -192,6 +197,7 @@ func TestANewFieldIsNotLostBeforeTheScheduledRefresh(t *testing.T) {
 func TestUnknownFieldsDoNotCauseALoadForEachRecord(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, false)
+		f.keepFresh()
 		for range 25 {
 			f.expect(f.newValue, time.Now(), withoutNote)
 			sleep(time.Second)
