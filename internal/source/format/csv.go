@@ -11,6 +11,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"golang.org/x/text/transform"
+
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
@@ -61,14 +63,32 @@ func (c *cellCounter) takeRow(end int64) []byte {
 	return row
 }
 
-func (f csvFormat) read(in input, emit func(Row) bool) error {
-	source := &cellCounter{window: &window{limits: f.limits, source: in}, delimiter: []byte(string(f.delimiter))}
+func newCSVParser(source io.Reader, delimiter rune) *csv.Reader {
 	parser := csv.NewReader(source)
-	parser.Comma, parser.FieldsPerRecord, parser.ReuseRecord, parser.TrimLeadingSpace = f.delimiter, -1, true, !unicode.IsSpace(f.delimiter)
-	var columns fields
+	parser.Comma, parser.FieldsPerRecord, parser.ReuseRecord, parser.TrimLeadingSpace = delimiter, -1, true, !unicode.IsSpace(delimiter)
+	return parser
+}
+
+func withoutPadding(source io.Reader, delimiter rune) io.Reader {
+	return transform.NewReader(source, &paddingRemover{delimiter: []byte(string(delimiter))})
+}
+
+func (f csvFormat) read(in input, emit func(Row) bool) error {
 	if !f.hasHeader {
-		columns = f.fields
+		return f.readTable(layout{delimiter: f.delimiter, table: in}, f.fields, emit)
 	}
+	found, err := f.findLayout(in.buffered())
+	if err != nil {
+		return err
+	}
+	f.delimiter = found.delimiter
+	return f.readTable(found, nil, emit)
+}
+
+// readTable reads the rows of a table. If columns is nil, the first row names them.
+func (f csvFormat) readTable(found layout, columns fields, emit func(Row) bool) error {
+	source := &cellCounter{window: &window{limits: f.limits, source: withoutPadding(found.table, f.delimiter)}, delimiter: []byte(string(f.delimiter))}
+	parser := newCSVParser(source, f.delimiter)
 	for {
 		cells, err := parser.Read()
 		raw := source.takeRow(parser.InputOffset())
@@ -79,13 +99,12 @@ func (f csvFormat) read(in input, emit func(Row) bool) error {
 		case malformed != nil && columns == nil:
 			return fmt.Errorf("the header: %w%s", malformed.Err, f.hint(raw))
 		case malformed != nil:
-			if !emit(Row{Value: bytes.Clone(raw), Err: fmt.Errorf("line %d: %w%s", malformed.StartLine, malformed.Err, f.hint(raw))}) {
+			if !emit(Row{Value: bytes.Clone(raw), Err: fmt.Errorf("line %d: %w%s", found.linesAbove+malformed.StartLine, malformed.Err, f.hint(raw))}) {
 				return nil
 			}
 		case err != nil:
 			return err
 		case !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" }):
-		case columns == nil && strings.EqualFold(string(trimSpace(raw)), "sep="+string(f.delimiter)): // Excel can start a file with a line that names the delimiter
 		case columns == nil:
 			if columns, err = f.header(cells, raw); err != nil {
 				return fmt.Errorf("the header %w", err)
@@ -93,7 +112,7 @@ func (f csvFormat) read(in input, emit func(Row) bool) error {
 		default:
 			line, _ := parser.FieldPos(0)
 			convert := converter(func([]byte) ([]byte, error) { return f.object(columns, cells, raw) })
-			if !emit(convert.row(raw, "line", line)) {
+			if !emit(convert.row(raw, "line", found.linesAbove+line)) {
 				return nil
 			}
 		}
@@ -107,12 +126,19 @@ func (f csvFormat) hint(raw []byte) string {
 		return crHint
 	}
 	own := bytes.Count(raw, []byte(string(f.delimiter)))
-	for _, other := range []string{";", ",", "\t", "|"} {
-		if bytes.Count(raw, []byte(other)) > own {
-			return fmt.Sprintf("; it seems to be separated by %q, but SOURCE_HTTP_CSV_DELIMITER is %q", other, string(f.delimiter))
+	for _, other := range usualDelimiters {
+		if bytes.Count(raw, []byte(string(other))) > own {
+			return fmt.Sprintf("; it seems to be separated by %q and not %q, so check SOURCE_HTTP_CSV_DELIMITER", string(other), string(f.delimiter))
 		}
 	}
 	return ""
+}
+
+func (f csvFormat) titleHint() string {
+	if !f.hasHeader {
+		return ""
+	}
+	return "; if the first line is a title, remove it, or name the columns in SOURCE_HTTP_FIELDS"
 }
 
 func (f csvFormat) header(names []string, raw []byte) (columns fields, err error) {
@@ -125,27 +151,23 @@ func (f csvFormat) header(names []string, raw []byte) (columns fields, err error
 	case hint != "" && (len(names) == 1 || bytes.ContainsRune(trimSpace(raw), '\r')):
 		return nil, errors.New("cannot be read" + hint)
 	}
-	text, seen := fieldTypeNamed("string"), map[string]bool{}
-	for _, name := range names {
-		column := field{name: strings.TrimSpace(name), kind: text}
-		if i := f.fields.indexInAnyCase(column.name); i >= 0 {
-			column = f.fields[i]
-		}
+	columns, seen := f.fields.ofColumns(names), map[string]bool{}
+	for _, column := range columns {
 		if seen[column.name] && column.name != "" {
 			return nil, fmt.Errorf("names %q twice", column.name)
 		}
-		seen[column.name], columns = true, append(columns, column)
+		seen[column.name] = true
 	}
-	for _, declared := range f.fields {
-		if !seen[declared.name] && !declared.nullable {
-			return nil, fmt.Errorf("lacks %q, which is not nullable in SOURCE_HTTP_FIELDS%s", declared.name, hint)
-		}
+	if missing := f.fields.firstMissing(columns); missing != nil {
+		return nil, fmt.Errorf("lacks %q, which is not nullable in SOURCE_HTTP_FIELDS%s", missing.name, hint)
 	}
 	return columns, nil
 }
 
 func (f csvFormat) object(columns fields, cells []string, raw []byte) (object []byte, err error) {
 	switch {
+	case len(cells) > len(columns) && len(columns) == 1:
+		return nil, fmt.Errorf("has %d cells for 1 column%s", len(cells), f.titleHint())
 	case len(cells) != len(columns):
 		return nil, fmt.Errorf("has %d cells for %d columns%s", len(cells), len(columns), f.hint(raw))
 	case !utf8.Valid(raw):
@@ -156,7 +178,7 @@ func (f csvFormat) object(columns fields, cells []string, raw []byte) (object []
 		if column.name == "" && cells[i] == "" {
 			continue
 		} else if column.name == "" {
-			return nil, fmt.Errorf("has a value in column %d, which has no name", i+1)
+			return nil, fmt.Errorf("has a value in column %d, which has no name%s", i+1, f.titleHint())
 		}
 		object = append(jsontext.AppendString(append(object, ','), []byte(column.name)), ':')
 		if object, err = column.appendCell(object, []byte(cells[i])); err != nil {

@@ -65,6 +65,42 @@ func (fs fields) indexInAnyCase(name string) int {
 	return slices.IndexFunc(fs, func(f field) bool { return strings.EqualFold(f.name, name) })
 }
 
+var withoutWordSeparators = strings.NewReplacer(" ", "", "_", "", "-", "")
+
+// ofColumns returns a field for each name of a CSV header. A column that is not declared holds strings.
+func (fs fields) ofColumns(names []string) fields {
+	columns, text := make(fields, len(names)), fieldTypeNamed("string")
+	for i, name := range names {
+		columns[i] = field{name: strings.TrimSpace(name), kind: text}
+		if declared := fs.indexInAnyCase(columns[i].name); declared >= 0 {
+			columns[i] = fs[declared]
+		}
+	}
+	// A field that no column has by name may be written as words, such as Paid At for paid_at.
+	for _, declared := range fs {
+		if columns.index(declared.name) >= 0 {
+			continue
+		}
+		words := withoutWordSeparators.Replace(declared.name)
+		for i, column := range columns {
+			if strings.EqualFold(withoutWordSeparators.Replace(column.name), words) && fs.index(column.name) < 0 {
+				columns[i] = declared
+			}
+		}
+	}
+	return columns
+}
+
+// firstMissing returns a field that is not nullable and is not among the columns, or nil.
+func (fs fields) firstMissing(columns fields) *field {
+	for i, declared := range fs {
+		if !declared.nullable && columns.index(declared.name) < 0 {
+			return &fs[i]
+		}
+	}
+	return nil
+}
+
 // check returns the first difference between a compact JSON record and the declared fields.
 func (fs fields) check(record []byte) error {
 	if len(fs) == 0 {

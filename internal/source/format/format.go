@@ -84,7 +84,7 @@ func New(in Options) (*Decoder, error) {
 		rows := csvFormat{limits: d.limits, fields: d.fields, hasHeader: in.CSVHeader}
 		rows.delimiter, err = parseDelimiter(in.CSVDelimiter)
 		refuse("CSV_DELIMITER", err)
-		if d.read = asText(rows.read); !in.CSVHeader && in.Fields == "" {
+		if d.read = asLines(rows.read); !in.CSVHeader && in.Fields == "" {
 			refuse("FIELDS", errors.New("must name the columns, as SOURCE_HTTP_CSV_HEADER_ENABLE is false"))
 		}
 	case "parquet":

@@ -85,7 +85,7 @@ func TestTextAsPeopleSaveItGivesTheSameRecords(t *testing.T) {
 		utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(c.clean)
 		for _, saved := range []string{
 			c.clean, "\uFEFF" + c.clean, utf16, strings.TrimSuffix(c.clean, "\n"),
-			strings.ReplaceAll(c.clean, "\n", "\r\n"), "\n" + strings.ReplaceAll(c.clean, "\n", "\n\n"),
+			strings.ReplaceAll(c.clean, "\n", "\r\n"), strings.ReplaceAll(c.clean, "\n", "\r"), "\n" + strings.ReplaceAll(c.clean, "\n", "\n\n"),
 		} {
 			if got := read(t, c.in, saved); !slices.Equal(got, c.want) {
 				t.Errorf("%s, saved as %q:\n got %q\nwant %q", name, saved, got, c.want)
@@ -117,8 +117,20 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		in           format.Options
 		input, cause string
 	}{
-		{format.Options{Format: "csv"}, "a;b\n1;2\n", "SOURCE_HTTP_CSV_DELIMITER"},
-		{format.Options{Format: "csv"}, "a,b\r1,2\r", "CR alone"},
+		{format.Options{Format: "csv"}, "a,b\n1;2\n", "SOURCE_HTTP_CSV_DELIMITER"},
+		{format.Options{Format: "csv"}, "a;b|c\n1;2|3\n", `could be separated by ";" or by "|"`},
+		{format.Options{Format: "csv"}, "a,b\n1,2\r3,4\r", "CR alone"},
+		{format.Options{Format: "csv"}, "```csv\na,b\n1,2\n```", "Markdown"},
+		{format.Options{Format: "csv"}, "name\nSmith, Ann\nLee, Bob\n", "line 2: has 2 cells for 1 column; if the first line is a title"},
+		{format.Options{Format: "csv"}, "A report\r\ra;b\r1;2\r3\r", "line 5: has 1 cells for 2 columns"},
+		{format.Options{Format: "protobuf", Framing: "newline"}, "CgFh\nCgFh\rCgFi\n", "CR alone"},
+		{format.Options{Format: "json"}, "```json\n{}\n```", "Markdown"},
+		{format.Options{Format: "json"}, "{'a':1}", "double quotes"},
+		{format.Options{Format: "json", Framing: "newline"}, `{"a":"x,]","b":-Infinity}`, "no NaN, Infinity"},
+		{format.Options{Format: "json", Framing: "newline"}, `{"a":1, }`, "no comma after the last"},
+		{format.Options{Format: "json", Framing: "array"}, "// orders\n[]", "no comments"},
+		{format.Options{Format: "json", Framing: "array"}, `[{"a":NaN}]`, "no NaN"},
+		{format.Options{Format: "json", Framing: "array"}, "[1,2,\n]", "no comma after the last"},
 		{format.Options{Format: "csv"}, "a,a\n", `names "a" twice`},
 		{format.Options{Format: "csv"}, "a,b\n1,2\n1\n", "line 3: has 1 cells for 2 columns"},
 		{format.Options{Format: "csv"}, "a\n\xe9\n", "UTF-8"},
@@ -126,7 +138,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{format.Options{Format: "csv", Fields: typed}, "id\n1\n", `lacks "ok"`},
 		{format.Options{Format: "json"}, "{}\n{}\n", "SOURCE_HTTP_FRAMING=newline"},
 		{format.Options{Format: "json", Framing: "newline"}, "[\n{}\n]", "SOURCE_HTTP_FRAMING=array"},
-		{format.Options{Format: "json", Framing: "newline"}, "{}\r{}\r", "CR alone"},
+		{format.Options{Format: "json", Framing: "newline"}, "{}\n{}\r{}\r", "CR alone"},
 		{format.Options{Format: "json", Framing: "array"}, "{}", "not a JSON array"},
 		{format.Options{Format: "json", Framing: "array"}, "[1,2", "cut short"},
 		{format.Options{Format: "json", Fields: typed}, `{"id":1}`, `"ok" is missing`},

@@ -28,7 +28,7 @@ func asIs(frame []byte) ([]byte, error) { return frame, nil }
 func (d *Decoder) frameText(framing string, body func([]byte) (Row, bool), line, element converter) {
 	switch framing {
 	case "newline":
-		d.read = asText(d.lines(line))
+		d.read = asLines(d.lines(line))
 	case "array":
 		d.read = asText(d.elements(element))
 	default:
@@ -41,7 +41,10 @@ func (d *Decoder) frameText(framing string, body func([]byte) (Row, bool), line,
 func (d *Decoder) frameBinary(framing string, convert converter) {
 	switch framing {
 	case "newline":
-		d.read = asText(d.lines(func(line []byte) ([]byte, error) {
+		d.read = asLines(d.lines(func(line []byte) ([]byte, error) {
+			if endsLinesInCR(trimSpace(line)) { // The decoder would skip the CR, and join two records.
+				return nil, errors.New("not one value in base64" + crHint)
+			}
 			value, err := decodeBase64(trimSpace(line))
 			if err != nil {
 				return nil, errors.New("not base64, which each line must be with SOURCE_HTTP_FRAMING=newline; use none for one binary value, or array for length-prefixed ones")
@@ -126,14 +129,27 @@ func (l limits) elements(convert converter) reader {
 			return nil
 		case err != nil && !isSyntaxError(err):
 			return err
+		case err != nil && jsonHint(source.kept) != "":
+			return errors.New("not a JSON array" + jsonHint(source.kept))
 		case first != json.Delim('['):
 			return errors.New("not a JSON array, which SOURCE_HTTP_FRAMING=array needs; use none for one value, or newline for a value on each line")
 		}
 		number := 1
+		// explain adds a hint to a syntax error. The window starts after the last element that was read.
+		explain := func(err error) error {
+			text := source.kept
+			if number > 1 {
+				text = append([]byte("[{}"), text...)
+			}
+			if !isSyntaxError(err) {
+				return brokenArray(number, err)
+			}
+			return fmt.Errorf("%w%s", brokenArray(number, err), jsonHint(text))
+		}
 		for ; array.More(); number++ {
 			var element json.RawMessage
 			if err := array.Decode(&element); err != nil {
-				return brokenArray(number, err)
+				return explain(err)
 			}
 			if source.take(array.InputOffset()); len(element) > l.maxBytes {
 				return brokenArray(number, l.tooLong("the record"))
@@ -143,7 +159,7 @@ func (l limits) elements(convert converter) reader {
 			}
 		}
 		if _, err := array.Token(); err != nil {
-			return brokenArray(number, err)
+			return explain(err)
 		}
 		switch _, err := array.Token(); {
 		case errors.Is(err, io.EOF):

@@ -21,7 +21,7 @@ func (d *Decoder) checkJSON(text []byte) ([]byte, error) {
 	defer scratch.Put(compact)
 	var err error
 	if *compact, err = jsontext.AppendCompact((*compact)[:0], text); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w%s", err, jsonHint(text))
 	}
 	return trimSpace(text), d.fields.check(*compact)
 }

@@ -57,6 +57,9 @@ func (d *Decoder) avroValues(setting string) (converter, error) {
 		}
 	}
 	schema, err := rowfile.ParseAvroSchema(string(bodyText(text)))
+	if err != nil {
+		err = fmt.Errorf("%w%s", err, jsonHint(bodyText(text)))
+	}
 	return func(frame []byte) ([]byte, error) {
 		value, err := schema.JSON(frame)
 		switch {

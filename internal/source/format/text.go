@@ -36,6 +36,44 @@ func asText(read reader) reader {
 	}
 }
 
+// asLines is like asText, and also turns the line ends of an input into LF if its first line ends in
+// CR alone, as in the files of Excel for Mac. In any other input, a CR inside a line is data.
+func asLines(read reader) reader {
+	return asText(func(in input, emit func(Row) bool) error {
+		in.Reader = &lineEndReader{source: in.Reader}
+		return read(in, emit)
+	})
+}
+
+// lineEndReader passes a CR on as LF at once, because the byte after it may not come for a long time.
+type lineEndReader struct {
+	source io.Reader
+	// usesLF and usesCR say how the first line ended.
+	usesLF, usesCR bool
+	afterCR        bool
+}
+
+func (r *lineEndReader) Read(p []byte) (int, error) {
+	n, err := r.source.Read(p)
+	kept := 0
+	for i, c := range p[:n] {
+		if r.usesLF {
+			return kept + copy(p[kept:], p[i:n]), err
+		}
+		r.usesCR = r.usesCR || r.afterCR && c != '\n' && c != '\r' // Windows programs can write CR CR LF.
+		r.usesLF = c == '\n' && !r.usesCR
+		endsCRLF := r.afterCR && c == '\n'
+		if r.afterCR = c == '\r'; r.afterCR {
+			c = '\n'
+		}
+		if !endsCRLF {
+			p[kept] = c
+			kept++
+		}
+	}
+	return kept, err
+}
+
 // bodyText returns a body in UTF-8, without a byte-order mark.
 func bodyText(body []byte) []byte {
 	if len(body) > 0 && mayStartBOM(body[0]) {
@@ -67,10 +105,4 @@ func stringElement(element []byte) ([]byte, error) {
 		return nil, errNotUTF8
 	}
 	return jsontext.Text(element), nil
-}
-
-const crHint = "; its lines end in CR alone, so save it with LF or CRLF"
-
-func endsLinesInCR(text []byte) bool {
-	return bytes.ContainsRune(text, '\r') && !bytes.ContainsRune(text, '\n')
 }
