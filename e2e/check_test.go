@@ -33,6 +33,7 @@ func TestCheckSaysWhatAnEndpointsAnswerMayMean(t *testing.T) {
 	}
 	probes := r.Endpoint.Requests()
 	equal(t, "the last probe's credentials", probes[len(probes)-1].Header.Get("Authorization"), basic("ann:s3cret"))
+	equal(t, "its user agent", probes[len(probes)-1].Header.Get("User-Agent"), "firehose")
 	// The same doubt does not keep a worker from starting.
 	r.Start(rig.PerRecord, withCredentials, exitAtEnd).WaitClean()
 }

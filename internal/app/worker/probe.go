@@ -41,6 +41,7 @@ func (p probe) send(ctx context.Context) (Finding, error) {
 		return Finding{}, httpclient.Cause(err)
 	}
 	request.Header = httpHeader(p.headers)
+	request.Header.Set("User-Agent", cmp.Or(request.Header.Get("User-Agent"), "firehose")) // some firewalls refuse Go's default
 	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
 	if user := request.URL.User; user != nil && p.credentialsSetting == "" && request.Header["Authorization"] == nil {
 		password, _ := user.Password()
