@@ -2,7 +2,8 @@
 # Runs Apache Kafka on loopback for tests. Needs a JDK (17 or later), Maven and openssl.
 #
 #   kafka.sh install                      fetch the jars into .tools/kafka
-#   kafka.sh start DIR [BROKERS]          start a new cluster of 1 or 3 brokers, and wait for it
+#   kafka.sh start DIR [BROKERS [NAME=VALUE...]]
+#                                         start a new cluster of 1 or 3 brokers, with those properties, and wait for it
 #   kafka.sh stop DIR                     kill its brokers; DIR is left for its logs
 #   kafka.sh stop-broker DIR N [SIGNAL]   send SIGNAL (default TERM) to broker N (1 to 3), and wait for its exit
 #   kafka.sh start-broker DIR N           start it again on the same ports, and wait for it
@@ -114,6 +115,7 @@ transaction.state.log.num.partitions=3
 transaction.state.log.replication.factor=$brokers
 transaction.state.log.min.isr=$in_sync
 log.cleaner.dedupe.buffer.size=8388608
+log.cleaner.backoff.ms=500
 num.network.threads=2
 num.io.threads=4
 
@@ -130,6 +132,8 @@ listener.name.sasl.scram-sha-256.sasl.jaas.config=$security.scram.ScramLoginModu
 listener.name.sasl.scram-sha-512.sasl.jaas.config=$security.scram.ScramLoginModule required;
 listener.name.sasl.oauthbearer.sasl.jaas.config=$security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";
 PROPERTIES
+  # Of two lines with the same name, Kafka uses the later one.
+  printf '%s\n' "${@:2}" >>"$dir/broker-$n/server.properties"
 }
 
 format_storage() {
@@ -199,7 +203,7 @@ start_cluster() {
   read -ra ports < <("${jvm[@]}" "$here/FreePorts.java" $((brokers * 4)))
   for n in $(seq "$brokers"); do
     mkdir "$dir/broker-$n"
-    write_properties "$n"
+    write_properties "$n" "${@:2}"
     format_storage "$n"
   done
   for n in $(seq "$brokers"); do launch "$n"; done
@@ -217,7 +221,8 @@ enter() {
 
 case ${1:-}:$# in
 install:1) install_jars ;;
-start:[23]) mkdir -p "$2"; enter "$2"; start_cluster "${3:-}" ;;
+start:1) usage ;;
+start:*) mkdir -p "$2"; enter "$2"; start_cluster "${@:3}" ;;
 stop:2) enter "$2"; stop_cluster ;;
 stop-broker:[34]) enter "$2"; stop_broker "$3" "${4:-}" ;;
 start-broker:3) enter "$2"; launch "$3"; await_ready "$3" ;;

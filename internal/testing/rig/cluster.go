@@ -26,12 +26,13 @@ func SharedCluster(t T) *Cluster {
 	return nil
 }
 
-// StartCluster starts one or three brokers. They are stopped when the test ends.
-func StartCluster(t T, brokers int) *Cluster {
+// StartCluster starts one or three brokers, with more properties in the form name=value.
+// They are stopped when the test ends.
+func StartCluster(t T, brokers int, properties ...string) *Cluster {
 	t.Helper()
 	c := &Cluster{Dir: TempDir(t), t: t}
 	t.Cleanup(func() { c.run("stop") })
-	c.run("start", strconv.Itoa(brokers))
+	c.run("start", append([]string{strconv.Itoa(brokers)}, properties...)...)
 	return c
 }
 

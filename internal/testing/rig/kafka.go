@@ -123,6 +123,26 @@ func (k *Kafka) Committed(partition int32) int64 {
 	return -1
 }
 
+// Metadata returns the metadata of the group's commit in a partition of k.Topic.
+func (k *Kafka) Metadata(partition int32) (metadata string) {
+	k.t.Helper()
+	Await(k.t, "the group's offsets", func() bool {
+		offsets, err := k.Admin.FetchOffsets(context.Background(), k.Group)
+		stored, _ := offsets.Lookup(k.Topic, partition)
+		metadata = stored.Metadata
+		return err == nil && stored.Err == nil
+	})
+	return metadata
+}
+
+// Commit stores an offset for a partition of k.Topic, as a tool would. It waits until the group has no members.
+func (k *Kafka) Commit(partition int32, offset int64, metadata string) {
+	k.t.Helper()
+	var offsets kadm.Offsets
+	offsets.Add(kadm.Offset{Topic: k.Topic, Partition: partition, At: offset, LeaderEpoch: -1, Metadata: metadata})
+	Await(k.t, "the group to accept a commit", func() bool { return k.Admin.CommitAllOffsets(context.Background(), k.Group, offsets) == nil })
+}
+
 type topicPartition struct {
 	topic     string
 	partition int32

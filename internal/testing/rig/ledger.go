@@ -13,6 +13,8 @@ import (
 // Ledger checks the delivery guarantees. It compares the orders that were produced
 // with those that the endpoint accepted, and with the group's committed offsets,
 // which it polls. It is safe for concurrent use.
+//
+// It takes about 40 bytes for each order, in slices that are indexed by id, so that it can follow many millions.
 type Ledger struct {
 	t            T
 	kafka        *Kafka
@@ -20,22 +22,37 @@ type Ledger struct {
 
 	mu         sync.Mutex
 	partitions map[topicPartition]*partitionLedger
-	// arrivalNumber maps an order's id to its place among the first arrivals, starting at 1.
-	arrivalNumber map[int]int
-	exempt        map[int]bool
-	duplicates    int
+	// orders is indexed by id. unreadable reports whether something that is not an order has arrived.
+	orders     []order
+	unreadable bool
+	// newest has an element for each key of each partition: the highest offset that Late has seen arrive.
+	newest []int64
+	// unseen holds the ids of the arrivals that Late has not looked at yet.
+	unseen                    []int32
+	arrived, duplicates, late int
 }
 
 type partitionLedger struct {
-	orders  []expectedOrder
+	ids []int32
+	// keys maps a key to its index in Ledger.newest.
+	keys    map[string]int32
 	end     int64
 	commits []commit
 }
 
-type expectedOrder struct {
-	id     int
+type order struct {
 	offset int64
-	key    string
+	key    int32
+	// arrivalNumber is the order's place among the first arrivals, starting at 1.
+	arrivalNumber        int32
+	isExpected, isExempt bool
+}
+
+func (l *Ledger) order(id int) *order {
+	if id >= len(l.orders) {
+		l.orders = append(l.orders, make([]order, id+1-len(l.orders))...)
+	}
+	return &l.orders[id]
 }
 
 // commit is a committed offset, with the number of orders that had arrived when the
@@ -58,7 +75,7 @@ type Violations struct {
 }
 
 func newLedger(t T, kafka *Kafka) *Ledger {
-	l := &Ledger{t: t, kafka: kafka, partitions: map[topicPartition]*partitionLedger{}, arrivalNumber: map[int]int{}, exempt: map[int]bool{}}
+	l := &Ledger{t: t, kafka: kafka, partitions: map[topicPartition]*partitionLedger{}}
 	ctx, cancel := context.WithCancel(context.Background())
 	var poller sync.WaitGroup
 	l.startPolling = sync.OnceFunc(func() {
@@ -85,14 +102,20 @@ func (l *Ledger) Expect(orders ...*kgo.Record) {
 func (l *Ledger) expect(orders []*kgo.Record) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, order := range orders {
-		at := topicPartition{order.Topic, order.Partition}
+	for _, record := range orders {
+		at := topicPartition{record.Topic, record.Partition}
 		if l.partitions[at] == nil {
-			l.partitions[at] = &partitionLedger{}
+			l.partitions[at] = &partitionLedger{keys: map[string]int32{}}
 		}
-		p := l.partitions[at]
-		p.orders = append(p.orders, expectedOrder{OrderID(order.Value), order.Offset, string(order.Key)})
-		p.end = max(p.end, order.Offset+1)
+		p, id := l.partitions[at], OrderID(record.Value)
+		key, isKnown := p.keys[string(record.Key)]
+		if !isKnown {
+			key = int32(len(l.newest))
+			p.keys[string(record.Key)], l.newest = key, append(l.newest, -1)
+		}
+		o := l.order(id)
+		o.offset, o.key, o.isExpected = record.Offset, key, true
+		p.ids, p.end = append(p.ids, int32(id)), max(p.end, record.Offset+1)
 	}
 }
 
@@ -102,7 +125,7 @@ func (l *Ledger) Exempt(ids ...int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, id := range ids {
-		l.exempt[id] = true
+		l.order(id).isExempt = true
 	}
 }
 
@@ -110,14 +133,14 @@ func (l *Ledger) Exempt(ids ...int) {
 func (l *Ledger) Arrived() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.arrivalNumber)
+	return l.arrived
 }
 
 // Has reports whether the endpoint has accepted an order.
 func (l *Ledger) Has(id int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.arrivalNumber[id] > 0
+	return l.order(id).arrivalNumber > 0
 }
 
 // Duplicates returns how many times an order was accepted again after its first arrival.
@@ -125,6 +148,24 @@ func (l *Ledger) Duplicates() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.duplicates
+}
+
+// Late returns how many times an order has arrived after a newer one of its key, whether or not it
+// was its first arrival. Call it only when the ledger expects every order that has been produced.
+func (l *Ledger) Late() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, id := range l.unseen {
+		switch o := l.orders[id]; {
+		case !o.isExpected:
+		case o.offset < l.newest[o.key]:
+			l.late++
+		default:
+			l.newest[o.key] = o.offset
+		}
+	}
+	l.unseen = l.unseen[:0]
+	return l.late
 }
 
 // AllCommitted reports whether the offset of every expected order has been committed.
@@ -150,11 +191,17 @@ func (l *Ledger) recordArrivals(ids []int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, id := range ids {
-		if l.arrivalNumber[id] > 0 {
+		if id < 0 {
+			l.unreadable = true
+			continue
+		}
+		if o := l.order(id); o.arrivalNumber > 0 {
 			l.duplicates++
 		} else {
-			l.arrivalNumber[id] = len(l.arrivalNumber) + 1
+			l.arrived++
+			o.arrivalNumber = int32(l.arrived)
 		}
+		l.unseen = append(l.unseen, int32(id))
 	}
 }
 
@@ -163,7 +210,7 @@ func (l *Ledger) recordCommits(offsets map[topicPartition]int64) {
 	defer l.mu.Unlock()
 	for at, offset := range offsets {
 		if p := l.partitions[at]; p != nil && offset > p.committed() {
-			p.commits = append(p.commits, commit{offset, len(l.arrivalNumber)})
+			p.commits = append(p.commits, commit{offset, l.arrived})
 		}
 	}
 }
@@ -195,34 +242,37 @@ func (l *Ledger) violations() Violations {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var f Violations
-	expected := map[int]bool{}
+	lastArrivalOfKey := make([]int, len(l.newest))
 	for _, p := range l.partitions {
-		slices.SortFunc(p.orders, func(a, b expectedOrder) int { return cmp.Compare(a.offset, b.offset) })
-		commits, lastArrivalOfKey := p.commits, map[string]int{}
-		for _, order := range p.orders {
-			expected[order.id] = true
-			if l.exempt[order.id] {
+		slices.SortFunc(p.ids, func(a, b int32) int { return cmp.Compare(l.orders[a].offset, l.orders[b].offset) })
+		commits := p.commits
+		for _, id := range p.ids {
+			order := l.orders[id]
+			if order.isExempt {
 				continue
 			}
 			for len(commits) > 0 && commits[0].offset <= order.offset {
 				commits = commits[1:]
 			}
-			arrivalNumber := l.arrivalNumber[order.id]
+			arrivalNumber := int(order.arrivalNumber)
 			if len(commits) > 0 && (arrivalNumber == 0 || arrivalNumber > commits[0].arrived) {
-				f.CommittedEarly = append(f.CommittedEarly, order.id)
+				f.CommittedEarly = append(f.CommittedEarly, int(id))
 			}
 			switch {
 			case arrivalNumber == 0:
-				f.Lost = append(f.Lost, order.id)
+				f.Lost = append(f.Lost, int(id))
 			case arrivalNumber < lastArrivalOfKey[order.key]:
-				f.OutOfOrder = append(f.OutOfOrder, order.id)
+				f.OutOfOrder = append(f.OutOfOrder, int(id))
 			default:
 				lastArrivalOfKey[order.key] = arrivalNumber
 			}
 		}
 	}
-	for id := range l.arrivalNumber {
-		if !expected[id] {
+	if l.unreadable {
+		f.Unexpected = append(f.Unexpected, -1)
+	}
+	for id, order := range l.orders {
+		if order.arrivalNumber > 0 && !order.isExpected {
 			f.Unexpected = append(f.Unexpected, id)
 		}
 	}

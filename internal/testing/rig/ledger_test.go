@@ -46,6 +46,11 @@ func TestLedgerDetectsEveryKindOfViolation(t *testing.T) {
 	if r.Ledger.Duplicates() != 1 || r.Ledger.AllCommitted() || r.Kafka.Committed(0) != 3 {
 		t.Errorf("%d duplicates and offset %d, want 1 and 3", r.Ledger.Duplicates(), r.Kafka.Committed(0))
 	}
+	// Order 0 has come twice after order 2. A repeat of a key's newest order is not late.
+	before := r.Ledger.Late()
+	if send(`["order-3","order-1"]`); before != 2 || r.Ledger.Late() != 3 {
+		t.Errorf("%d and then %d late arrivals, want 2 and 3", before, r.Ledger.Late())
+	}
 }
 
 func TestRunCleansUpAfterAFatalError(t *testing.T) {
