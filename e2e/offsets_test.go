@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firehose/firehose/internal/testing/rig"
@@ -49,13 +48,59 @@ func TestExpiredOffsetResumesAtTheOldestAndReportsTheGap(t *testing.T) {
 	r := newRig(t)
 	deliver(r, orders(2), rig.PerRecord)
 	r.Kafka.Produce(rig.Orders{First: 2, Count: 8}.Records()...)
-	var before kadm.Offsets
-	before.AddOffset(r.Kafka.Topic, 0, 7, -1)
-	_, err := r.Kafka.Admin.DeleteRecords(t.Context(), before)
-	rig.Must(t, err)
+	deleteBefore(t, r, 7)
 	worker := r.Start(rig.PerRecord, fromLatest, exitAtEnd)
 	equal(t, "delivered", worker.WaitClean().Delivered, 3)
 	contains(t, worker.Output(), "offset out of range", `"gap":5`)
+}
+
+func TestOffsetPastTheEndFollowsTheResetPolicy(t *testing.T) {
+	t.Parallel()
+	for policy, want := range map[string][]int{"earliest": {0, 1, 2, 3}, "latest": {3}, "none": nil} {
+		t.Run(policy, func(t *testing.T) {
+			r := newRig(t)
+			r.Kafka.Produce(rig.Orders{Count: 3, Keys: 1}.Records()...)
+			r.Kafka.Commit(0, 50, "")
+			worker := r.Start(rig.PerRecord, rig.Env{"SOURCE_KAFKA_CONSUMER_CONFIG_AUTO_OFFSET_RESET": policy})
+			if policy == "none" {
+				exitsWith(t, worker, 1, "ends at offset 3", "offset 50", "AUTO_OFFSET_RESET")
+				equal(t, "the commit", r.Kafka.Committed(0), 50)
+			} else {
+				worker.AwaitOutput("past the end of the partition")
+				r.Kafka.Produce(rig.Order(3, 0, 0, ""))
+				r.Await("the commit", func() bool { return r.Kafka.Committed(0) == 4 })
+			}
+			equal(t, "the orders", acceptedIDs(r), want)
+		})
+	}
+}
+
+// The new topic is longer than the old one before the worker sees it, so the worker's offset is valid there too.
+func TestRecreatedTopicIsReadFromItsStartUnderEveryResetPolicy(t *testing.T) {
+	markLong(t)
+	t.Parallel()
+	for _, policy := range []string{"earliest", "latest", "none"} {
+		t.Run(policy, func(t *testing.T) {
+			r := newRig(t)
+			r.Kafka.Commit(0, 0, "")
+			r.Kafka.Produce(orders(100)...)
+			proxy := rig.NewBrokerProxy(t, r.Kafka)
+			worker := r.Start(rig.PerRecord, proxy.Env(), rig.Env{"SOURCE_KAFKA_CONSUMER_CONFIG_AUTO_OFFSET_RESET": policy})
+			r.Await("the commit", func() bool { return r.Kafka.Committed(0) == 100 })
+			restore := proxy.Cut()
+			_, err := r.Kafka.Admin.DeleteTopic(t.Context(), r.Kafka.Topic)
+			rig.Must(t, err)
+			r.Await("the topic to be created again", func() bool {
+				_, err := r.Kafka.Admin.CreateTopic(t.Context(), 1, -1, nil, r.Kafka.Topic)
+				return err == nil
+			})
+			r.Kafka.ProduceWith(r.Kafka.Client(), rig.Orders{First: 100, Count: 300}.Records()...)
+			restore()
+			r.Await("the commit", func() bool { return r.Kafka.Committed(0) == 300 })
+			worker.Stop()
+			equal(t, "the orders, and the duplicates", []int{r.Ledger.Arrived(), r.Ledger.Duplicates()}, []int{400, 0})
+		})
+	}
 }
 
 func TestAbortedTransactionsAreNotDeliveredAndDoNotBlockTheCommit(t *testing.T) {

@@ -23,8 +23,18 @@ type status struct {
 	State, Cause, Summary string
 	Ready                 bool
 	Lag                   int
-	StuckDestinations     []struct{ Name, Reason string } `json:"stuck_destinations"`
-	Partitions            []struct {
+	LagWithoutParked      int                `json:"lag_without_parked"`
+	RepeatsAfterRestart   int                `json:"repeats_after_restart"`
+	StuckDestinationCount int                `json:"stuck_destination_count"`
+	StuckDestinations     []stuckDestination `json:"stuck_destinations"`
+	StuckKeyCount         int                `json:"stuck_key_count"`
+	StuckKeys             []stuckKey         `json:"stuck_keys"`
+	Advice                []string
+	Parked                struct {
+		Records, Keys, Destinations int
+		OldestAge                   float64 `json:"oldest_age_seconds"`
+	}
+	Partitions []struct {
 		Lag    int
 		Paused bool
 		Hold   *struct {
@@ -35,6 +45,17 @@ type status struct {
 	}
 }
 
+type stuckDestination struct {
+	Name, Reason string
+	LastStatus   int `json:"last_status"`
+}
+
+type stuckKey struct {
+	Key, Destination           string
+	Partition, Offset, Waiting int
+	LastStatus                 int `json:"last_status"`
+}
+
 func statusOf(worker *rig.Worker) (s status) {
 	_, body := worker.Admin("/status")
 	if err := json.Unmarshal([]byte(body), &s); err != nil {
@@ -43,12 +64,16 @@ func statusOf(worker *rig.Worker) (s status) {
 	return s
 }
 
-func awaitCause(r *rig.Rig, worker *rig.Worker, cause string) (s status) {
-	r.Await("/status to report the cause "+cause, func() bool {
+func awaitStatus(r *rig.Rig, worker *rig.Worker, what string, shows func(status) bool) (s status) {
+	r.Await("/status to report "+what, func() bool {
 		s = statusOf(worker)
-		return s.Cause == cause
+		return shows(s)
 	})
 	return s
+}
+
+func awaitCause(r *rig.Rig, worker *rig.Worker, cause string) status {
+	return awaitStatus(r, worker, "the cause "+cause, func(s status) bool { return s.Cause == cause })
 }
 
 // metric returns the value of a series. It fails the test if the worker does not serve that series.
