@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -18,20 +19,26 @@ import (
 
 const signingSecret = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 
+const recipesPage = "docs/recipes.md"
+
 // runRecipe runs a worker with the settings from a section of docs/recipes.md, until it has
 // settled every record in the rig's topic.
 func runRecipe(t *testing.T, r *rig.Rig, heading string, replacements ...string) {
 	t.Helper()
-	const page = "docs/recipes.md"
-	settings := docBlocks(t, page, "Recipes: Kafka to an HTTP API", "ini")[0] + docBlocks(t, page, heading, "ini")[0]
-	folder := t.TempDir()
+	startRecipe(t, r, t.TempDir(), heading, replacements...).WaitClean()
+}
+
+// startRecipe is like runRecipe, but runs the worker in the folder and does not wait for it.
+func startRecipe(t *testing.T, r *rig.Rig, folder, heading string, replacements ...string) *rig.Worker {
+	t.Helper()
+	settings := docBlocks(t, recipesPage, "Recipes: Kafka to an HTTP API", "ini")[0] + docBlocks(t, recipesPage, heading, "ini")[0]
 	writeFile(t, folder, "worker.env", withLocalHosts(t, settings, append(replacements, "https://api.example.com", r.Endpoint.URL, "kafka:9092", r.Kafka.Brokers)...))
 	writeFile(t, folder, "secrets/signing", signingSecret+"\n")
 	writeFile(t, folder, "secrets/oauth", "s3cret\n")
 	rig.Must(t, os.CopyFS(filepath.Join(folder, "protos"), os.DirFS(rig.Path(t, "testdata/schema/shop"))))
-	rig.Start(t, rig.Command{Args: []string{"--env-file", "worker.env"}, Dir: folder, Env: rig.Merge(exitAtEnd, rig.Env{
+	return rig.Start(t, rig.Command{Args: []string{"--env-file", "worker.env"}, Dir: folder, Env: rig.Merge(exitAtEnd, rig.Env{
 		"SOURCE_KAFKA_TOPIC": r.Kafka.Topic, "SOURCE_KAFKA_CONSUMER_GROUP_ID": r.Kafka.Group, "SOURCE_KAFKA_CONSUMER_CONFIG_AUTO_OFFSET_RESET": "earliest",
-	})}).WaitClean()
+	})})
 }
 
 func TestRecipeUpsertDeletesOnTombstones(t *testing.T) {
@@ -115,4 +122,29 @@ func TestRecipeOAuth2WithAudience(t *testing.T) {
 	for _, request := range r.Endpoint.Accepted() {
 		equal(t, "the credentials", request.Header.Get("Authorization"), "Bearer token-1")
 	}
+}
+
+func TestRecipeWebhooksForManyCustomers(t *testing.T) {
+	const heading = "Webhooks for many customers"
+	r, bob, folder := newRig(t), rig.NewEndpoint(t), t.TempDir()
+	writeFile(t, folder, "secrets/destinations.json", withLocalHosts(t, docBlocks(t, recipesPage, heading, "json")[0],
+		"https://ann.example.com", r.Endpoint.URL, "https://bob.example.com", bob.URL))
+	// Customer 3 is not in the file, and that order is more than three days old.
+	expired := rig.Order(4, 3, 0, "")
+	expired.Timestamp = time.Now().Add(-73 * time.Hour)
+	r.Kafka.Produce(rig.Order(0, 2, 0, ""), rig.Order(1, 1, 0, ""), rig.Order(2, 2, 0, ""), rig.Order(3, 1, 0, ""), expired)
+	bob.Answer(always(rig.Unavailable))
+	worker := startRecipe(t, r, folder, heading)
+	r.Await("Ann's orders, while Bob's server is down", func() bool { return r.Ledger.Arrived() == 2 && bob.Count(503) > 0 })
+	bob.Answer(always(rig.OK))
+	equal(t, "the balance", worker.WaitClean(), rig.Balance{Consumed: 5, Delivered: 4, DeadLettered: 1})
+
+	describe := func(request *rig.Request) string {
+		contains(t, string(request.Body), `{"type":"order.updated","data":{"order_id":"order-`)
+		return fmt.Sprintf("%s %s %v %q %v %v", request.Method, request.Target, request.IDs(), request.Header.Get("X-Api-Key"),
+			isSignedWith(t, signingSecret, request), isSignedWith(t, otherSigningSecret, request))
+	}
+	equal(t, "Ann's requests", mapped(r.Endpoint.Accepted(), describe), []string{`POST /hooks/orders [1] "" true false`, `POST /hooks/orders [3] "" true false`})
+	equal(t, "Bob's requests", mapped(bob.Accepted(), describe), []string{`POST /events [0] "key-of-bob" false true`, `POST /events [2] "key-of-bob" false true`})
+	contains(t, readFile(t, filepath.Join(folder, "dead-letters.jsonl")), `"offset":4`, "SINK_HTTP_DESTINATIONS_FILE")
 }
