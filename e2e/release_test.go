@@ -1,0 +1,77 @@
+//go:build release
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/firehose/firehose/internal/testing/rig"
+)
+
+const releaseCommit = "abd5c09"
+
+// buildRelease builds the released commit from git's history, and returns the path of its binary.
+func buildRelease(t *testing.T) string {
+	t.Helper()
+	folder := t.TempDir()
+	archive := filepath.Join(folder, "release.tar")
+	if output, err := exec.CommandContext(t.Context(), "git", "-C", rig.Path(t, "."), "archive", "--output", archive, releaseCommit).CombinedOutput(); err != nil {
+		t.Fatalf("this test builds commit %s, so it needs a git clone with that history (try git fetch --unshallow): %v\n%s", releaseCommit, err, output)
+	}
+	for _, args := range [][]string{{"tar", "-xf", archive}, {"go", "build", "-buildvcs=false", "-o", "released", "./cmd/firehose"}} {
+		cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
+		cmd.Dir, cmd.Env = folder, append(os.Environ(), "CGO_ENABLED=0")
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %v\n%s", args, err, output)
+		}
+	}
+	return filepath.Join(folder, "released")
+}
+
+func TestTakeoverBetweenTheReleaseAndThisBuildLosesNothing(t *testing.T) {
+	release := rig.Command{Binary: buildRelease(t), Env: clientID("release")}
+
+	t.Run("the release follows a checkpoint", func(t *testing.T) {
+		r := newRigAfterAStop(t, stuckCase{byTenant, hasTenant3})
+		r.Env = rig.Merge(r.Env, rig.PerRecord)
+		r.StartCommand(release)
+		r.Finish()
+		equal(t, "duplicates", r.Ledger.Duplicates(), 297)
+	})
+
+	// The release gets a part of the way, so a checkpoint that it left in place would now be out of date.
+	t.Run("this build follows the release, which has followed a checkpoint", func(t *testing.T) {
+		r := newRigAfterAStop(t, stuckCase{nil, hasKey3})
+		r.Env = rig.Merge(r.Env, rig.PerRecord)
+		r.Endpoint.Answer(failWhere(func(id int) bool { return id == 203 }))
+		worker := r.StartCommand(release)
+		r.Await("the release to commit", func() bool { return r.Kafka.Committed(0) == 203 })
+		worker.Stop()
+		equal(t, "the release's metadata", r.Kafka.Metadata(0), "")
+		r.Endpoint.Answer(always(rig.OK))
+		equal(t, "delivered", r.Start(exitAtEnd).WaitClean().Delivered, 400-203)
+		r.Ledger.Check()
+	})
+
+	t.Run("a rolling update and its rollback, with parked keys", func(t *testing.T) {
+		r := newRigWithBacklog(t, rig.Config{}, 8000)
+		r.Env = rig.Merge(r.Env, quickParking)
+		isStuck := func(id int) bool { return id%40 < 4 } // one key in each partition
+		r.Endpoint.Answer(failWhere(isStuck))
+		old := r.StartCommand(release)
+		r.AwaitArrived(200)
+		ours := r.Start()
+		awaitMembers(r, 2, 4)
+		old.Stop()
+		awaitAllBut(r, 8000, isStuck)
+		awaitParked(r, ours)
+		r.StartCommand(release)
+		awaitMembers(r, 2, 4)
+		ours.Stop()
+		r.Endpoint.Answer(always(rig.OK))
+		r.Finish()
+	})
+}
