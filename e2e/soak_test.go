@@ -3,128 +3,168 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
-	"net/http"
-	"sync/atomic"
-	"syscall"
+	"runtime"
+	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firehose/firehose/internal/testing/rig"
 )
 
-const (
-	soakRounds     = 60
-	soakRecords    = 1_000_000
-	soakPartitions = 12
+var (
+	soakRecords = flag.Int("soak.records", 1_000_000, "the number of records in the soak run")
+	soakFaults  = flag.Int("soak.faults", 60, "the number of faults in the soak run")
+	soakSeed    = flag.Uint64("soak.seed", 1, "the seed that chooses the order and the targets of the faults")
 )
+
+const (
+	soakPartitions, soakKeys, soakTenants = 12, 5000, 8
+	soakConnections                       = 10
+	// A round needs enough records to fill the buffers, and few enough to end within the rig's time limits.
+	minRoundRecords, maxRoundRecords = 10_000, 100_000
+)
+
+// soakKey gives every fifth order one of the first keys, of which each partition has one.
+// These busy keys have enough records to be parked when they are stuck.
+func soakKey(id int) int {
+	if id%5 == 0 {
+		return id / 5 % soakPartitions
+	}
+	return soakPartitions + (id-id/5)%(soakKeys-soakPartitions)
+}
+
+func soakTenant(id int) int { return soakKey(id) / soakPartitions % soakTenants }
 
 type soak struct {
 	*rig.Rig
 	t       *testing.T
 	cluster *rig.Cluster
-	workers [3]*rig.Worker
-	// produceRound produces the records of the current round. Each fault calls it, so that
-	// the fault happens under load.
-	produceRound func()
+	workers [3]soakWorker
+	started int
+	// The current round has the orders from first to before end.
+	first, end int
 }
 
+type soakWorker struct {
+	*rig.Worker
+	name  string
+	proxy *rig.BrokerProxy
+}
+
+// start gives each process a new name, so that the group's list of members tells it from one that was killed.
 func (s *soak) start(n int) {
-	s.workers[n] = s.Start(rig.Batched, clientID(fmt.Sprint("worker-", n)), rig.Env{
-		"SINK_HTTP_BATCH_SIZE": "20", "SINK_HTTP_REQUEST_TIMEOUT_MS": "2000", "SOURCE_KAFKA_CONSUMER_CONFIG_SESSION_TIMEOUT_MS": "6000",
-	})
+	s.started++
+	w := &s.workers[n]
+	w.name = fmt.Sprint("worker-", s.started)
+	w.Worker = s.Start(named(w.name), w.proxy.Env())
 }
 
-// signalWorker sends the signal while the worker is delivering the round's records.
-func (s *soak) signalWorker(n int, signal syscall.Signal) {
-	s.produceRound()
-	awaitMore(s.Rig, 500)
-	s.workers[n].Signal(signal)
-	if signal == syscall.SIGSTOP {
-		time.Sleep(8 * time.Second) // longer than the session timeout
-		s.workers[n].Signal(syscall.SIGCONT)
-		return
+// produceRound is called by each fault, so that the fault happens under load.
+func (s *soak) produceRound() {
+	records := make([]*kgo.Record, 0, s.end-s.first)
+	for id := s.first; id < s.end; id++ {
+		records = append(records, rig.Order(id, soakKey(id), int32(soakKey(id)%soakPartitions), fmt.Sprint("tenant-", soakTenant(id))))
 	}
-	if code := s.workers[n].Wait(); signal == syscall.SIGTERM && code != 0 {
-		s.t.Logf("exit code %d after SIGTERM", code)
-	}
-	s.start(n)
+	s.Produce(records...)
 }
 
-func (s *soak) signalBroker(n int, signal string) {
-	s.produceRound()
-	s.cluster.StopBroker(n+1, signal)
-	s.cluster.StartBroker(n + 1)
-	s.Await("the replicas to catch up", func() bool {
-		topics, err := s.Kafka.Admin.ListTopicsWithInternal(s.t.Context())
-		for _, topic := range topics {
-			for _, partition := range topic.Partitions {
-				if len(partition.ISR) < 3 {
-					return false
-				}
+// awaitCalm waits until a fault can cause no more duplicates, so that none is counted for the next fault.
+func (s *soak) awaitCalm() {
+	s.Endpoint.Answer(healthyReply)
+	s.Await("every order to be committed", s.Ledger.AllCommitted)
+	s.Await("three idle workers to share the partitions", func() bool {
+		assignment, sum := s.Kafka.Assignment(), 0
+		for _, w := range s.workers {
+			count := assignment[w.name]
+			if sum += count; count == 0 || len(statusOf(w.Worker).Partitions) != count || w.Balance().InFlight > 0 {
+				return false
 			}
 		}
-		return err == nil
+		return sum == soakPartitions
 	})
 }
 
-// failEndpoint answers every oneIn-th request with the fault, until it has done so 30 times.
-func (s *soak) failEndpoint(oneIn int, fault func(*rig.Request) rig.Reply) {
-	var fired atomic.Int32
-	s.Endpoint.Answer(func(request *rig.Request) rig.Reply {
-		if request.Number%oneIn == 0 && fired.Add(1) <= 30 {
-			return fault(request)
-		}
-		return healthyReply(request)
-	})
-	s.produceRound()
-	s.Await("the fault to fire", func() bool { return fired.Load() >= 30 })
-}
-
-var healthyReply = acceptAfter(60 * time.Millisecond)
-
-func TestSoak(t *testing.T) {
-	cluster := rig.StartCluster(t, 3)
-	s := &soak{Rig: rig.New(t, rig.Config{Cluster: cluster, Partitions: soakPartitions}), t: t, cluster: cluster}
-	s.Endpoint.DiscardRequests()
-	s.Endpoint.Answer(healthyReply)
+// useDestinations replaces all the workers at once, because they must agree on this setting.
+func (s *soak) useDestinations() {
+	for _, w := range s.workers {
+		w.Stop()
+	}
+	s.Env["SINK_HTTP_DESTINATION"] = "{$.note}"
 	for n := range s.workers {
 		s.start(n)
 	}
-	faults := []struct {
-		name   string
-		inject func(n int)
-	}{
-		{"worker SIGTERM", func(n int) { s.signalWorker(n, syscall.SIGTERM) }},
-		{"worker SIGKILL", func(n int) { s.signalWorker(n, syscall.SIGKILL) }},
-		{"worker frozen", func(n int) { s.signalWorker(n, syscall.SIGSTOP) }},
-		{"broker SIGTERM", func(n int) { s.signalBroker(n, "TERM") }},
-		{"broker SIGKILL", func(n int) { s.signalBroker(n, "KILL") }},
-		{"outage", func(int) { s.failEndpoint(1, always(rig.Unavailable)) }},
-		{"429", func(int) {
-			s.failEndpoint(5, always(rig.Reply{Status: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"1"}}}))
-		}},
-		{"resets", func(int) { s.failEndpoint(5, always(rig.Reset)) }},
-		{"hangs", func(int) { s.failEndpoint(5, hang) }},
+	s.awaitCalm()
+}
+
+// soakTally is what one kind of fault has cost.
+type soakTally struct{ rounds, duplicates, late int }
+
+func TestSoak(t *testing.T) {
+	if size := *soakRecords / max(1, *soakFaults); *soakFaults < 1 || size < minRoundRecords || size > maxRoundRecords {
+		t.Fatalf("-soak.records must be %d to %d times -soak.faults", minRoundRecords, maxRoundRecords)
 	}
-	random, injected, duplicates, started := rand.New(rand.NewPCG(1, 2)), map[string]int{}, map[string]int{}, time.Now()
-	for round := range soakRounds {
-		first, end := round*soakRecords/soakRounds, (round+1)*soakRecords/soakRounds
-		s.produceRound = func() {
-			s.Produce(rig.Orders{First: first, Count: end - first, Keys: 5000, Partitions: soakPartitions}.Records()...)
+	cluster := rig.StartCluster(t, 3)
+	s := &soak{Rig: rig.New(t, rig.Config{Cluster: cluster, Partitions: soakPartitions}), t: t, cluster: cluster}
+	s.Env = rig.Merge(s.Env, rig.Batched, rig.Env{
+		"SINK_HTTP_BATCH_SIZE": "20", "SINK_HTTP_MAX_CONNECTIONS": fmt.Sprint(soakConnections), "SINK_HTTP_REQUEST_TIMEOUT_MS": "2000",
+		"APPLICATION_BUFFER_MAX_BYTES": "1048576", "RETRY_EXPONENTIAL_BACKOFF_MAX_MS": "1000", "SOURCE_KAFKA_CONSUMER_CONFIG_SESSION_TIMEOUT_MS": "6000",
+	})
+	s.Endpoint.DiscardRequests()
+	for n := range s.workers {
+		s.workers[n].proxy = rig.NewBrokerProxy(t, s.Kafka)
+		s.start(n)
+	}
+	s.awaitCalm()
+
+	// The first half of the rounds has one destination, and the second half has several. Each
+	// half takes its kinds of fault in a random order, and repeats none before it has had them all.
+	random, tallies, started := rand.New(rand.NewPCG(*soakSeed, 2)), map[string]soakTally{}, time.Now()
+	faults, remaining := s.faults(), []string(nil)
+	for round := range *soakFaults {
+		if round == *soakFaults/2 {
+			s.useDestinations()
+			maps.Copy(faults, s.destinationFaults())
+			remaining = nil
 		}
-		fault, before := faults[random.IntN(len(faults))], s.Ledger.Duplicates()
-		fault.inject(random.IntN(3))
-		// Start the next fault before all of this round's records have arrived.
-		s.AwaitArrived(end - 2000)
-		injected[fault.name]++
-		duplicates[fault.name] += s.Ledger.Duplicates() - before
-		t.Logf("round %d: %s, %d duplicates", round+1, fault.name, s.Ledger.Duplicates()-before)
+		if len(remaining) == 0 {
+			remaining = slices.Sorted(maps.Keys(faults))
+			random.Shuffle(len(remaining), func(i, j int) { remaining[i], remaining[j] = remaining[j], remaining[i] })
+		}
+		name, duplicates, late, began := remaining[0], s.Ledger.Duplicates(), s.Ledger.Late(), time.Now()
+		remaining, s.first, s.end = remaining[1:], s.end, (round+1)**soakRecords / *soakFaults
+		t.Logf("round %d: %s", round+1, name)
+		faults[name](random.IntN(3))
+		s.awaitCalm()
+		if missing := s.end - s.Ledger.Arrived(); missing != 0 {
+			s.Ledger.Check()
+			t.Fatalf("%d orders are missing", missing)
+		}
+		duplicates, late = s.Ledger.Duplicates()-duplicates, s.Ledger.Late()-late
+		tallies[name] = soakTally{tallies[name].rounds + 1, tallies[name].duplicates + duplicates, tallies[name].late + late}
+		t.Logf("    %d duplicates, %d late, in %v", duplicates, late, time.Since(began).Round(time.Second))
 	}
 	s.Finish()
+	s.report(tallies, time.Since(started))
+}
+
+func (s *soak) report(tallies map[string]soakTally, took time.Duration) {
+	var table strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(tallies)) {
+		fmt.Fprintf(&table, "| %s | %d | %d | %d |\n", name, tallies[name].rounds, tallies[name].duplicates, tallies[name].late)
+	}
 	violations := s.Ledger.Audit()
-	t.Logf("%d records and %d faults in %v: %d lost, %d out of order, %d committed early, %d duplicates\nfaults: %v\nduplicates by the round's fault: %v",
-		s.Ledger.Arrived(), soakRounds, time.Since(started).Round(time.Second), len(violations.Lost), len(violations.OutOfOrder), len(violations.CommittedEarly),
-		s.Ledger.Duplicates(), injected, duplicates)
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	s.t.Logf("%d records and %d faults in %v: %d lost, %d out of order at their first arrival, %d committed early, %d duplicates, %d late\n"+
+		"A record is late if it arrives after a newer one of its key. The test itself took %d MiB.\n"+
+		"| Fault | Times | Duplicates | Late |\n|---|---|---|---|\n%s",
+		s.Ledger.Arrived(), *soakFaults, took.Round(time.Second), len(violations.Lost), len(violations.OutOfOrder), len(violations.CommittedEarly),
+		s.Ledger.Duplicates(), s.Ledger.Late(), memory.Sys>>20, table.String())
 }
