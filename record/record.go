@@ -23,6 +23,9 @@ type Record struct {
 	// message in which every field has its default.
 	Value   []byte
 	Headers []Header
+	// Before is set while a record whose value a transform has replaced is being
+	// rendered. It is the record as it was before that transform.
+	Before *Record
 }
 
 // Header is one of a record's headers. Names may repeat.

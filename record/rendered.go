@@ -40,6 +40,17 @@ type Rendered struct {
 	// If Reply is not nil, the sink stores the endpoint's response in it, and
 	// treats every status as a success.
 	Reply *Reply
+	// Output says which of the record's outputs this is, if a transform gave it several.
+	Output Output
+	// Next is the record's next output. A renderer sets it, and a sink ignores it.
+	Next *Rendered
+}
+
+// Output is one of the parts that a transform has made of a record. The zero Output
+// stands for the whole record.
+type Output struct {
+	// Number counts from 1 to Count.
+	Number, Count int32
 }
 
 // Reply is an endpoint's response. The worker passes it back to the HTTP client

@@ -28,13 +28,15 @@ func (c *compiler) body(p *Plan) {
 		p.body = c.base64Envelope()
 	case FormatJSON:
 		p.body = c.jsonEnvelope()
-		p.nestedDates = c.dates() != wire.NoSimpleDates && !c.in.JSON && (hasNestedTimestamps(planOf(c.in.Value)) || hasNestedTimestamps(planOf(c.in.Key)))
+		p.nestedDates = c.dates() != wire.NoSimpleDates && !c.in.JSON && !c.in.Transformed && (hasNestedTimestamps(planOf(c.in.Value)) || hasNestedTimestamps(planOf(c.in.Key)))
 	case FormatMessage:
 		s, style := c.source(c.formatSetting(), c.bodyOrigin()), wire.Style{TrimFloats: c.spec.V2}
 		p.body = func(r *renderState, dst []byte) []byte { return r.appendDocument(dst, s, style) }
 	case FormatRaw:
 		if p.body = appendRaw; c.spec.JSONElement {
 			p.body = appendRawJSON
+		} else if c.in.Transformed {
+			p.body = appendRawOutput
 		}
 	case FormatCSV:
 		p.csvHeader, p.body = c.csv()
@@ -85,6 +87,14 @@ func (c *compiler) jsonEnvelope() bodyFunc {
 }
 
 func appendRaw(r *renderState, dst []byte) []byte { return append(dst, r.record.Value...) }
+
+// appendRawOutput appends a string without its quotes, as jq -r does.
+func appendRawOutput(r *renderState, dst []byte) []byte {
+	if r.record.Value == nil {
+		return dst
+	}
+	return append(dst, jsontext.Text(r.record.Value)...)
+}
 
 func appendRawJSON(r *renderState, dst []byte) []byte {
 	dst, err := jsontext.AppendCompact(dst, r.record.Value)

@@ -109,6 +109,9 @@ func (c *compiler) parsedField(name string, path jsonpath.Path, use usage) *fiel
 		f.value, f.reads = c.wholeKey(c.style(use.dialect)), readsKey
 	case head == "_key_":
 		c.keyField(f, tail, use)
+	case head == "_input_" && c.in.Transformed:
+		f.single = f.single && !alone
+		c.bind(f, c.source(use.setting, origin{input: true}), tail, use)
 	case head == "_all_":
 		f.single = f.single && !alone
 		c.bind(f, c.source(use.setting, use.from), tail, use)
@@ -137,7 +140,11 @@ func (c *compiler) keyField(f *field, path jsonpath.Path, use usage) {
 }
 
 func (c *compiler) style(d dialect) wire.Style {
-	return wire.Style{ProtoNames: true, Defaults: d != v2Dialect || !c.spec.OmitDefaults}
+	style := wire.Style{ProtoNames: true, Defaults: d != v2Dialect || !c.spec.OmitDefaults}
+	if c.spec.PlainNumbers {
+		style.Integers, style.TrimFloats = wire.QuoteNone, true
+	}
+	return style
 }
 
 // bind makes f read path from s. The first steps of the path, which the schema can
@@ -179,7 +186,7 @@ func (c *compiler) bind(f *field, s *source, path jsonpath.Path, use usage) {
 		}
 		style.Defaults = true // OmitDefaults must not hide the field that the path names.
 	}
-	style.TrimFloats = use.dialect == v2Dialect && (shape.Message() != nil || shape.IsList() || shape.IsMap())
+	style.TrimFloats = style.TrimFloats || use.dialect == v2Dialect && (shape.Message() != nil || shape.IsList() || shape.IsMap())
 	counted := len(rest.Steps) == 0 && rest.IsLength() && (shape.IsList() || shape.IsMap())
 	orDefault := use.dialect != pathDialect
 

@@ -13,14 +13,16 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// An origin says whether fields are read from the key or the value, and whether they
-// are read with the parameter class.
-type origin struct{ key, parameter bool }
+// An origin says whether fields are read from the key or the value, whether they are read
+// with the parameter class, and whether they are read from the value as it was before a transform.
+type origin struct{ key, parameter, input bool }
 
 // A source is a compiled origin. Sources with the same slot share one decoded document.
 type source struct {
 	slot    slot
 	fromKey bool
+	// fromInput reads the value of the record's Before, if it has one.
+	fromInput bool
 	// plan is nil for JSON.
 	plan *wire.Plan
 	// usesValueClass is true for a key that has no class, and is decoded with the
@@ -34,6 +36,7 @@ type slot uint8
 
 const (
 	valueSlot slot = iota
+	outputSlot
 	keySlot
 	parameterSlot
 )
@@ -50,7 +53,10 @@ func (c *compiler) source(setting string, from origin) *source {
 		return nil
 	}
 
-	s := &source{fromKey: from.key}
+	if c.in.Transformed && from == (origin{}) {
+		return &source{slot: outputSlot}
+	}
+	s := &source{fromKey: from.key, fromInput: c.in.Transformed}
 	class, classSetting := c.in.Value, "INPUT_SCHEMA_PROTO_CLASS"
 	if c.in.JSON {
 		class = nil
@@ -69,7 +75,7 @@ func (c *compiler) source(setting string, from origin) *source {
 	}
 	switch {
 	case class == nil && c.in.JSON:
-		s.usesValueClass, s.stringMode = false, c.spec.V2 && c.spec.JSONStrings
+		s.usesValueClass, s.stringMode = false, c.spec.V2 && c.spec.JSONStrings && !c.in.Transformed
 	case from.key && !from.parameter && c.in.KeyAs != KeyAuto:
 		c.problem(setting, "INPUT_SCHEMA_PROTO_KEY_CLASS says that keys have no fields; use {$._key_}")
 		return nil
@@ -152,6 +158,9 @@ func (r *renderState) decode(s *source) *document {
 
 func (d *document) load(s *source, r *renderState) (err error) {
 	data, part := r.record.Value, "value"
+	if before := r.record.Before; s.fromInput && before != nil {
+		data = before.Value
+	}
 	if s.fromKey {
 		data, part = r.record.Key, "key"
 		if len(data) == 0 {

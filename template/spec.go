@@ -25,6 +25,9 @@ type Input struct {
 	KeyAs     KeyFormat
 	// JSON says that values are JSON text, which needs no class.
 	JSON bool
+	// Transformed says that a transform has replaced each value with JSON. The other
+	// fields then describe record.Record.Before, which $._input_ and the parameters read.
+	Transformed bool
 	// PerRecord says that each record names its own classes, as with Confluent's
 	// registry. A path that the classes do not have is then treated as missing from the
 	// record, and is not a compile error.
@@ -93,6 +96,8 @@ type Spec struct {
 	// SimpleDates prints the timestamps of FormatJSON as "Mar 5, 2024 2:07:09 PM".
 	// RootDatesOnly limits that to the fields of the root message that are not repeated.
 	SimpleDates, RootDatesOnly bool
+	// PlainNumbers makes paths print 64-bit integers without quotes, and whole doubles without a fraction.
+	PlainNumbers bool
 	// CSVColumns are paths. The default is the top-level fields.
 	CSVColumns []string
 	// JSONElement says that the body will be an element of a JSON array, or a line of

@@ -82,8 +82,8 @@ func preview(env environment, route string, count int, key, value []byte, reveal
 	s := options.Routes[0]
 	switch {
 	case loadErr != nil:
-	case !s.SinksToHTTP() || s.Echoes():
-		loadErr = errors.New("SINK_TYPE: preview shows requests, so it needs http or httpv2")
+	case (!s.SinksToHTTP() || s.Echoes()) && !s.Transforms():
+		loadErr = errors.New("SINK_TYPE: preview shows requests, so it needs http or httpv2, or TRANSFORM_JQ")
 	case value == nil && s.Pipeline.Source != "kafka":
 		loadErr = errors.New("SOURCE_TYPE: only Kafka has latest records; give one with --record")
 	}

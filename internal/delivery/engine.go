@@ -245,7 +245,7 @@ func (e *Engine) writeLetters() {
 			jobs = s.nextLetters()
 			for _, j := range jobs {
 				for _, it := range j.items {
-					letters = append(letters, Letter{Record: &it.rendered.Record, Failure: it.failure, Attempts: it.attempts})
+					letters = append(letters, Letter{Record: &it.rendered.Record, Output: it.rendered.Output, Failure: it.failure, Attempts: it.attempts})
 				}
 			}
 			e.lettersAt = s.letters.earliest()

@@ -145,6 +145,9 @@ func (it *Item) AskForReply(reply *record.Reply) { it.rendered.Reply, it.rendere
 
 func (it *Item) recycle() {
 	headers := it.rendered.Headers
+	if it.hasSiblings {
+		headers = nil // the record's other outputs still use them
+	}
 	clear(headers)
 	*it = Item{storage: it.storage[:0]}
 	it.rendered.Headers = headers[:0]

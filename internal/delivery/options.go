@@ -30,6 +30,7 @@ type Sink interface {
 // Letter is a record that could not be delivered, and why.
 type Letter struct {
 	Record   *record.Record
+	Output   record.Output
 	Failure  *record.Failure
 	Attempts int
 }

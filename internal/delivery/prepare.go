@@ -21,7 +21,7 @@ func (e *Engine) Prepare(ctx context.Context, r *record.Record) (*Item, error) {
 	err := e.render(ctx, out)
 	switch {
 	case err == nil:
-		it, err = newItem(out), nil
+		it, err = newItems(out), nil
 	case errors.Is(err, record.ErrFiltered):
 		it, err = settledItem(r, filter), nil
 	case errors.Is(err, record.ErrSkipped):
@@ -29,7 +29,7 @@ func (e *Engine) Prepare(ctx context.Context, r *record.Record) (*Item, error) {
 	case !errors.Is(err, record.ErrUnavailable) && ctx.Err() == nil:
 		it, err = e.reject(&record.Rendered{Record: *r, Destination: out.Destination}, err), nil
 	}
-	out.Record = record.Record{}
+	out.Record, out.Next = record.Record{}, nil
 	scratch.Put(out)
 	return it, err
 }
@@ -42,6 +42,43 @@ func (e *Engine) render(ctx context.Context, r *record.Rendered) (err error) {
 		}
 	}()
 	return e.parts.Renderer.Render(ctx, r)
+}
+
+// newItems makes an item of each of a record's outputs. They share one copy of the record, or a large
+// record with many outputs would fill the memory. In each destination, the last output is settled last,
+// so that is the one whose size includes the copy.
+func newItems(first *record.Rendered) *Item {
+	if first.Next == nil {
+		return newItem(first)
+	}
+	shared := newItem(&record.Rendered{Record: first.Record}) // it is never recycled
+	lastOf := map[uint64]*Item{}
+	var head *Item
+	for r, link := first, &head; r != nil; r = r.Next {
+		own := *r
+		own.Key, own.Value, own.Headers, own.Next = nil, nil, nil, nil
+		it := newItem(&own)
+		it.rendered.Record, it.keyHash, it.hasSiblings = shared.rendered.Record, shared.keyHash, true
+		*link, link, lastOf[it.destinationHash] = it, &it.sibling, it
+	}
+	for _, it := range lastOf {
+		it.size += shared.size
+	}
+	return head
+}
+
+// Only returns the item of one output, and discards the record's other outputs. If the record now has
+// another number of outputs, it is unknown which one was meant, and Only returns them all.
+func (it *Item) Only(output record.Output) *Item {
+	if output.Count != it.rendered.Output.Count || output.Number < 1 || output.Number > output.Count {
+		return it
+	}
+	size := it.Size()
+	for it.rendered.Output != output {
+		it = it.sibling
+	}
+	it.sibling, it.size = nil, size
+	return it
 }
 
 func settledItem(r *record.Record, v verdict) *Item {

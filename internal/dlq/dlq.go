@@ -31,11 +31,12 @@ const (
 	headerOffset    = "firehose-offset"
 	headerTimestamp = "firehose-timestamp"
 	headerGroup     = "firehose-group"
+	headerOutput    = "firehose-output"
 )
 
 func isDLQHeader(h record.Header) bool {
 	return slices.Contains([]string{
-		headerErrorType, headerError, headerStatus, headerAttempts, headerTopic, headerPartition, headerOffset, headerTimestamp, headerGroup,
+		headerErrorType, headerError, headerStatus, headerAttempts, headerTopic, headerPartition, headerOffset, headerTimestamp, headerGroup, headerOutput,
 	}, string(h.Name))
 }
 
@@ -44,6 +45,22 @@ func errorText(failure *record.Failure) string {
 	const maxLength = 1024
 	text := failure.Err.Error()
 	return strings.ToValidUTF8(text[:min(len(text), maxLength)], "?")
+}
+
+// formatOutput returns a text such as "2/5", or "" for a whole record.
+func formatOutput(output record.Output) string {
+	if output.Count == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d/%d", output.Number, output.Count)
+}
+
+// parseOutput takes any other text for the whole record, which can repeat an output but never lose one.
+func parseOutput(text string) (output record.Output) {
+	if _, err := fmt.Sscanf(text, "%d/%d", &output.Number, &output.Count); err != nil {
+		return record.Output{}
+	}
+	return output
 }
 
 // Kafka writes dead letters to a topic.
@@ -78,6 +95,9 @@ func (k *Kafka) Write(ctx context.Context, letters []delivery.Letter) error {
 		}
 		if k.group != "" {
 			headers = append(headers, record.Header{Name: []byte(headerGroup), Value: []byte(k.group)})
+		}
+		if output := formatOutput(letter.Output); output != "" {
+			headers = append(headers, record.Header{Name: []byte(headerOutput), Value: []byte(output)})
 		}
 		messages.Add(k.topic, r.Key, r.Value, headers)
 	}

@@ -29,6 +29,7 @@ type line struct {
 	Value     []byte           `json:"value"`
 	Headers   []lineHeader     `json:"headers"`
 	Group     string           `json:"group,omitempty"`
+	Output    string           `json:"output,omitempty"`
 }
 
 type lineHeader struct {
@@ -54,7 +55,7 @@ func (f *File) Write(_ context.Context, letters []delivery.Letter) error {
 		r := letter.Record
 		l := line{
 			Time: time.Now().UTC(), ErrorType: letter.Failure.Type, Error: errorText(letter.Failure), Status: letter.Failure.Status, Attempts: letter.Attempts,
-			Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Key: r.Key, Value: r.Value, Headers: []lineHeader{}, Group: f.group,
+			Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Key: r.Key, Value: r.Value, Headers: []lineHeader{}, Group: f.group, Output: formatOutput(letter.Output),
 		}
 		// A timestamp in the wrong unit can have a year outside 0 to 9999, which encoding/json
 		// refuses. Leave it out.

@@ -12,6 +12,8 @@ type Stored struct {
 	// Record is the original record. Dead letters written by Java Firehose do not store the original
 	// topic, partition and offset. For those, Record has the ones in the DLQ, and Type is empty.
 	Record record.Record
+	// Output says which of the record's outputs has failed.
+	Output record.Output
 	// Group is the consumer group that failed to deliver the record. It is empty for other sources than
 	// Kafka, and in dead letters of the first release and of Java Firehose.
 	Group string

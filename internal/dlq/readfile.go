@@ -82,7 +82,7 @@ func fromLine(text []byte) (*Stored, error) {
 	}
 	letter := &Stored{
 		Record: record.Record{Topic: l.Topic, Partition: l.Partition, Offset: l.Offset, Timestamp: l.Timestamp, Key: l.Key, Value: l.Value},
-		Group:  l.Group, Time: l.Time, Type: l.ErrorType, Error: l.Error, Status: l.Status,
+		Group:  l.Group, Time: l.Time, Type: l.ErrorType, Error: l.Error, Status: l.Status, Output: parseOutput(l.Output),
 	}
 	for _, h := range l.Headers {
 		letter.Record.Headers = append(letter.Record.Headers, record.Header{Name: []byte(h.Name), Value: h.Value})

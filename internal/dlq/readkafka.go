@@ -98,6 +98,7 @@ func fromKafka(r *record.Record) *Stored {
 		return letter
 	}
 	letter.Group, letter.Error, letter.Status = text(headerGroup), text(headerError), int(number(headerStatus))
+	letter.Output = parseOutput(text(headerOutput))
 	original := &letter.Record
 	original.Topic, original.Partition, original.Offset = text(headerTopic), int32(number(headerPartition)), number(headerOffset)
 	if produced, err := time.Parse(time.RFC3339Nano, text(headerTimestamp)); err == nil {

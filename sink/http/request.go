@@ -141,7 +141,7 @@ func setHeaders(header http.Header, lines []byte) {
 	maps.Copy(header, own)
 }
 
-// batchID returns an id that depends only on the records' positions and values.
+// batchID returns an id that depends only on the records' positions, outputs and values.
 // It has the form of a UUID, because some APIs require that.
 func batchID(batch []*record.Rendered) string {
 	hash := sha256.New()
@@ -150,6 +150,9 @@ func batchID(batch []*record.Rendered) string {
 		position = append(position[:0], r.Topic...)
 		for _, n := range [...]int64{int64(r.Partition), r.Offset, int64(len(r.Value))} {
 			position = binary.BigEndian.AppendUint64(position, uint64(n))
+		}
+		if r.Output.Count > 0 {
+			position = binary.BigEndian.AppendUint32(position, uint32(r.Output.Number))
 		}
 		hash.Write(position)
 		hash.Write(r.Value)

@@ -93,6 +93,9 @@ func (s *Sink) Renderer(key *template.Plan, class *parser.Message) func(*record.
 			if r.Body, err = class.FromJSON(r.Body, r.Value); err != nil {
 				return record.Invalid(fmt.Errorf("not a %s: %w", className, err))
 			}
+		} else if r.Before != nil && r.Value != nil {
+			// The record has its transformed value only while it is rendered.
+			r.Label[0], r.Body = encoded, append(r.Body, r.Value...)
 		}
 		if size := kafkaclient.RecordSize(keyOf(r), valueOf(r), r.Headers); s.maxBytes > 0 && size > s.maxBytes {
 			return record.Invalid(fmt.Errorf("the record takes %d bytes, and SINK_KAFKA_PRODUCER_CONFIG_MAX_REQUEST_SIZE is %d", size, s.maxBytes))

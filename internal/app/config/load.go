@@ -35,6 +35,9 @@ type field struct {
 
 func (f field) isSecret() bool { return f.Type == reflect.TypeFor[Secret]() }
 
+// takesFile reports whether the setting X can be given as X_FILE.
+func (f field) takesFile() bool { return f.isSecret() || f.Tag.Get("file") != "" }
+
 // isJava reports whether Java Firehose has the setting. The poll source shares some declarations with
 // the HTTP sink, but Java Firehose has no poll source.
 func (f field) isJava() bool {
@@ -86,7 +89,7 @@ type loader struct {
 }
 
 func load(env map[string]string, route string) (*Settings, []error) {
-	s := &Settings{Route: route, given: map[string]string{}}
+	s := &Settings{Route: route, given: map[string]string{}, TextFiles: map[string]string{}}
 	l := loader{env, s}
 	var problems []error
 	// SINK_TYPE is declared first, so it is read before the settings whose names depend on it.
@@ -132,7 +135,7 @@ func (l loader) find(f field) string {
 			if strings.TrimSpace(value) != "" || present && f.Type == reflect.TypeFor[ErrorTypes]() {
 				return prefix + name
 			}
-			if f.isSecret() && strings.TrimSpace(l.env[prefix+name+"_FILE"]) != "" {
+			if f.takesFile() && strings.TrimSpace(l.env[prefix+name+"_FILE"]) != "" {
 				return prefix + name + "_FILE"
 			}
 		}
@@ -160,7 +163,9 @@ func (l loader) read(f field) error {
 	switch {
 	case f.isSecret() && strings.HasSuffix(variable, "_FILE"):
 		f.value.Set(reflect.ValueOf(Secret{Path: strings.TrimSpace(text)}))
-	case f.isSecret() && strings.TrimSpace(l.env[variable+"_FILE"]) != "":
+	case f.takesFile() && strings.HasSuffix(variable, "_FILE"):
+		l.settings.TextFiles[f.name] = strings.TrimSpace(text)
+	case f.takesFile() && strings.TrimSpace(l.env[variable+"_FILE"]) != "":
 		err = fmt.Errorf("set either this or %s_FILE", variable)
 	default:
 		if text, err = l.normalise(f, variable, text); err == nil {
@@ -318,6 +323,7 @@ func (s *Settings) deriveDefaults(env map[string]string) {
 	if s.Pipeline.Source == "http_poll" && !s.IsSet("SOURCE_HTTP_MAX_BODY_BYTES") {
 		s.Inbound.MaxBodyBytes = 10_000_000
 	}
+	setDefault("SINK_HTTP_DATA_FORMAT", &s.HTTP.Format, "message", s.Transforms())
 	_, hasScope := env["SINK_HTTP_OAUTH2_SCOPE"]
 	setDefault("SINK_HTTP_OAUTH2_SCOPE", &s.HTTP.Client.OAuth2.Scope, "scope", s.Pipeline.Sink == "http" && !hasScope)
 	if !fromKafka {
@@ -348,3 +354,17 @@ func (s *Settings) SecretFiles() map[string]string {
 	}
 	return files
 }
+
+// SetText gives a setting of TextFiles the content of its file.
+func (s *Settings) SetText(name, text string) {
+	for _, f := range s.fields() {
+		if f.name == name {
+			f.value.SetString(text)
+		}
+	}
+}
+
+// Transforms reports whether records pass through a jq program.
+func (s *Settings) Transforms() bool { return s.IsSet("TRANSFORM_JQ") }
+
+func (s *Settings) hasBodyTemplate() bool { return s.IsSet("SINK_HTTP_JSON_BODY_TEMPLATE") }

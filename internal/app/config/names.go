@@ -9,10 +9,10 @@ import (
 )
 
 var (
-	settingPrefixes = regexp.MustCompile(`^(SOURCE|SINK|INPUT_SCHEMA|SCHEMA_REGISTRY|FILTER|RETRY|ERROR_TYPES|DLQ|APPLICATION|METRIC_STATSD|KAFKA_RECORD)_`)
+	settingPrefixes = regexp.MustCompile(`^(SOURCE|SINK|INPUT_SCHEMA|SCHEMA_REGISTRY|FILTER|TRANSFORM|RETRY|ERROR_TYPES|DLQ|APPLICATION|METRIC_STATSD|KAFKA_RECORD)_`)
 	// A misspelt name that matches this is refused. If it were ignored, the worker could send the
 	// wrong records, or send them to the wrong place.
-	choosesRecords = regexp.MustCompile(`^(FILTER_|DLQ_(SINK|WRITER))`)
+	choosesRecords = regexp.MustCompile(`^(FILTER_|TRANSFORM_J|DLQ_(SINK|WRITER))`)
 	// securityText and securityWords mark a name about security. A word may also be misspelt.
 	securityText  = regexp.MustCompile(`AUTH|TLS|SSL|SASL|SECURITY|SIGNING|API_?KEY|ALLOWED_HOST|_(CA|USER|PASS|PWD)(_|$)`)
 	securityWords = strings.Fields("AUTH OAUTH OAUTH2 SASL JAAS SECURITY SIGNING SIGNATURE SECRET PASSWORD PASSWD USERNAME TOKEN BEARER CREDENTIAL CERT CERTIFICATE KEYSTORE TRUSTSTORE VERIFY INSECURE")
@@ -54,7 +54,7 @@ func (s *Settings) declaredNames() map[string]field {
 			names = append(names, v2Prefix+rest)
 		}
 		for _, name := range names {
-			if declared[name] = f; f.isSecret() {
+			if declared[name] = f; f.takesFile() {
 				declared[name+"_FILE"] = f
 			}
 		}

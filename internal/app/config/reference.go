@@ -41,6 +41,9 @@ var sectionNotes = map[string]string{
 func (f field) entry() Entry {
 	entry := Entry{Name: f.name, Default: f.Tag.Get("default"), Meaning: f.Tag.Get("desc"), Secret: f.isSecret(), Words: listOf(f.Tag.Get("words"))}
 	entry.Java = f.isJava() || f.name == "SINK_HTTP_MAX_CONNECTIONS"
+	if f.takesFile() && !f.isSecret() {
+		entry.Meaning += " " + f.name + "_FILE gives it as a file, which is read again when it changes."
+	}
 	if v2 := f.Tag.Get("v2default"); v2 != "" {
 		entry.Meaning += " With SINK_TYPE=httpv2, the default is " + v2 + "."
 	}

@@ -25,6 +25,7 @@ type Settings struct {
 	Kafka       Kafka       `title:"Kafka source" prefix:"SOURCE_KAFKA_"`
 	Schema      Schema      `title:"Schema"`
 	Filter      Filter      `title:"Filters" prefix:"FILTER_"`
+	Transform   Transform   `title:"Transform" prefix:"TRANSFORM_"`
 	HTTP        HTTPSink    `title:"HTTP sink" prefix:"SINK_HTTP_"`
 	V2          HTTPV2Sink  `title:"httpv2 sink"`
 	KafkaSink   KafkaSink   `title:"Kafka sink" prefix:"SINK_KAFKA_"`
@@ -40,6 +41,10 @@ type Settings struct {
 	ConsumerProperties, ProducerProperties, DLQProperties map[string]string
 	// Warnings describe settings that are allowed but may not do what the user intended.
 	Warnings []string
+
+	// TextFiles maps the name of each program or template that was given as a file to that file's path.
+	// The setting is empty until SetText is called.
+	TextFiles map[string]string
 
 	// given maps the name of each setting that is set to the variable that set it.
 	given map[string]string
@@ -112,6 +117,11 @@ type Filter struct {
 	FutureSeconds   int    `envconfig:"TIMESTAMP_FUTURE_WINDOW_SECONDS" java:"true" default:"604800" desc:"The timestamp filter keeps a record only if its time is at most this many seconds in the future."`
 }
 
+// Transform holds the settings that reshape a record.
+type Transform struct {
+	JQ string `envconfig:"JQ" file:"true" desc:"A jq program that runs after the filter. Each of its outputs is sent in place of the record."`
+}
+
 // HTTPSink holds the settings of the HTTP sink. With SINK_TYPE=httpv2, their
 // names start with SINK_HTTPV2_. Settings that Java Firehose does not have are
 // then also accepted with the prefix SINK_HTTP_.
@@ -131,7 +141,7 @@ type HTTPSink struct {
 	ForwardURL       bool         `envconfig:"FORWARD_TARGET_ENABLE" default:"false" desc:"Use the method of the inbound request, and add its path and query to the URL."`
 	ContentType      string       `envconfig:"CONTENT_TYPE" desc:"The Content-Type of the requests. By default, it depends on the body format."`
 	Format           string       `envconfig:"DATA_FORMAT" java:"true" default:"proto" words:"proto,json,message,raw,csv" desc:"The format of the request body. With a source other than Kafka, the default is raw."`
-	Body             string       `envconfig:"JSON_BODY_TEMPLATE" java:"true" desc:"A template for a JSON body. It may contain fields of the record."`
+	Body             string       `envconfig:"JSON_BODY_TEMPLATE" file:"true" java:"true" desc:"A template for a JSON body. It may contain fields of the record."`
 	ParseOption      string       `envconfig:"JSON_BODY_TEMPLATE_PARSE_OPTION" java:"true" desc:"How the body template evaluates paths, in particular missing ones: SUPPRESS_EXCEPTIONS, DEFAULT_PATH_LEAF_TO_NULL, ALWAYS_RETURN_LIST or REQUIRE_PROPERTIES."`
 	Typecast         string       `envconfig:"SERIALIZER_JSON_TYPECAST" java:"true" desc:"A JSON list of type conversions to apply to the body. Each has a jsonPath and a type."`
 	SimpleDates      bool         `envconfig:"SIMPLE_DATE_FORMAT_ENABLE" java:"true" default:"true" desc:"If true, the json format prints timestamps as simple dates, such as Mar 5, 2024 2:07:09 PM."`

@@ -105,7 +105,7 @@ func (s *Settings) isShared(name string) bool {
 		return true
 	case s.Echoes():
 		return rest == "JSON_BODY_TEMPLATE" || rest == "FORWARD_HEADERS" ||
-			s.HTTP.Body != "" && (rest == "JSON_BODY_TEMPLATE_PARSE_OPTION" || rest == "SERIALIZER_JSON_TYPECAST")
+			s.hasBodyTemplate() && (rest == "JSON_BODY_TEMPLATE_PARSE_OPTION" || rest == "SERIALIZER_JSON_TYPECAST")
 	case s.SinksToHTTP():
 		return false
 	}
@@ -184,11 +184,11 @@ func (s *Settings) requestExclusions() []exclusion {
 		{h.Method == "DELETE" && !h.DeleteBody, "SINK_HTTP_(JSON_BODY_.*|DATA_FORMAT|CONTENT_TYPE|SERIALIZER_.*|SIMPLE_DATE_.*|CSV_.*|COMPRESSION.*|BATCH_FORMAT)|SINK_HTTPV2_REQUEST_BODY_MODE",
 			s.is("SINK_HTTP_DELETE_BODY_ENABLE", "false")},
 		{isV2 && (isEnvelope || s.IsSet("SINK_HTTPV2_REQUEST_BODY_MODE")), "SINK_HTTP_(DATA_FORMAT|CSV_.*)", byBodyMode},
-		{h.Body == "", "SINK_HTTP_JSON_BODY_TEMPLATE_PARSE_OPTION", s.is("SINK_HTTP_JSON_BODY_TEMPLATE", "not set")},
+		{!s.hasBodyTemplate(), "SINK_HTTP_JSON_BODY_TEMPLATE_PARSE_OPTION", s.is("SINK_HTTP_JSON_BODY_TEMPLATE", "not set")},
 		{h.Format != "csv", "SINK_HTTP_CSV_.*", byFormat},
 		{h.Format != "json", "SINK_HTTP_SIMPLE_DATE_.*", byFormat},
-		{h.Body != "" && !isV2, "SINK_HTTP_(SIMPLE_DATE|CSV)_.*", s.is("SINK_HTTP_JSON_BODY_TEMPLATE", "set")},
-		{h.Format == "csv" && h.Body == "" && !s.IsSet("SINK_HTTPV2_REQUEST_BODY_MODE") && h.Mode != "auto", "SINK_HTTP_BATCH_FORMAT", byFormat},
+		{s.hasBodyTemplate() && !isV2, "SINK_HTTP_(SIMPLE_DATE|CSV)_.*", s.is("SINK_HTTP_JSON_BODY_TEMPLATE", "set")},
+		{h.Format == "csv" && !s.hasBodyTemplate() && !s.IsSet("SINK_HTTPV2_REQUEST_BODY_MODE") && h.Mode != "auto", "SINK_HTTP_BATCH_FORMAT", byFormat},
 		{!h.SimpleDates, "SINK_HTTP_SIMPLE_DATE_FORMAT_SCOPE", s.is("SINK_HTTP_SIMPLE_DATE_FORMAT_ENABLE", "false")},
 		{h.ParamSource != "message" && h.ParamSource != "key", "SINK_HTTP_PARAMETER_(PLACEMENT|SCHEMA_PROTO_CLASS)|INPUT_SCHEMA_PROTO_TO_COLUMN_MAPPING",
 			s.is("SINK_HTTP_PARAMETER_SOURCE", h.ParamSource)},

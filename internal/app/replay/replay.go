@@ -135,6 +135,7 @@ func (r *Replay) offer(ctx context.Context, engine *delivery.Engine, stream *del
 	for tries := 1; ; tries++ {
 		if item, err := engine.Prepare(ctx, &l.Record); err == nil {
 			r.Selected++
+			item = item.Only(l.Output)
 			item.Place(l.Position)
 			return stream.Put(ctx, []*delivery.Item{item})
 		}

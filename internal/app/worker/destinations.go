@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -17,8 +16,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/net/http/httpguts"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/firehose/firehose/auth"
 	"github.com/firehose/firehose/internal/app/config"
@@ -128,12 +125,9 @@ func (f *destinationsFile) reload() (isNew bool, err error) {
 	if f.read = info; time.Since(info.ModTime()).Abs() < destinationsInterval/2 {
 		f.read = nil
 	}
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxDestinationsBytes+1))
+	text, err := readText(file, maxDestinationsBytes)
 	if err != nil {
-		return false, err
-	}
-	if len(text) > maxDestinationsBytes {
-		return false, fmt.Errorf("%s is larger than %d MiB", f.path, maxDestinationsBytes>>20)
+		return false, fmt.Errorf("%s: %w", f.path, err)
 	}
 	listed, err := f.parse(text)
 	if err != nil {

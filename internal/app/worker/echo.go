@@ -30,13 +30,14 @@ func (e echoSink) Send(_ context.Context, batch []*record.Rendered) (status int,
 func (w *Worker) newEchoOutput(s *config.Settings) (output, error) {
 	var sink echoSink
 	spec := template.Spec{Format: template.FormatRaw}
-	if s.HTTP.Body != "" {
+	if s.HTTP.Body != "" || s.Transforms() {
 		spec = template.Spec{Format: template.FormatMessage, Body: s.HTTP.Body, ParseOption: s.HTTP.ParseOption, Typecast: s.HTTP.Typecast}
 		sink.header = http.Header{"Content-Type": {"application/json"}}
 	}
 	out := output{sink: sink, needs: spec.Needs(), senders: 1, batch: delivery.Batch{Records: 1, Bytes: s.HTTP.BatchBytes}}
+	currentSpec := w.followBodyTemplate(s, spec)
 	out.compile = func(classes plancache.Classes) (plancache.Stage, error) {
-		plan, err := template.Compile(spec, templateInput(s, classes))
+		plan, err := template.Compile(currentSpec(), templateInput(s, classes))
 		return func(r *record.Rendered) error {
 			request := template.Request{Body: r.Body}
 			err := plan.Render(&r.Record, &request)

@@ -60,8 +60,9 @@ func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
 			out.batch.SplitAfter = splitAfterAttempts
 		}
 	}
+	currentSpec := w.followBodyTemplate(s, shape.spec)
 	out.compile = func(classes plancache.Classes) (plancache.Stage, error) {
-		spec := shape.spec
+		spec := currentSpec()
 		if classes.Tombstone && options.Tombstones != "" {
 			// A tombstone has no value, and so no schema to compile a body against. It is sent without a body.
 			spec.Format, spec.Body, spec.Typecast = template.FormatNone, "", ""
@@ -136,7 +137,7 @@ func sinkOptions(s *config.Settings, shape requestShape) httpsink.Options {
 		Framing: shape.framing, CSVHeader: shape.csvHeader, Tombstones: shape.tombstones,
 		ContentType: cmp.Or(h.ContentType, shape.contentType),
 		// The record's own content type is correct only if its value is sent unchanged.
-		ForwardContentType:   h.ContentType == "" && shape.spec.Format == template.FormatRaw && shape.spec.Body == "" && shape.framing == httpsink.Bare,
+		ForwardContentType:   h.ContentType == "" && shape.spec.Format == template.FormatRaw && shape.spec.Body == "" && shape.framing == httpsink.Bare && !s.Transforms(),
 		CompressionThreshold: h.Threshold, ForwardHeaders: h.Forward, ForwardTarget: h.ForwardURL,
 	}
 	if h.Compression != "none" {

@@ -42,7 +42,7 @@ func (w *Worker) newKafkaOutput(s *config.Settings) (output, error) {
 		}
 		return sink.Renderer(key, class), err
 	}
-	if out.encodes && (s.Schema.DataType != "json" || s.Schema.Class == "" || s.Schema.Confluent.URL != "") {
+	if out.encodes && (s.Schema.DataType != "json" && !s.Transforms() || s.Schema.Class == "" || s.Schema.Confluent.URL != "") {
 		err = errors.New("proto encodes JSON records as INPUT_SCHEMA_PROTO_CLASS, which must be set and come from Stencil or INPUT_SCHEMA_PROTO_PATH")
 	}
 	return out, errors.Join(keySpec.Check(), withSetting(s.Variable("SINK_KAFKA_DATA_FORMAT"), err))

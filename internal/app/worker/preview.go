@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -13,6 +15,7 @@ import (
 	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/internal/client/redact"
+	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/record"
 )
 
@@ -70,13 +73,17 @@ func (w *Worker) Preview(ctx context.Context, records []record.Record, printer *
 	}
 	flush := func() (err error) {
 		for _, r := range batch {
-			if len(r.Destination) > 0 {
-				printRecord(&r.Record, fmt.Sprintf(", for the destination %q", r.Destination))
-			} else {
-				printRecord(&r.Record, "")
+			var text string
+			if r.Output.Count > 0 {
+				text = fmt.Sprintf(", output %d of %d", r.Output.Number, r.Output.Count)
 			}
+			if len(r.Destination) > 0 {
+				text += fmt.Sprintf(", for the destination %q", r.Destination)
+			}
+			printRecord(&r.Record, text)
 		}
-		if len(batch) > 0 {
+		// Another sink would really write the records.
+		if s := route.settings; len(batch) > 0 && s.SinksToHTTP() && !s.Echoes() {
 			printer.Configured = redact.Configured{Templates: templatesOf(route.settings)}
 			if file := route.output.destinations; file != nil {
 				endpoint := file.endpoint(batch[0].Destination)
@@ -87,9 +94,23 @@ func (w *Worker) Preview(ctx context.Context, records []record.Record, printer *
 		batch, size = nil, 0
 		return err
 	}
+	add := func(r *record.Rendered) (err error) {
+		if file := route.output.destinations; file != nil && file.endpoint(r.Destination) == nil {
+			printRecord(&r.Record, fmt.Sprintf(" waits, because the destination %q is not in %s\n", r.Destination, file.path))
+			return nil
+		}
+		if !fits(route.output.batch, batch, size, r) {
+			err = flush()
+		}
+		batch, size = append(batch, r), size+len(r.Body)+1
+		return err
+	}
 	for _, r := range records {
 		rendered := &record.Rendered{Record: r}
 		err := route.plans.Render(ctx, rendered)
+		if route.transformFor != nil && r.Value != nil {
+			route.printTransform(ctx, printer.Out, &r)
+		}
 		switch {
 		case errors.Is(err, record.ErrUnavailable):
 			return err
@@ -101,22 +122,43 @@ func (w *Worker) Preview(ctx context.Context, records []record.Record, printer *
 			printRecord(&r, " cannot be sent: "+err.Error()+"\n")
 			continue
 		}
-		if file := route.output.destinations; file != nil && file.endpoint(rendered.Destination) == nil {
-			printRecord(&r, fmt.Sprintf(" waits, because the destination %q is not in %s\n", rendered.Destination, file.path))
-			continue
-		}
-		limit := route.output.batch
-		fits := len(batch) > 0 && len(batch) < limit.Records && limit.HasRoom(size, rendered) &&
-			!rendered.Alone && !batch[0].Alone && bytes.Equal(batch[0].Target, rendered.Target) && bytes.Equal(batch[0].Destination, rendered.Destination)
-		if !fits {
-			if err := flush(); err != nil {
+		for ; rendered != nil; rendered = rendered.Next {
+			if err := add(rendered); err != nil {
 				return err
 			}
 		}
-		batch, size = append(batch, rendered), size+len(rendered.Body)+1
 	}
 	if err := flush(); err != nil || failed == 0 {
 		return err
 	}
 	return fmt.Errorf("%d of %d records cannot be sent", failed, len(records))
+}
+
+// fits reports whether a record may join a batch whose bodies have the given size.
+func fits(limit delivery.Batch, batch []*record.Rendered, size int, r *record.Rendered) bool {
+	hasKey := func(other *record.Rendered) bool { return bytes.Equal(other.Key, r.Key) }
+	return len(batch) > 0 && len(batch) < limit.Records && limit.HasRoom(size, r) && !r.Alone && !batch[0].Alone &&
+		bytes.Equal(batch[0].Target, r.Target) && bytes.Equal(batch[0].Destination, r.Destination) && (!limit.OnePerKey || !slices.ContainsFunc(batch, hasKey))
+}
+
+// printTransform prints the jq program's input for a record, and its outputs. It prints nothing for a
+// record that cannot be decoded, because the caller reports that.
+func (r *route) printTransform(ctx context.Context, out io.Writer, rec *record.Record) {
+	classes, err := r.plans.ClassesOf(ctx, rec)
+	if err != nil {
+		return
+	}
+	transform, err := r.transformFor(classes)
+	if err != nil {
+		return
+	}
+	input, outputs := transform.Explain(rec)
+	if len(input) == 0 {
+		return
+	}
+	text := fmt.Appendf(nil, "# %s/%d offset %d, through %s\n#   input:  %s\n", rec.Topic, rec.Partition, rec.Offset, transformSetting, input)
+	for line := range bytes.Lines(outputs) {
+		text = append(append(text, "#   output: "...), line...)
+	}
+	_, _ = out.Write(append(text, '\n'))
 }

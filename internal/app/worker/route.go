@@ -6,6 +6,7 @@ import (
 
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/transform/jq"
 	"github.com/firehose/firehose/internal/transform/plancache"
 	logsink "github.com/firehose/firehose/sink/log"
 	"github.com/firehose/firehose/template"
@@ -17,6 +18,8 @@ type route struct {
 	settings *config.Settings
 	output   output
 	plans    *plancache.Cache
+	// transformFor is nil without TRANSFORM_JQ.
+	transformFor func(plancache.Classes) (*jq.Transform, error)
 	// compilable is false if an error in the settings makes it impossible to compile the plan.
 	compilable  bool
 	usesStencil bool
@@ -46,19 +49,21 @@ type output struct {
 func (w *Worker) newRoute(s *config.Settings) (*route, error) {
 	w.warn(s.Warnings...)
 	w.warn(lossWarnings(s)...)
-	secretsErr := w.openSecrets(s)
+	filesErr := errors.Join(w.openSecrets(s), w.openTextFiles(s))
 	r := &route{settings: s}
 	var outputErr error
 	r.output, outputErr = w.newOutput(s)
 	r.checks = r.output.checks
 	r.output.encodes = r.output.encodes || w.options.TakesJSON && s.Schema.DataType == "protobuf"
+	transformErr := w.addTransform(r)
 	schemaErr := w.newPlanCache(r)
+	r.compilable = r.compilable && transformErr == nil
 	deadLetters, dlqErr := w.newDLQ(r)
 	r.engine = delivery.Start(engineOptions(s, r.output), delivery.Parts{
 		Renderer: r.plans, Sink: w.telemetry.TraceSink(r.output.sink), DLQ: deadLetters, Observer: w.telemetry.Observer(s.Route),
 	})
 	w.onClose(r.engine.Close)
-	return r, errors.Join(secretsErr, outputErr, schemaErr, dlqErr)
+	return r, errors.Join(filesErr, outputErr, transformErr, schemaErr, dlqErr)
 }
 
 func (w *Worker) newOutput(s *config.Settings) (output, error) {
@@ -83,6 +88,8 @@ func (w *Worker) newLogOutput(s *config.Settings) output {
 			message := classes.Value
 			if fromKey && (classes.Key != nil || classes.PerRecord || keyFormat(s) != template.KeyAuto) {
 				message = classes.Key
+			} else if !fromKey && s.Transforms() {
+				message = nil // an output is JSON
 			}
 			return sink.Renderer(message, fromKey), nil
 		},

@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"regexp"
+	"strings"
 
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/delivery"
@@ -49,10 +51,23 @@ func fingerprint(s *config.Settings, routing delivery.Routing) uint64 {
 		schema := s.Schema
 		parts = append(parts, s.Pipeline.Sink, s.HTTP.Destination, s.HTTP.Tombstone, schema.DataType, schema.Class, schema.KeyClass, schema.ParserMode,
 			fmt.Sprint(schema.Confluent.URL != "", s.V2.JSONStrings))
+		if destinationReadsOutput(s, routing) {
+			parts = append(parts, s.Transform.JQ)
+		}
 		if routing == delivery.OrderAcrossDestinations {
 			parts = append(parts, s.HTTP.URL, fmt.Sprint(s.HTTP.EscapeURL))
 		}
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 	return binary.LittleEndian.Uint64(sum[:])
+}
+
+// untransformedPath matches the start of a path that a jq program cannot affect.
+var untransformedPath = regexp.MustCompile(`\$\._(input|key|headers|topic|partition)_`)
+
+// destinationReadsOutput reports whether a record's destination may depend on its jq program.
+func destinationReadsOutput(s *config.Settings, routing delivery.Routing) bool {
+	text := s.HTTP.Destination
+	readsOnlyInput := untransformedPath.MatchString(text) && !strings.Contains(untransformedPath.ReplaceAllString(text, ""), "$")
+	return s.Transforms() && routing != delivery.OneDestination && !readsOnlyInput
 }

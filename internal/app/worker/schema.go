@@ -63,7 +63,7 @@ func keyFormat(s *config.Settings) template.KeyFormat {
 func templateInput(s *config.Settings, classes plancache.Classes) template.Input {
 	in := template.Input{
 		Value: classes.Value, Key: classes.Key, Parameter: classes.Parameter,
-		KeyAs: keyFormat(s), JSON: s.Schema.DataType == "json", PerRecord: classes.PerRecord,
+		KeyAs: keyFormat(s), JSON: s.Schema.DataType == "json", PerRecord: classes.PerRecord, Transformed: s.Transforms(),
 	}
 	if in.JSON {
 		in.Value = nil

@@ -148,6 +148,8 @@ func (shape *requestShape) chooseFraming(s *config.Settings) {
 		shape.framing, spec.JSONElement, shape.contentType = httpsink.Lines, true, "application/x-ndjson"
 	case shape.batches || !spec.V2 && shape.isEnvelope():
 		shape.framing, spec.JSONElement = httpsink.Array, true
+	case spec.Body == "" && spec.Format == template.FormatRaw && s.Transforms():
+		shape.contentType = "text/plain; charset=UTF-8"
 	case spec.Body == "" && spec.Format == template.FormatRaw && !carriesJSON(s):
 		shape.contentType = "application/octet-stream"
 	}

@@ -76,6 +76,7 @@ type Worker struct {
 	closers   []func()
 	// secretFiles has the secrets that are given as files, by path.
 	secretFiles map[string]auth.Secret
+	textFiles   map[settingID]*textFile
 
 	warned  sync.Map
 	phase   atomic.Pointer[telemetry.Phase]
@@ -87,7 +88,7 @@ type Worker struct {
 // with an error it returns a worker, so that LoadSchemas can find more problems. The caller must close
 // the worker.
 func New(options Options) (*Worker, error) {
-	w := &Worker{options: options, health: health.NewTracker(options.Log), secretFiles: map[string]auth.Secret{}}
+	w := &Worker{options: options, health: health.NewTracker(options.Log), secretFiles: map[string]auth.Secret{}, textFiles: map[settingID]*textFile{}}
 	w.aborted, w.abort = context.WithCancelCause(context.Background())
 	w.setPhase(telemetry.Starting)
 	var err error
@@ -191,6 +192,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	if ctx.Err() == nil {
 		for _, r := range w.routes {
 			background.Go(func() { r.plans.KeepFresh(ctx) })
+			background.Go(func() { w.followTextFiles(ctx, r) })
 			if file := r.output.destinations; file != nil {
 				background.Go(func() { file.follow(ctx, r.engine, w.options.Log) })
 			}

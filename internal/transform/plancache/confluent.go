@@ -24,16 +24,17 @@ func (c *Cache) forRecord(ctx context.Context, r *record.Record) (*plan, error) 
 	c.options.Health.Recovered(record.Registry, 5*outageInterval)
 
 	c.versionsMu.RLock()
-	p := c.versions[classes]
+	versions := c.versions
+	p := versions[classes]
 	c.versionsMu.RUnlock()
 	if p == nil {
 		p = &plan{classes: classes}
 		p.stage, p.err = c.options.Compile(classes)
 		c.versionsMu.Lock()
-		if len(c.versions) >= maxVersions {
-			clear(c.versions)
+		if len(versions) >= maxVersions {
+			clear(versions)
 		}
-		c.versions[classes] = p
+		versions[classes] = p
 		c.versionsMu.Unlock()
 	}
 	if p.err != nil {
@@ -71,4 +72,12 @@ func (c *Cache) classesOf(ctx context.Context, r *record.Record) (classes Classe
 		Value: pick(o.Value), Key: pick(o.Key), Parameter: pick(o.Parameter), Filter: pick(o.Filter),
 		PerRecord: true, Tombstone: r.Value == nil,
 	}, nil
+}
+
+// ClassesOf returns the classes that a record is read with.
+func (c *Cache) ClassesOf(ctx context.Context, r *record.Record) (Classes, error) {
+	if p := c.current.Load(); p != nil {
+		return p.classes, nil
+	}
+	return c.classesOf(ctx, r)
 }

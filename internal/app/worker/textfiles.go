@@ -1,0 +1,144 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/template"
+)
+
+const (
+	maxTextFileBytes = 1 << 20
+	textFileInterval = time.Second
+)
+
+// textFile is a program or a template that a setting gives as a file.
+type textFile struct {
+	variable, path string
+	inUse          atomic.Pointer[string]
+	// check refuses a new text that is wrong whatever the schema is. It is nil if the text is not used.
+	check func(text string) error
+	// previous is what the last look found, and tried is the last text or error that was acted on.
+	previous, tried string
+}
+
+// settingID names one route's setting.
+type settingID struct {
+	settings *config.Settings
+	name     string
+}
+
+func readText(file io.Reader, limit int64) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), limit+1))
+	if int64(len(text)) > limit {
+		return nil, fmt.Errorf("the file is larger than %d MiB", limit>>20)
+	}
+	return text, err
+}
+
+func (f *textFile) read() (string, error) {
+	file, err := os.Open(f.path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := readText(file, maxTextFileBytes)
+	if err == nil && strings.TrimSpace(string(text)) == "" {
+		err = fmt.Errorf("%s is empty", f.path)
+	}
+	return string(text), err
+}
+
+// openTextFiles fills in the settings that are given as files.
+func (w *Worker) openTextFiles(s *config.Settings) error {
+	var problems []error
+	for _, name := range slices.Sorted(maps.Keys(s.TextFiles)) {
+		f := &textFile{variable: s.Variable(name), path: s.TextFiles[name]}
+		text, err := f.read()
+		f.inUse.Store(&text)
+		s.SetText(name, text)
+		f.tried, w.textFiles[settingID{s, name}], problems = text, f, append(problems, withSetting(f.variable, err))
+	}
+	return errors.Join(problems...)
+}
+
+// text returns a function that gives a setting's text as it is now. given is its text at the start.
+// When its file changes, check sees the new text first, and the route's plans are then compiled again.
+func (w *Worker) text(s *config.Settings, name, given string, check func(text string) error) func() string {
+	f := w.textFiles[settingID{s, name}]
+	if f == nil || given == "" {
+		return func() string { return given }
+	}
+	f.check = check
+	return func() string { return *f.inUse.Load() }
+}
+
+// followTextFiles applies the changes to a route's files until ctx is done. A text that cannot be used leaves the old one in use.
+func (w *Worker) followTextFiles(ctx context.Context, r *route) {
+	ticker := time.NewTicker(textFileInterval)
+	defer ticker.Stop()
+	for len(r.settings.TextFiles) > 0 {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		for name := range r.settings.TextFiles {
+			f := w.textFiles[settingID{r.settings, name}]
+			if isNew, err := f.reload(r.plans.Recompile); err != nil {
+				w.options.Log.Error(f.variable+" cannot be used; keeping the last good one", "error", err)
+			} else if isNew {
+				w.options.Log.Info(f.variable + " was read again")
+			}
+		}
+	}
+}
+
+// reload acts on a change once. It waits until two looks agree, because the first half of a jq
+// program that is still being written may be a valid program.
+func (f *textFile) reload(recompile func() error) (isNew bool, err error) {
+	text, err := f.read()
+	found := text
+	if err != nil {
+		found = err.Error()
+	}
+	isSteady := found == f.previous
+	if f.previous = found; !isSteady || found == f.tried || f.check == nil {
+		return false, nil
+	}
+	if f.tried = found; err != nil {
+		return false, err
+	}
+	if err := f.check(text); err != nil {
+		return false, err
+	}
+	old := f.inUse.Swap(&text)
+	if err := recompile(); err != nil {
+		f.inUse.Store(old)
+		return false, err
+	}
+	return true, nil
+}
+
+// followBodyTemplate returns a function that gives the spec with the body template as it is now.
+func (w *Worker) followBodyTemplate(s *config.Settings, spec template.Spec) func() template.Spec {
+	with := func(body string) template.Spec {
+		changed := spec
+		changed.Body = body
+		return changed
+	}
+	body := w.text(s, "SINK_HTTP_JSON_BODY_TEMPLATE", spec.Body, func(body string) error { return with(body).Check() })
+	return func() template.Spec { return with(body()) }
+}

@@ -1,0 +1,45 @@
+package worker
+
+import (
+	"errors"
+
+	"github.com/firehose/firehose/internal/transform/jq"
+	"github.com/firehose/firehose/internal/transform/plancache"
+	"github.com/firehose/firehose/record"
+)
+
+const transformSetting = "TRANSFORM_JQ"
+
+// addTransform puts the route's jq program, if it has one, in front of its output.
+func (w *Worker) addTransform(r *route) error {
+	s, compileOutput := r.settings, r.output.compile
+	if s.Transform.JQ == "" || compileOutput == nil {
+		return nil
+	}
+	text := w.text(s, transformSetting, s.Transform.JQ, func(text string) error {
+		if destinationReadsOutput(s, r.output.routing) {
+			// The second reader would not find a parked record under its old destination.
+			return errors.New("the program chooses each record's destination, so it changes only when the worker is restarted")
+		}
+		return jq.CheckTransform(text)
+	})
+	options := jq.Options{
+		Setting: s.Variable(transformSetting), TakesText: s.Schema.DataType == "json" && !carriesJSON(s),
+		OneOutput: s.Echoes() || s.Pipeline.Source == "http" && s.Inbound.Reply == "sink",
+	}
+	r.transformFor = func(classes plancache.Classes) (*jq.Transform, error) {
+		in := templateInput(s, classes)
+		in.Transformed = false
+		return jq.NewTransform(text(), in, options)
+	}
+	r.output.needs.Value, r.output.needs.Key = true, true
+	r.output.compile = func(classes plancache.Classes) (plancache.Stage, error) {
+		render, outputErr := compileOutput(classes)
+		if classes.Tombstone {
+			return render, outputErr
+		}
+		transform, err := r.transformFor(classes)
+		return func(r *record.Rendered) error { return transform.Render(r, render) }, errors.Join(err, outputErr)
+	}
+	return withSetting(options.Setting, jq.CheckTransform(s.Transform.JQ))
+}

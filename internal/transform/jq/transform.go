@@ -1,0 +1,161 @@
+package jq
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/firehose/firehose/internal/codec/jsontext"
+	"github.com/firehose/firehose/record"
+	"github.com/firehose/firehose/template"
+)
+
+// recordVariables are the names of a transform's variables. Each has the value of the template path $._name_.
+var recordVariables = [...]string{"$key", "$headers", "$topic", "$partition", "$offset", "$timestamp"}
+
+// Options are a Transform's settings.
+type Options struct {
+	// Setting is the name that errors give the program.
+	Setting string
+	// TakesText says that a value is not JSON, and is given to the program as one string.
+	TakesText bool
+	// OneOutput makes a record with several outputs invalid.
+	OneOutput bool
+}
+
+// Transform replaces each record with the outputs of a program. It is safe for concurrent use.
+type Transform struct {
+	options   Options
+	program   *Program
+	message   *template.Plan
+	variables [len(recordVariables)]*template.Plan
+}
+
+// CheckTransform returns the error that NewTransform would return for any schema.
+func CheckTransform(program string) error {
+	_, err := Compile(program, recordVariables[:]...)
+	return err
+}
+
+// NewTransform compiles a program for records that are encoded as in says.
+func NewTransform(text string, in template.Input, options Options) (*Transform, error) {
+	program, err := Compile(text, recordVariables[:]...)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", options.Setting, err)
+	}
+	if !in.JSON && in.Value == nil {
+		return nil, fmt.Errorf("INPUT_SCHEMA_PROTO_CLASS: is needed by %s; if the values are JSON, set INPUT_SCHEMA_DATA_TYPE=json", options.Setting)
+	}
+	planFor := func(path string) *template.Plan {
+		plan, problem := template.Compile(template.Spec{Body: `"` + path + `"`, PlainNumbers: true}, in)
+		err = cmp.Or(err, problem)
+		return plan
+	}
+	t := &Transform{options: options, program: program, message: planFor("$._all_")}
+	for i, name := range recordVariables {
+		t.variables[i] = planFor("$._" + name[1:] + "_")
+	}
+	return t, err
+}
+
+// workspace is the memory of one run.
+type workspace struct {
+	request        template.Request
+	input, outputs []byte
+	variables      [len(recordVariables)][]byte
+	before         record.Record
+}
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
+func (w *workspace) render(dst []byte, plan *template.Plan, r *record.Record) ([]byte, error) {
+	w.request.Body = dst
+	err := plan.Render(r, &w.request)
+	return w.request.Body, err
+}
+
+func (t *Transform) run(w *workspace, r *record.Record) (err error) {
+	if w.outputs = w.outputs[:0]; t.options.TakesText {
+		w.input = jsontext.AppendString(w.input[:0], r.Value)
+	} else if w.input, err = w.render(w.input, t.message, r); err != nil {
+		w.input = w.input[:0]
+		return err
+	}
+	for i, plan := range t.variables {
+		if w.variables[i] = w.variables[i][:0]; t.program.Uses(i) {
+			if w.variables[i], err = w.render(w.variables[i], plan, r); err != nil {
+				return err
+			}
+		}
+	}
+	if w.outputs, err = t.program.Run(w.outputs, w.input, w.variables[:]...); err != nil {
+		return record.Invalid(fmt.Errorf("%s: %w", t.options.Setting, err))
+	}
+	return nil
+}
+
+// Explain returns the program's input for a record, and its outputs as lines. The input is empty if the record cannot be decoded.
+func (t *Transform) Explain(r *record.Record) (input, outputs []byte) {
+	var w workspace
+	_ = t.run(&w, r) // rendering the record reports the same error
+	return w.input, w.outputs
+}
+
+// Render calls render for each output of the program, with the output as the record's value. The first
+// output is rendered into r, and the others follow as r.Next. If one fails, the whole record fails.
+// A tombstone does not pass through the program.
+func (t *Transform) Render(r *record.Rendered, render func(*record.Rendered) error) error {
+	if r.Value == nil {
+		return render(r)
+	}
+	w := workspaces.Get().(*workspace)
+	defer func() {
+		w.before = record.Record{}
+		workspaces.Put(w)
+	}()
+	if err := t.run(w, &r.Record); err != nil {
+		return err
+	}
+	count := int32(bytes.Count(w.outputs, []byte("\n")))
+	if w.before = r.Record; count == 0 {
+		return record.ErrFiltered
+	}
+	if count > 1 && t.options.OneOutput {
+		return record.Invalid(fmt.Errorf("%s gives %d outputs, and a caller can get the response to only one", t.options.Setting, count))
+	}
+	number, size, part := int32(0), 0, r
+	for line := range bytes.Lines(w.outputs) {
+		if number++; number > 1 {
+			part.Next = &record.Rendered{Record: w.before}
+			part = part.Next
+		}
+		part.Value, part.Before = line[:len(line)-1], &w.before
+		err := render(part)
+		if part.Record = w.before; count == 1 {
+			return err
+		}
+		part.Output = record.Output{Number: number, Count: count}
+		// Templates can repeat the input in each output.
+		if size += len(part.Target) + len(part.Label) + len(part.Body); err == nil && size > MaxBytes {
+			err = record.Invalid(fmt.Errorf("the record's requests are larger than %d MiB together", MaxBytes>>20))
+		}
+		if err != nil {
+			r.Destination, r.Output, r.Next = r.Destination[:0], record.Output{}, nil
+			return ofOutput(number, err)
+		}
+	}
+	return nil
+}
+
+// ofOutput says in a failure which output has caused it.
+func ofOutput(number int32, err error) error {
+	failure, ok := errors.AsType[*record.Failure](err)
+	if !ok {
+		return err
+	}
+	named := *failure
+	named.Err = fmt.Errorf("output %d: %w", number, failure.Err)
+	return &named
+}
