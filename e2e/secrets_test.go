@@ -106,3 +106,18 @@ func TestAResponseThatDoesNotParseLeaksNoSecret(t *testing.T) {
 	exitsWith(t, check, 1, "FAIL  endpoint")
 	lacks(t, worker.Output()+check.Output(), secretMark)
 }
+
+func TestAPollAndARegistryLeakNoConfiguredSecret(t *testing.T) {
+	r := newRig(t)
+	r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
+		return rig.Reply{Status: http.StatusNotFound, Body: []byte("no " + url.QueryEscape(request.Target+request.Header.Get("X-Team")))}
+	})
+	address, header := "{{SINK}}"+secretPath+secretQuery, "X-Team:"+secretHeader
+	poll := rig.Env{"SOURCE_TYPE": "http_poll", "SINK_TYPE": "log", "SOURCE_HTTP_POLL_URL": address, "SOURCE_HTTP_POLL_HEADERS": header, "SOURCE_HTTP_POLL_ON_ERROR": "fail"}
+	poller, check := r.Start(poll), command(r, poll, "check")
+	fetcher := r.Start(rig.PerRecord, rig.Env{"SCHEMA_REGISTRY_STENCIL_URLS": address, "SCHEMA_REGISTRY_STENCIL_FETCH_HEADERS": header})
+	exitsWith(t, poller, 1, "status 404: no %2Fservices%2F[masked]")
+	exitsWith(t, check, 0, "warn  source", "The URL may be wrong")
+	exitsWith(t, fetcher, 2, "status 404: no %2Fservices%2F[masked]")
+	lacks(t, poller.Output()+check.Output()+fetcher.Output(), secretMark)
+}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/firehose/firehose/internal/client/httpclient"
+	"github.com/firehose/firehose/internal/client/redact"
 	"github.com/firehose/firehose/record"
 )
 
@@ -93,11 +94,11 @@ func (r *registry) download(ctx context.Context, target string) ([]byte, error) 
 	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
 	response, err := r.client.Do(request)
 	if err != nil {
-		return nil, unavailableError{httpclient.Cause(err)}
+		return nil, unavailableError{r.secretsOf(request).Error(httpclient.Cause(err))}
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {
-		return nil, errorForStatus(cmp.Or(response.Request, request), response)
+		return nil, errorForStatus(response, r.secretsOf(cmp.Or(response.Request, request)))
 	}
 	if response.ContentLength > maxSchemaBytes {
 		return nil, errTooLarge
@@ -112,14 +113,19 @@ func (r *registry) download(ctx context.Context, target string) ([]byte, error) 
 	return body, err
 }
 
-func errorForStatus(request *http.Request, response *http.Response) error {
+// secretsOf leaves out the part of the path that names a subject or a version.
+func (r *registry) secretsOf(request *http.Request) *redact.Request {
+	return redact.Of(request, redact.Configured{Templates: r.url, Header: r.headers})
+}
+
+func errorForStatus(response *http.Response, secrets *redact.Request) error {
 	const bodyLimit = 16 << 10
-	body, _, _ := httpclient.ReadBody(response, bodyLimit)
+	body, _, err := httpclient.ReadBody(response, bodyLimit)
 	status := response.StatusCode
 	r := &statusError{status: status, body: body, text: fmt.Sprintf("status %d", status)}
 	if location := response.Header.Get("Location"); location != "" {
 		r.text += ", a redirect to " + httpclient.Redact(location) + " that is not followed"
-	} else if excerpt := httpclient.Excerpt(request, body); excerpt != "" {
+	} else if excerpt := secrets.Excerpt(body, err != nil); excerpt != "" {
 		r.text += ": " + excerpt
 	}
 	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {

@@ -100,9 +100,14 @@ func (w *Worker) newPollSource() (source, error) {
 	})
 	checks := c.checks
 	if s.Poll.Probe != "none" {
-		checks = append(checks, Check{Name: "source", atStart: true, Try: func(ctx context.Context) (string, error) {
-			return httpclient.Redact(string(s.Poll.URL)) + " answers", poller.Probe(ctx)
-		}})
+		p := probe{transport: c.transport, method: s.Poll.Probe, address: string(s.Poll.URL), headers: s.Poll.Headers, timeout: s.Poll.Timeout.Duration(), realMethod: s.Poll.Method}
+		checks = append(checks, checkWithDoubts("source", true, func(ctx context.Context) (Finding, error) {
+			finding, err := p.send(ctx)
+			if err != nil {
+				err = fmt.Errorf("SOURCE_HTTP_POLL_URL: %s does not answer: %w; to start regardless, set SOURCE_HTTP_POLL_VALIDATION_METHOD=none", httpclient.Redact(p.address), err)
+			}
+			return finding, err
+		}))
 	}
 	return source{run: func(ctx context.Context) error { return poller.Run(ctx, recordIntake) }, checks: checks}, errors.Join(intakeErr, clientErr)
 }

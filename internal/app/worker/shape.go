@@ -71,14 +71,12 @@ func (shape *requestShape) applyV1(s *config.Settings) {
 		spec.ParameterSource, spec.ParametersInQuery, spec.ParameterMapping = h.ParamSource, h.ParamPlace == "query", s.Schema.Mapping
 	}
 	// Java Firehose silently ignores these combinations, and existing endpoints expect the base64 that
-	// it sends. So do the same, with a warning.
+	// it sends. So do the same. IgnoredBodyTemplates warns of a template that is not used.
 	switch {
 	case spec.Format == template.FormatJSON && !hasValueSchema(s):
 		spec.Format = template.FormatProto
-		shape.warn("SINK_HTTP_DATA_FORMAT=json and any body template are ignored without INPUT_SCHEMA_PROTO_CLASS; records go as base64")
-	case spec.Format == template.FormatProto && h.Body != "":
-		shape.warn("SINK_HTTP_JSON_BODY_TEMPLATE is ignored without SINK_HTTP_DATA_FORMAT=json; records go as base64")
-	default:
+		shape.warn("SINK_HTTP_DATA_FORMAT=json is ignored without INPUT_SCHEMA_PROTO_CLASS; records go as base64")
+	case spec.Format != template.FormatProto:
 		spec.Body = h.Body
 	}
 }
@@ -105,9 +103,6 @@ func (shape *requestShape) applyV2(s *config.Settings) {
 		spec.Format, spec.Body = template.FormatJSON, s.HTTP.Body
 	default:
 		spec.Format = template.Format(v2.BodyMode)
-	}
-	if s.HTTP.Body != "" && spec.Body == "" {
-		shape.warn("SINK_HTTPV2_JSON_BODY_TEMPLATE is ignored without SINK_HTTPV2_REQUEST_BODY_MODE=templatized_json")
 	}
 }
 

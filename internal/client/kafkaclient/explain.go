@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/IBM/sarama"
+
+	"github.com/firehose/firehose/internal/client/legacytls"
 )
 
 // Explain wraps an error from sarama with advice on what to check. If there is no advice for the
@@ -68,6 +70,9 @@ func adviceFor(err error) string {
 			return known.advice
 		}
 	}
+	if wrongHost, ok := errors.AsType[x509.HostnameError](err); ok && legacytls.HasOnlyCommonName(wrongHost.Certificate) {
+		return "the broker's certificate has only a common name; to compare that with the host, set SSL_COMMON_NAME_ENABLE=true"
+	}
 	operation, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case has[x509.HostnameError](err):
@@ -79,7 +84,7 @@ func adviceFor(err error) string {
 	case has[tls.RecordHeaderError](err):
 		return "this listener does not use TLS: check the port and SECURITY_PROTOCOL"
 	case operation != nil && operation.Op == "remote error":
-		return "the broker refused the TLS handshake: check that the SSL_KEYSTORE_ settings give a certificate that it trusts, and SSL_ENABLED_PROTOCOLS"
+		return "the broker refused the TLS handshake: check that the SSL_KEYSTORE_ settings give a certificate that it trusts, and SSL_ENABLED_PROTOCOLS; if it has only RSA key exchange, list its suite in SSL_CIPHER_SUITES"
 	case has[*net.DNSError](err):
 		return "check the broker list, and that the names in the brokers' advertised.listeners resolve from here"
 	case operation != nil && operation.Op == "dial":

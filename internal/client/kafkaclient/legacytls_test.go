@@ -25,8 +25,8 @@ func TestAnOlderBrokerIsReachedOnlyWithBothOptIns(t *testing.T) {
 		return Explain(err)
 	}
 	rsa, commonName := props{"SSL_CIPHER_SUITES": "TLS_RSA_WITH_AES_256_GCM_SHA384"}, props{"SSL_COMMON_NAME_ENABLE": "true"}
-	wantError(t, handshake("localhost", commonName), "handshake failure")
-	wantError(t, handshake("localhost", rsa), "Common Name")
+	wantError(t, handshake("localhost", commonName), "handshake failure", "SSL_CIPHER_SUITES")
+	wantError(t, handshake("localhost", rsa), "SSL_COMMON_NAME_ENABLE=true")
 	wantError(t, handshake("127.0.0.1", rsa, commonName), "by its host name")
 	if err := handshake("localhost", rsa, commonName); err != nil {
 		t.Error(err)

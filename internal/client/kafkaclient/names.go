@@ -3,6 +3,7 @@ package kafkaclient
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -35,7 +36,10 @@ var sharedNames = propertyNames{
 		SASL_LOGIN_CONNECT_TIMEOUT_MS SASL_LOGIN_RETRY_BACKOFF_MS SASL_LOGIN_RETRY_BACKOFF_MAX_MS
 		SASL_LOGIN_REFRESH_BUFFER_SECONDS SASL_LOGIN_REFRESH_MIN_PERIOD_SECONDS
 		SASL_LOGIN_REFRESH_WINDOW_FACTOR SASL_LOGIN_REFRESH_WINDOW_JITTER
-		SASL_OAUTHBEARER_SCOPE_CLAIM_NAME SASL_OAUTHBEARER_SUB_CLAIM_NAME`),
+		SASL_OAUTHBEARER_SCOPE_CLAIM_NAME SASL_OAUTHBEARER_SUB_CLAIM_NAME
+		SASL_OAUTHBEARER_CLOCK_SKEW_SECONDS SASL_OAUTHBEARER_EXPECTED_AUDIENCE SASL_OAUTHBEARER_EXPECTED_ISSUER
+		SASL_OAUTHBEARER_JWKS_ENDPOINT_URL SASL_OAUTHBEARER_JWKS_ENDPOINT_REFRESH_MS
+		SASL_OAUTHBEARER_JWKS_ENDPOINT_RETRY_BACKOFF_MS SASL_OAUTHBEARER_JWKS_ENDPOINT_RETRY_BACKOFF_MAX_MS`),
 	warned: map[string]string{
 		"INTERCEPTOR_CLASSES":                   noJavaClasses,
 		"SECURITY_PROVIDERS":                    noJavaClasses,
@@ -79,26 +83,33 @@ func checkNames(r *reader, groups ...propertyNames) {
 			r.warn(Property{Name: name}, "has no effect: %s", warned[name])
 		case refused[name] != "":
 			r.refuse(Property{Name: name}, "not supported: %s", refused[name])
-		case concernsSecurity(name):
-			r.problems = append(r.problems, fmt.Errorf(
-				"%s%s: unknown, and a security setting is never ignored; the nearest known name is %[1]s%[3]s",
-				r.prefix, name, nearest(name, accepted)))
 		default:
-			r.warnings = append(r.warnings, fmt.Sprintf(
-				"%s%s: unknown, and ignored; the nearest known name is %[1]s%[3]s",
-				r.prefix, name, nearest(name, accepted)))
+			reportUnknown(r, name, nearest(name, accepted))
 		}
 	}
 }
 
-func concernsSecurity(name string) bool {
-	first, _, _ := strings.Cut(strings.ToUpper(name), "_")
-	return slices.Contains([]string{"SSL", "TLS", "SASL", "SECURITY"}, first)
+var securityName = regexp.MustCompile(`(?i)SSL|TLS|SASL|SECURITY|JAAS|OAUTH|PASSWORD|USERNAME|KEYSTORE|TRUSTSTORE`)
+
+// reportUnknown takes the name that was probably meant, which may be empty.
+func reportUnknown(r *reader, name, meant string) {
+	var hint string
+	if meant != "" {
+		hint = "; the nearest known name is " + r.prefix + meant
+	}
+	if securityName.MatchString(name) || securityName.MatchString(meant) {
+		r.problems = append(r.problems, fmt.Errorf("%s%s: unknown, and a security setting is never ignored%s", r.prefix, name, hint))
+	} else {
+		r.warnings = append(r.warnings, fmt.Sprintf("%s%s: unknown, and ignored%s", r.prefix, name, hint))
+	}
 }
 
+// nearest returns "" if no known name is close.
 func nearest(name string, known []string) string {
-	name = strings.ToUpper(name)
-	return slices.MinFunc(known, func(a, b string) int {
-		return levenshtein.ComputeDistance(name, a) - levenshtein.ComputeDistance(name, b)
-	})
+	const maxTypos = 3
+	distance := func(other string) int { return levenshtein.ComputeDistance(strings.ToUpper(name), other) }
+	if best := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) }); distance(best) <= min(maxTypos, len(best)/3) {
+		return best
+	}
+	return ""
 }

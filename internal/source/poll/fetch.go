@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/firehose/firehose/internal/client/httpclient"
+	"github.com/firehose/firehose/internal/client/redact"
 	"github.com/firehose/firehose/record"
 )
 
@@ -20,29 +21,17 @@ type response struct {
 	body   []byte
 }
 
-// Probe checks that the server answers. Any status is accepted.
-func (s *Source) Probe(ctx context.Context) error {
-	if r, failure := s.send(ctx, http.MethodHead, ""); r.status == 0 {
-		return fmt.Errorf("SOURCE_HTTP_POLL_URL: %s does not answer: %w; to start regardless, set SOURCE_HTTP_POLL_VALIDATION_METHOD=none", s.address(), failure.Err)
-	}
-	return nil
-}
-
 // fetch polls once. After a failure, the response contains whatever was received.
-func (s *Source) fetch(ctx context.Context) (response, *record.Failure) {
-	return s.send(ctx, s.Method, s.Body)
-}
-
-func (s *Source) send(ctx context.Context, method, body string) (r response, _ *record.Failure) {
+func (s *Source) fetch(ctx context.Context) (r response, _ *record.Failure) {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
-	request, err := s.request(ctx, method, body)
+	request, err := s.request(ctx, s.Method, s.Body)
 	if err != nil {
 		return r, s.transportFailure(ctx, err)
 	}
 	answer, err := s.Transport.RoundTrip(request)
 	if err != nil {
-		return r, s.transportFailure(ctx, err)
+		return r, s.transportFailure(ctx, redact.Of(request, redact.Configured{}).Error(httpclient.Cause(err)))
 	}
 	defer answer.Body.Close()
 	if answer.Request != nil {
@@ -52,7 +41,7 @@ func (s *Source) send(ctx context.Context, method, body string) (r response, _ *
 	r = response{status: answer.StatusCode, header: answer.Header, body: text}
 	switch {
 	case r.status/100 != 2 && r.status != http.StatusNotModified:
-		excerpt := httpclient.Excerpt(request, text)
+		excerpt := redact.Of(request, redact.Configured{}).Excerpt(text, truncated || err != nil)
 		r.body = []byte(excerpt) // the excerpt masks credentials that the server repeats, so a dead letter cannot contain them
 		return r, statusFailure(r, excerpt)
 	case err != nil:

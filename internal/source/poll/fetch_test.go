@@ -71,12 +71,3 @@ func TestCredentialsThatTheServerRepeatsReachNeitherLogNorDLQ(t *testing.T) {
 		t.Errorf("the failure is %v and the body %q, want %q in both", failure, got.body, want)
 	}
 }
-
-func TestAnErrorStatusDoesNotFailTheProbe(t *testing.T) {
-	if err := sourceFor(t, respond(405, "")).Probe(t.Context()); err != nil {
-		t.Errorf("a server that refuses HEAD: %v", err)
-	}
-	if err := sourceFor(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }).Probe(t.Context()); err == nil {
-		t.Error("a server that does not answer passed the probe")
-	}
-}
