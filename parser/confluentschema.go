@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"slices"
 
-	protoparser "github.com/bufbuild/protocompile/parser"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
 
@@ -30,7 +29,7 @@ type registeredSchema struct {
 
 func (s *registeredSchema) message(indexes []int64) (*Message, error) {
 	desc, err := s.messageAt(indexes)
-	if err != nil {
+	if err = cmp.Or(err, s.schema.types.unusable[desc]); err != nil {
 		return nil, err
 	}
 	return s.schema.cachedMessage(desc, stripPrefix), nil
@@ -130,25 +129,18 @@ func (c *Confluent) notARegistry(path string) error {
 }
 
 func compileRegistered(ctx context.Context, root string, texts map[string]string) (*registeredSchema, error) {
-	var err error
-	sources := map[string]protoparser.Result{}
+	set := newFileSet(" among the schema's references")
 	for name, text := range texts {
 		// The parser's own checks would refuse the map_entry option.
-		if sources[name], err = parseSource(name, []byte(text), false); err != nil {
-			return nil, err
-		}
+		set.addSource(name, []byte(text), false)
 	}
-	s, set := &registeredSchema{explicitMapEntries: slices.ContainsFunc(sources[root].FileDescriptorProto().MessageType, declaresMapEntry)}, fileSet{}
-	if err := set.compile(ctx, sources, root); errors.Is(err, errImportNotFound) {
-		return nil, fmt.Errorf("%w among the schema's references", err)
-	} else if err != nil {
+	schema, err := set.link(ctx)
+	if err = cmp.Or(set.failed[root].err, err); err != nil {
 		return nil, err
 	}
-	if s.schema, err = set.link(); err != nil {
-		return nil, err
-	}
-	s.file, err = s.schema.files.FindFileByPath(root)
-	return s, err
+	return &registeredSchema{
+		schema: schema, file: schema.files[root], explicitMapEntries: slices.ContainsFunc(set.unlinked(root).MessageType, declaresMapEntry),
+	}, nil
 }
 
 func declaresMapEntry(message *descriptorpb.DescriptorProto) bool {

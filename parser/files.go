@@ -20,6 +20,8 @@ var descriptorSetExtensions = []string{".desc", ".pb", ".binpb", ".bin", ".proto
 // It looks for an imported file in this order: in the given folders, in the
 // descriptor sets, and in the folder of the importing file and those above it. Last,
 // it takes a given file whose path ends in the same way as the import.
+//
+// Files and types that cannot be compiled are left out, as [Schema] describes.
 func LoadFiles(ctx context.Context, paths []string) (*Schema, error) {
 	if len(paths) == 0 {
 		return nil, errors.New("no schema files were named")
@@ -30,10 +32,10 @@ func LoadFiles(ctx context.Context, paths []string) (*Schema, error) {
 			return nil, err
 		}
 	}
-	if err := sources.compile(ctx); err != nil {
-		return nil, err
+	for _, path := range sources.listed {
+		sources.parse(path)
 	}
-	return sources.set.link()
+	return sources.set.link(ctx)
 }
 
 func (t *sourceTree) include(path string) error {
@@ -44,7 +46,7 @@ func (t *sourceTree) include(path string) error {
 	files := []string{path}
 	if info.IsDir() {
 		t.roots = append(t.roots, path)
-		if files, err = schemaFilesIn(path); err != nil {
+		if files, err = t.schemaFilesIn(path); err != nil {
 			return err
 		}
 	}
@@ -54,11 +56,15 @@ func (t *sourceTree) include(path string) error {
 			continue
 		}
 		data, err := readLimited(file)
-		if err != nil {
-			return err
+		if err == nil {
+			if err = t.set.addEncoded(data); err != nil {
+				err = fmt.Errorf("%s: %w", file, err)
+			}
 		}
-		if err := t.set.addEncoded(data); err != nil {
-			return fmt.Errorf("%s: %w", file, err)
+		if err != nil && !info.IsDir() {
+			return err
+		} else if err != nil {
+			t.set.fail(file, err)
 		}
 	}
 	return nil
@@ -68,8 +74,8 @@ func extension(path string) string { return strings.ToLower(filepath.Ext(path)) 
 
 func isSource(path string) bool { return extension(path) == ".proto" }
 
-func schemaFilesIn(folder string) ([]string, error) {
-	all, err := filesUnder(folder, map[string]bool{})
+func (t *sourceTree) schemaFilesIn(folder string) ([]string, error) {
+	all, err := t.filesUnder(folder, map[string]bool{})
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +92,7 @@ func schemaFilesIn(folder string) ([]string, error) {
 
 // filesUnder lists the files under a folder. It follows symbolic links and skips
 // hidden names, because a Kubernetes volume consists of links into a hidden folder.
-func filesUnder(folder string, visited map[string]bool) (files []string, err error) {
+func (t *sourceTree) filesUnder(folder string, visited map[string]bool) (files []string, err error) {
 	id := canonicalPath(folder)
 	if visited[id] {
 		return nil, nil
@@ -103,8 +109,8 @@ func filesUnder(folder string, visited map[string]bool) (files []string, err err
 		path := filepath.Join(folder, entry.Name())
 		found := []string{path}
 		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			if found, err = filesUnder(path, visited); err != nil {
-				return nil, err
+			if found, err = t.filesUnder(path, visited); err != nil {
+				t.set.fail(path, err) // A volume's lost+found is such a folder.
 			}
 		}
 		files = append(files, found...)

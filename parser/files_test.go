@@ -192,12 +192,17 @@ func TestBadFilesAreRefusedWithTheirCause(t *testing.T) {
 		"an import cycle":    {testschema.Files{"a.proto": `import "b.proto";`, "b.proto": `import "a.proto";`}, ".", []string{"cycle"}},
 		"a set sans imports": {testschema.Files{"a.pb": string(shopFiles.Set(t, "shop/v1/order.proto"))}, ".", []string{"common/v1/price.proto", "--include_imports"}},
 		"text as a set":      {testschema.Files{"order.txt": orderProto}, "order.txt", []string{"order.txt", "not a binary FileDescriptorSet"}},
+		"no message":         {testschema.Files{"a.proto": ""}, ".", []string{"declare no message"}},
+		"a later edition":    {testschema.Files{"a.proto": `edition = "2030";`}, ".", []string{"a.proto:1:11", "the editions are 2023 and 2024"}},
 		"an empty set":       {testschema.Files{"a.pb": ""}, ".", []string{"0 bytes"}},
 		"two versions":       {testschema.Files{"a.pb": set("message M {}"), "b.pb": set("message M { bool b = 1; }")}, ".", []string{"two different versions of t.proto"}},
 		"endless nesting":    {testschema.Proto3(strings.Repeat("message M {", 5000) + strings.Repeat("}", 5000)), ".", []string{"nesting depth"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := loadFrom(t, c.files, c.path)
+			schema, err := loadFrom(t, c.files, c.path)
+			if err == nil { // Other messages can be used.
+				_, err = schema.Message("shop.Order")
+			}
 			wantErrorWith(t, err, c.want...)
 		})
 	}

@@ -1,113 +1,88 @@
 package parser
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	protoparser "github.com/bufbuild/protocompile/parser"
 )
 
 // sourceTree finds the .proto files of a schema. It gives each file one name, and
 // rewrites imports to use that name. A file that was compiled under two names would
 // declare every type twice.
 type sourceTree struct {
-	set    fileSet
+	set    *fileSet
 	roots  []string
 	listed []string
-	// names maps a file's canonical path to its name. parsed maps that name to its content.
-	names  map[string]string
-	parsed map[string]protoparser.Result
+	// names maps a file's canonical path to its name.
+	names map[string]string
 }
 
 func newSourceTree() *sourceTree {
-	return &sourceTree{set: fileSet{}, names: map[string]string{}, parsed: map[string]protoparser.Result{}}
+	return &sourceTree{set: newFileSet(": add the folder that holds it to the schema's paths"), names: map[string]string{}}
 }
 
-func (t *sourceTree) compile(ctx context.Context) error {
-	var names []string
-	for _, path := range t.listed {
-		name, err := t.parse(path)
-		if err != nil {
-			return err
-		}
-		names = append(names, name)
-	}
-	err := t.set.compile(ctx, t.parsed, names...)
-	if errors.Is(err, errImportNotFound) {
-		return fmt.Errorf("%w: add the folder that holds it to the schema's paths", err)
-	}
-	return err
-}
-
-// parse reads a file and those that it imports, and returns its name.
-func (t *sourceTree) parse(path string) (string, error) {
+// parse adds a file and those that it imports to the set, and returns its name.
+func (t *sourceTree) parse(path string) string {
 	id := canonicalPath(path)
 	if name, seen := t.names[id]; seen {
-		return name, nil
+		return name
 	}
 	name := filepath.ToSlash(path)
 	if start := strings.LastIndex(filepath.ToSlash(id), "google/protobuf/"); start >= 0 {
 		if standard := filepath.ToSlash(id)[start:]; wellKnown(standard) != nil {
-			return standard, nil
+			return standard
 		}
 	}
 	t.names[id] = name
 	text, err := readLimited(path)
 	if err != nil {
-		return "", err
+		t.set.fail(name, err)
+		return name
 	}
-	result, err := parseSource(name, text, true)
-	if err != nil {
-		return "", err
-	}
-	t.parsed[name] = result
-	imports := result.FileDescriptorProto().Dependency
-	for i, imported := range imports {
-		if imports[i], err = t.resolve(imported, path); err != nil {
-			return "", err
+	if t.set.addSource(name, text, true); t.set.sources[name] != nil {
+		imports := t.set.unlinked(name).Dependency
+		for i, imported := range imports {
+			imports[i] = t.resolve(imported, path)
 		}
 	}
-	return name, nil
+	return name
 }
 
 // resolve returns the name of the file that an import means.
-func (t *sourceTree) resolve(imported, importer string) (string, error) {
+func (t *sourceTree) resolve(imported, importer string) string {
 	if wellKnown(imported) != nil {
-		return imported, nil
+		return imported
 	}
 	if path := firstIn(t.roots, imported, importer); path != "" {
 		return t.parse(path)
 	}
-	if t.set[imported] != nil {
-		return imported, nil
+	if t.set.descriptors[imported] != nil {
+		return imported
 	}
 	if path := firstIn(foldersAbove(importer), imported, importer); path != "" {
 		return t.parse(path)
 	}
 	var names []string
 	for _, path := range t.filesWithSameSuffix(imported, importer) {
-		name, err := t.parse(path)
-		if err != nil {
-			return "", err
-		}
 		// Compare the packages, so that the user's own money.proto is not taken for
 		// google/type/money.proto.
-		if common := commonTypes(imported); common == nil || t.parsed[name] != nil && t.parsed[name].FileDescriptorProto().GetPackage() == common.GetPackage() {
+		name := t.parse(path)
+		if common := commonTypes(imported); common == nil || t.set.unlinked(name).GetPackage() == common.GetPackage() {
 			names = append(names, name)
 		}
 	}
 	switch len(names) {
 	case 0:
-		return imported, nil // The compiler will use substituteFile for it.
+		return imported // The linker will use substituteFile for it.
 	case 1:
-		return names[0], nil
+		return names[0]
 	}
-	return "", fmt.Errorf("%s imports %q, which could be %s", importer, imported, strings.Join(names, " or "))
+	// Another importer may find its own file for the same import, so the failure needs a name of its own.
+	name := imported + " for " + filepath.ToSlash(importer)
+	t.set.fail(name, fmt.Errorf("%s imports %q, which could be %s", importer, imported, strings.Join(names, " or ")))
+	return name
 }
 
 func firstIn(folders []string, imported, importer string) string {

@@ -21,7 +21,7 @@ import (
 // type, and can read nothing.
 type Message struct {
 	desc  protoreflect.MessageDescriptor
-	types *dynamicpb.Types
+	types *typeIndex
 	compiled
 }
 
@@ -29,7 +29,7 @@ type compiled = wire.Holder
 
 // newMessage compiles desc. It uses types to look up extensions and the content of
 // an Any. If unwrap is not nil, it is applied to every record before that is read.
-func newMessage(desc protoreflect.MessageDescriptor, types *dynamicpb.Types, unwrap func([]byte) ([]byte, error)) *Message {
+func newMessage(desc protoreflect.MessageDescriptor, types *typeIndex, unwrap func([]byte) ([]byte, error)) *Message {
 	return &Message{desc: desc, types: types, compiled: wire.Hold(wire.Compile(desc, types, unwrap))}
 }
 

@@ -23,16 +23,26 @@ func parseSource(name string, text []byte, validate bool) (protoparser.Result, e
 	if err != nil {
 		return nil, err
 	}
+	if err := asEdition2023(tree); err != nil {
+		return nil, err
+	}
 	result, err := protoparser.ResultFromAST(tree, validate, handler)
 	if err != nil {
 		return nil, err
 	}
-	return result, protorange.Range(result.FileDescriptorProto().ProtoReflect(), dropCustomOptions)
+	result.FileDescriptorProto().Service = nil // No record needs one, or the types that it names.
+	return result, protorange.Range(result.FileDescriptorProto().ProtoReflect(), dropIgnoredOptions)
 }
 
-// dropCustomOptions removes custom options, so that users do not have to supply the
-// files that declare them. Such options do not affect how a record is read.
-func dropCustomOptions(path protopath.Values) error {
+// isIgnoredOption is true for a custom option, so that users do not have to supply the
+// file that declares it, and for sourceOnlyFeatures. Neither affects how a record is read.
+func isIgnoredOption(option *descriptorpb.UninterpretedOption) bool {
+	return slices.ContainsFunc(option.Name, func(part *descriptorpb.UninterpretedOption_NamePart) bool {
+		return part.GetIsExtension() || slices.Contains(sourceOnlyFeatures, part.GetNamePart())
+	})
+}
+
+func dropIgnoredOptions(path protopath.Values) error {
 	message, ok := path.Index(-1).Value.Interface().(protoreflect.Message)
 	if !ok {
 		return nil
@@ -43,8 +53,7 @@ func dropCustomOptions(path protopath.Values) error {
 	}
 	options, kept := message.Mutable(field).List(), 0
 	for i := range options.Len() {
-		name := options.Get(i).Message().Interface().(*descriptorpb.UninterpretedOption).Name
-		if !slices.ContainsFunc(name, (*descriptorpb.UninterpretedOption_NamePart).GetIsExtension) {
+		if !isIgnoredOption(options.Get(i).Message().Interface().(*descriptorpb.UninterpretedOption)) {
 			options.Set(kept, options.Get(i))
 			kept++
 		}

@@ -119,7 +119,7 @@ func (w *Worker) connectSchema(r *route, options *plancache.Options) error {
 	case len(schema.Paths) > 0:
 		options.Load = func(ctx context.Context) (*parser.Schema, error) {
 			loaded, err := parser.LoadFiles(ctx, schema.Paths)
-			return loaded, withSetting("INPUT_SCHEMA_PROTO_PATH", err)
+			return w.reportLoaded("INPUT_SCHEMA_PROTO_PATH", loaded, err)
 		}
 		return nil
 	case schema.Stencil.Enable:
@@ -129,6 +129,22 @@ func (w *Worker) connectSchema(r *route, options *plancache.Options) error {
 		return w.connectConfluent(r, options)
 	}
 	return fmt.Errorf("%s: there is no schema to find %s in; set INPUT_SCHEMA_PROTO_PATH, or SCHEMA_REGISTRY_STENCIL_ENABLE=true", needed.Setting, needed.Name)
+}
+
+// reportLoaded warns of the parts of a schema that were left out, and names the setting in an error.
+func (w *Worker) reportLoaded(setting string, schema *parser.Schema, err error) (*parser.Schema, error) {
+	if err != nil {
+		return nil, withSetting(setting, err)
+	}
+	const maxShown = 5
+	problems := schema.Problems()
+	for _, problem := range problems[:min(len(problems), maxShown)] {
+		w.warn(fmt.Sprintf("%s: a part of the schema is left out: %v", setting, problem))
+	}
+	if len(problems) > maxShown {
+		w.warn(fmt.Sprintf("%s: %d parts of the schema are left out in all", setting, len(problems)))
+	}
+	return schema, nil
 }
 
 // registryConnections is enough to fetch a schema and its references.
@@ -145,7 +161,7 @@ func (w *Worker) connectStencil(s config.Stencil, options *plancache.Options) er
 	})
 	options.Load = func(ctx context.Context) (*parser.Schema, error) {
 		loaded, err := stencil.Fetch(ctx)
-		return loaded, withSetting("SCHEMA_REGISTRY_STENCIL_URLS", err)
+		return w.reportLoaded("SCHEMA_REGISTRY_STENCIL_URLS", loaded, err)
 	}
 	// A preview has just loaded the schema, and must not wait for a refresh.
 	if s.AutoRefresh && w.options.Intercept == nil {

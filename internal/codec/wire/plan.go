@@ -17,7 +17,6 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/firehose/firehose/internal/codec/jsontext"
 )
@@ -26,16 +25,25 @@ import (
 // than a map.
 const denseLimit = 512
 
+// Types finds extensions, and the message types that an Any may hold. It must be safe
+// for concurrent use.
+type Types interface {
+	FindMessageByName(protoreflect.FullName) (protoreflect.MessageType, error)
+	FindExtensionByNumber(protoreflect.FullName, protoreflect.FieldNumber) (protoreflect.ExtensionType, error)
+}
+
 // Plan says how to read one message type. It is safe for concurrent use.
 type Plan struct {
 	root   *Field
-	types  *dynamicpb.Types
+	types  Types
 	unwrap func([]byte) ([]byte, error)
 
-	// mu guards the two maps, because extensions and the types inside an Any are
+	// mu guards the maps, because extensions and the types inside an Any are
 	// compiled when a record first uses them.
-	mu         sync.RWMutex
-	messages   map[protoreflect.FullName]*message
+	mu sync.RWMutex
+	// messages is not keyed by name, because two files of a schema may declare the same one.
+	messages   map[protoreflect.MessageDescriptor]*message
+	anyTypes   map[protoreflect.FullName]*message
 	extensions map[extensionKey]*Field
 }
 
@@ -84,10 +92,11 @@ type Field struct {
 // Compile returns the plan for desc. It uses types to look up extensions and the
 // content of an Any. unwrap is applied to every record before that is read. Both may
 // be nil.
-func Compile(desc protoreflect.MessageDescriptor, types *dynamicpb.Types, unwrap func([]byte) ([]byte, error)) *Plan {
+func Compile(desc protoreflect.MessageDescriptor, types Types, unwrap func([]byte) ([]byte, error)) *Plan {
 	p := &Plan{
 		types: types, unwrap: unwrap,
-		messages:   map[protoreflect.FullName]*message{},
+		messages:   map[protoreflect.MessageDescriptor]*message{},
+		anyTypes:   map[protoreflect.FullName]*message{},
 		extensions: map[extensionKey]*Field{},
 	}
 	p.root = &Field{kind: protoreflect.MessageKind, message: p.compileMessage(desc)}
@@ -95,7 +104,7 @@ func Compile(desc protoreflect.MessageDescriptor, types *dynamicpb.Types, unwrap
 }
 
 func (p *Plan) compileMessage(desc protoreflect.MessageDescriptor) *message {
-	if m := p.messages[desc.FullName()]; m != nil {
+	if m := p.messages[desc]; m != nil {
 		return m
 	}
 	m := &message{
@@ -104,7 +113,7 @@ func (p *Plan) compileMessage(desc protoreflect.MessageDescriptor) *message {
 		required:   desc.RequiredNumbers().Len() > 0,
 		sparse:     map[protowire.Number]*Field{},
 	}
-	p.messages[desc.FullName()] = m
+	p.messages[desc] = m
 	for i := range desc.Fields().Len() {
 		m.fields = append(m.fields, p.compileField(desc.Fields().Get(i)))
 	}
@@ -266,7 +275,7 @@ func (p *Plan) sparseField(m *message, number protowire.Number) *Field {
 func (p *Plan) typeOfAny(url []byte) *message {
 	name := url[bytes.LastIndexByte(url, '/')+1:]
 	p.mu.RLock()
-	m := p.messages[protoreflect.FullName(name)]
+	m := p.anyTypes[protoreflect.FullName(name)]
 	p.mu.RUnlock()
 	if m != nil || p.types == nil {
 		return m
@@ -277,5 +286,7 @@ func (p *Plan) typeOfAny(url []byte) *message {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.compileMessage(found.Descriptor())
+	m = p.compileMessage(found.Descriptor())
+	p.anyTypes[m.desc.FullName()] = m
+	return m
 }
