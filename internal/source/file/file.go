@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/source/format"
 	"github.com/firehose/firehose/internal/source/intake"
 	"github.com/firehose/firehose/record"
 )
@@ -20,8 +21,8 @@ import (
 type Options struct {
 	// Path is "-" for standard input.
 	Path string
-	// Follow makes the source wait at the end of the file for more data. It applies only to a regular
-	// file that is given by its path.
+	// Follow makes the source wait at the end of the file for more data, and go on after a rotation. It
+	// applies only to a regular file that is given by its path.
 	Follow bool
 	// Progress, if not nil, is a terminal on which a progress line is shown.
 	Progress io.Writer
@@ -61,8 +62,13 @@ func Open(options Options) (*Source, error) {
 	return s, nil
 }
 
-// Close closes the file.
-func (s *Source) Close() error { return s.file.Close() }
+// Close closes the file, unless that was done after a rotation.
+func (s *Source) Close() error {
+	if err := s.file.Close(); !errors.Is(err, os.ErrClosed) {
+		return err
+	}
+	return nil
+}
 
 func (s *Source) name() string {
 	if s.Path == "-" {
@@ -111,29 +117,41 @@ func (s *Source) Run(ctx context.Context, in *intake.Intake) (err error) {
 }
 
 func (s *Source) feed(ctx context.Context, in *intake.Intake, stream *delivery.Stream, first int64) error {
-	var input io.Reader = s.file
+	// A rotated file and its successor can be read at the same time. Their records share one sequence of offsets.
+	turn := make(chan struct{}, 1)
+	send := func(ctx context.Context, input io.Reader) error {
+		number := 0
+		for row, err := range in.Decoder.Stream(input) {
+			if err != nil {
+				return err
+			}
+			number++
+			turn <- struct{}{}
+			if err = put(ctx, in, stream, row, number, first+s.read.Load()); err == nil {
+				s.read.Add(1)
+			}
+			if <-turn; err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	if s.Follow && s.Path != "-" && s.info != nil {
-		input = &follower{Source: s, stop: ctx.Done()}
+		return s.follow(ctx, send)
 	}
-	number := 0
-	for row, err := range in.Decoder.Stream(input) {
-		if err != nil {
-			return err
-		}
-		r := record.Record{Offset: first + int64(number), Timestamp: time.Now()}
-		number++
-		item, err := in.Item(ctx, &r, row, number)
-		if bad, ok := errors.AsType[*intake.BadRecord](err); ok && bad.Remedy == "" {
-			bad.Remedy = intake.BadDataRemedy // a file has no caller to reject the record to, so the worker stops
-		}
-		if err == nil {
-			err = stream.Put(ctx, []*delivery.Item{item})
-		}
-		if err != nil {
-			return err
-		}
-		s.read.Add(1)
+	err := send(ctx, s.file)
+	s.atEnd.Store(err == nil)
+	return err
+}
+
+// put passes a row to the stream. number is the row's position in its file, counted from 1.
+func put(ctx context.Context, in *intake.Intake, stream *delivery.Stream, row format.Row, number int, offset int64) error {
+	item, err := in.Item(ctx, &record.Record{Offset: offset, Timestamp: time.Now()}, row, number)
+	if bad, ok := errors.AsType[*intake.BadRecord](err); ok && bad.Remedy == "" {
+		bad.Remedy = intake.BadDataRemedy // a file has no caller to reject the record to, so the worker stops
 	}
-	s.atEnd.Store(true)
-	return nil
+	if err != nil {
+		return err
+	}
+	return stream.Put(ctx, []*delivery.Item{item})
 }

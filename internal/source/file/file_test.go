@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,24 +20,58 @@ import (
 	"github.com/firehose/firehose/internal/testing/testengine"
 )
 
-// runningSource reads a file of JSON lines. It must be used inside synctest.Test.
+// runningSource reads a file. It must be used inside synctest.Test.
 type runningSource struct {
 	t      *testing.T
 	path   string
 	engine *testengine.Engine
 	stop   context.CancelFunc
 	ended  chan error
+	log    logBuffer
+}
+
+// logBuffer may be read while it is written.
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+// setup changes what run starts. The zero value reads JSON lines.
+type setup struct {
+	format string
+	engine testengine.Options
+	// rotated is the content of a rotated file that exists at the start, if any.
+	rotated string
 }
 
 func run(t *testing.T, content string, follow bool) *runningSource {
+	return setup{}.run(t, content, follow)
+}
+
+func (s setup) run(t *testing.T, content string, follow bool) *runningSource {
 	ctx, stop := context.WithCancel(t.Context())
 	r := &runningSource{
-		t: t, path: filepath.Join(t.TempDir(), "input.jsonl"), engine: testengine.Start(t, testengine.Options{}), stop: stop, ended: make(chan error, 1),
+		t: t, path: filepath.Join(t.TempDir(), "input.jsonl"), engine: testengine.Start(t, s.engine), stop: stop, ended: make(chan error, 1),
+	}
+	if s.rotated != "" {
+		r.writeTo(".1", s.rotated)
 	}
 	r.write(content)
-	source, err := Open(Options{Path: r.path, Follow: follow, Log: slog.New(slog.DiscardHandler)})
+	source, err := Open(Options{Path: r.path, Follow: follow, Log: slog.New(slog.NewTextHandler(&r.log, nil))})
 	rig.Must(t, err)
-	decoder, err := format.New(format.Options{Format: "json", Framing: "newline", MaxBodyBytes: 100})
+	decoder, err := format.New(format.Options{Format: cmp.Or(s.format, "json"), Framing: "newline", MaxBodyBytes: 100, CSVDelimiter: ",", CSVHeader: true})
 	rig.Must(t, err)
 	go func() {
 		r.ended <- source.Run(ctx, &intake.Intake{Engine: r.engine.Engine, Decoder: decoder, Topic: "file", BadData: intake.Reject})
@@ -48,8 +84,11 @@ func run(t *testing.T, content string, follow bool) *runningSource {
 }
 
 // write appends to the file at the source's path, and creates it if necessary.
-func (r *runningSource) write(text string) {
-	file, err := os.OpenFile(r.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+func (r *runningSource) write(text string) { r.writeTo("", text) }
+
+// writeTo appends to the file whose name is the source's with a suffix.
+func (r *runningSource) writeTo(suffix, text string) {
+	file, err := os.OpenFile(r.path+suffix, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	rig.Must(r.t, err)
 	_, err = file.WriteString(text)
 	rig.Must(r.t, errors.Join(err, file.Close()))
@@ -87,39 +126,6 @@ func TestFollowingNeverSendsAnIncompleteLine(t *testing.T) {
 		r.stop()
 		r.expectDelivered("1", "22")
 		r.expectEnded("")
-	})
-}
-
-func TestARotationNeitherGoesUnnoticedNorLosesTheLastLines(t *testing.T) {
-	for name, rotate := range map[string]func(r *runningSource){
-		"moved":   func(r *runningSource) { rig.Must(r.t, os.Rename(r.path, r.path+".1")) },
-		"deleted": func(r *runningSource) { rig.Must(r.t, os.Remove(r.path)) },
-		"replaced by a longer file": func(r *runningSource) {
-			rig.Must(r.t, os.Rename(r.path, r.path+".1"))
-			r.write("7\n8\n9\n")
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				r := run(t, "1\n", true)
-				r.expectDelivered("1")
-				r.write("2\n")
-				rotate(r)
-				r.expectDelivered("1", "2")
-				r.expectEnded("moved, replaced or cut short")
-			})
-		})
-	}
-}
-
-func TestATruncationDoesNotGoUnnoticed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := run(t, "1\n2\n", true)
-		r.expectDelivered("1", "2")
-		rig.Must(t, os.Truncate(r.path, 0))
-		r.write("3\n")
-		r.expectDelivered("1", "2")
-		r.expectEnded("moved, replaced or cut short")
 	})
 }
 

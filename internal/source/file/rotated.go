@@ -1,0 +1,111 @@
+package file
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+)
+
+// rotatedFiles finds the files that rotation leaves beside the followed one. Their names are its name
+// followed by a number or a date, as in events.log.1 and events.log-20260305. Compressed files are not included.
+type rotatedFiles struct {
+	folder string
+	name   *regexp.Regexp
+	log    *slog.Logger
+	// known has the files that were there at the start, or have been read.
+	known []knownFile
+}
+
+type knownFile struct {
+	info    os.FileInfo
+	content fingerprint
+}
+
+func newRotatedFiles(path string, log *slog.Logger) *rotatedFiles {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	r := &rotatedFiles{folder: filepath.Dir(path), name: regexp.MustCompile(`^` + regexp.QuoteMeta(filepath.Base(path)) + `[._-]\d[\d._:TZ-]*$`), log: log}
+	for _, g := range r.takeNew(time.Time{}, nil) {
+		g.close()
+	}
+	return r
+}
+
+// takeNew opens the files that have appeared since the last call, and returns the oldest first. It leaves out those
+// that are being read, and those that were last written before a time, such as an archive that someone has unpacked.
+func (r *rotatedFiles) takeNew(since time.Time, beingRead []*generation) (found []*generation) {
+	entries, err := os.ReadDir(r.folder)
+	r.warnOf(err)
+	var present []knownFile
+	for _, entry := range entries {
+		if !entry.Type().IsRegular() || !r.name.MatchString(entry.Name()) {
+			continue
+		}
+		g, err := openGeneration(filepath.Join(r.folder, entry.Name()))
+		if r.warnOf(err); err != nil {
+			continue
+		}
+		// What a file holds after it was cut belongs to a later generation.
+		isBeingRead := slices.ContainsFunc(beingRead, func(other *generation) bool { return other != nil && !other.isCut && os.SameFile(g.info, other.info) })
+		if g.seen.Size == 0 || isBeingRead {
+			g.close()
+			continue
+		}
+		if present = append(present, knownFile{g.info, g.seen}); r.isKnown(g) || g.info.ModTime().Before(since) {
+			g.close()
+		} else {
+			found = append(found, g)
+		}
+	}
+	r.known = present
+	// Files from one tick of the file system's clock have the same time. Of those, a higher number is older.
+	slices.SortFunc(found, func(a, b *generation) int {
+		return cmp.Or(a.info.ModTime().Compare(b.info.ModTime()), cmp.Compare(b.file.Name(), a.file.Name()))
+	})
+	return found
+}
+
+// isKnown also compares the content, because a new file can get the inode of a deleted one.
+func (r *rotatedFiles) isKnown(g *generation) bool {
+	for _, known := range r.known {
+		if !os.SameFile(known.info, g.info) {
+			continue
+		}
+		if isSame, _ := known.content.isIn(g.file); isSame {
+			if added := g.seen.Size - known.content.Size; added > 0 {
+				r.log.Warn("lines were missed: they were added to a rotated file that is no longer followed", "rotated_file", g.file.Name(), "bytes", added)
+			}
+			return true
+		}
+	}
+	return false
+}
+
+// remember notes how far a file was read, when it is closed.
+func (r *rotatedFiles) remember(g *generation) {
+	r.known = slices.DeleteFunc(r.known, func(known knownFile) bool { return os.SameFile(known.info, g.info) })
+	if g.seen.Size > 0 {
+		r.known = append(r.known, knownFile{g.info, g.seen})
+	}
+}
+
+func (r *rotatedFiles) warnOf(err error) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		r.log.Warn("lines may be missed at a rotation: the rotated files cannot be read", "error", err.Error())
+	}
+}
+
+func openGeneration(path string) (*generation, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return newGeneration(file)
+}
