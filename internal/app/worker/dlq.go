@@ -32,13 +32,13 @@ func (w *Worker) newDLQ(r *route) (delivery.DLQ, error) {
 		topic := dlq.NewKafka(s.DLQ.Brokers, s.DLQ.Topic, deadLetterGroup(s), client.Config)
 		w.onClose(func() { _ = topic.Close() }) // every write has finished, so an error here loses nothing
 		r.checks = append(r.checks, topicCheck("DLQ", s.DLQ.Brokers, s.DLQ.Topic, client))
-		return topic, nil
+		return w.telemetry.ObserveDLQ(topic), nil
 	case s.DLQ.Writer == "file" && s.DLQ.FilePath != "":
 		file, err := dlq.NewFile(s.DLQ.FilePath, deadLetterGroup(s))
 		r.checks = append(r.checks, Check{Name: "DLQ", Local: true, Try: func(ctx context.Context) (string, error) {
 			return s.DLQ.FilePath + " can be written", file.Write(ctx, nil)
 		}})
-		return file, withSetting(s.Variable("DLQ_FILE_PATH"), err)
+		return w.telemetry.ObserveDLQ(file), withSetting(s.Variable("DLQ_FILE_PATH"), err)
 	}
-	return dlq.Log{Logger: w.options.Log}, nil
+	return w.telemetry.ObserveDLQ(dlq.Log{Logger: w.options.Log}), nil
 }

@@ -24,15 +24,19 @@ type statsD struct {
 
 	mu      sync.Mutex
 	pending statsDValues
+	// failed has the records that the sink has refused, and unstored those that the DLQ has not stored yet.
+	failed   map[delivery.RecordID]*failedRecord
+	unstored map[delivery.RecordID]record.ErrorType
 }
 
 // statsDValues has the values that were collected since the last flush.
 type statsDValues struct {
 	attempts map[attemptKind]attemptSums
 	// The key of counts is a metric's name and its own tags.
-	counts                                     map[[2]string]int64
-	batchSize, responseTime, latency, lifetime reservoir
-	backoff                                    time.Duration
+	counts                                                  map[[2]string]int64
+	batchSize, responseTime, latency, lifetime, processTime reservoir
+	errorEvents                                             map[record.ErrorType]bool
+	backoff                                                 time.Duration
 }
 
 type attemptKind struct {
@@ -61,7 +65,7 @@ func (r *reservoir) add(value int64, events int) {
 }
 
 func newStatsDValues() statsDValues {
-	return statsDValues{attempts: map[attemptKind]attemptSums{}, counts: map[[2]string]int64{}}
+	return statsDValues{attempts: map[attemptKind]attemptSums{}, counts: map[[2]string]int64{}, errorEvents: map[record.ErrorType]bool{}}
 }
 
 // StatsDOptions say where StatsD metrics go, and how they are tagged.
@@ -76,7 +80,10 @@ type StatsDOptions struct {
 }
 
 func newStatsD(options StatsDOptions) *statsD {
-	d := &statsD{address: options.Address, retryable: record.SinkRetryableError, pending: newStatsDValues()}
+	d := &statsD{
+		address: options.Address, retryable: record.SinkRetryableError, pending: newStatsDValues(),
+		failed: map[delivery.RecordID]*failedRecord{}, unstored: map[delivery.RecordID]record.ErrorType{},
+	}
 	// In StatsD's format, these characters would end the tag, the name or the line.
 	sanitize := strings.NewReplacer(":", "_", "|", "_", ",", "_", "\n", "_", "\r", "_")
 	for _, tag := range options.Tags {
@@ -123,31 +130,18 @@ func (d *statsD) Attempted(attempt delivery.Attempt) {
 	}
 	t.batchSize.add(int64(size), 1)
 	t.responseTime.add(attempt.Ended.Sub(attempt.Started).Milliseconds(), 1)
-	if attempt.Failure == nil {
-		r := attempt.Batch[rand.IntN(size)]
-		t.latency.add(attempt.Ended.UnixMilli()-r.Timestamp.UnixMilli(), size)
-		t.lifetime.add(attempt.Ended.Sub(r.Received).Milliseconds(), size)
-	}
+	// Java Firehose takes these two just before each attempt, whatever its result.
+	r := attempt.Batch[rand.IntN(size)]
+	t.latency.add(attempt.Started.UnixMilli()-r.Timestamp.UnixMilli(), size)
+	t.lifetime.add(attempt.Started.Sub(r.Received).Milliseconds(), size)
+	d.noteResults(attempt)
 }
+
+func errorTag(errorType record.ErrorType) string { return ",error_type=" + string(errorType) }
 
 func (t *statsDValues) count(name, tags string, n int64) {
 	if n > 0 {
 		t.counts[[2]string{name, tags}] += n
-	}
-}
-
-// countOutcome adds n records to a metric's TOTAL series, and to its SUCCESS or FAILURE series.
-func (t *statsDValues) countOutcome(name string, errorType record.ErrorType, failed bool, n int64) {
-	typeTag := ",error_type=" + string(errorType)
-	if name == "sink_messages_total" || errorType == "" {
-		t.count(name, ",type=TOTAL", n)
-	} else {
-		t.count(name, ",type=TOTAL"+typeTag, n)
-	}
-	if failed {
-		t.count(name, ",type=FAILURE"+typeTag, n)
-	} else {
-		t.count(name, ",type=SUCCESS", n)
 	}
 }
 
@@ -158,19 +152,16 @@ func (d *statsD) Noted(e delivery.Event) {
 	switch e.Kind {
 	case delivery.Retrying:
 		t.backoff = e.Wait
+		d.noteRetrying(e)
 	case delivery.Dropped:
-		if e.Failure.Status != 0 {
+		d.noteGivenUp(e.Record, e.Failure)
+		if e.Failure.Status != 0 && e.Failure.Type != record.SinkRetryableError {
 			t.count("sink_messages_drop_total", fmt.Sprintf(",cause= %d", e.Failure.Status), n) // Java Firehose's tag has this space too
 		}
-	case delivery.DeadLettered:
-		t.countOutcome("dlq_messages_total", d.typeOf(e.Failure), false, n)
-	case delivery.DLQFailed:
-		t.countOutcome("dlq_messages_total", d.typeOf(e.Failure), true, n)
-		t.count("dlq_retry_attempts_total", "", 1)
 	default:
 	}
 	if (e.Kind == delivery.Dropped || e.Kind == delivery.DeadLettered) && e.Attempts == 0 {
-		t.count("error_messages_total", ",error_type="+string(d.typeOf(e.Failure)), n) // the record never reached the sink, so no attempt has counted its error
+		t.count("error_messages_total", errorTag(d.typeOf(e.Failure)), n) // the record never reached the sink, so no attempt has counted its error
 	}
 }
 
@@ -183,10 +174,10 @@ func (d *statsD) takeLines(before, now State) (lines []string) {
 	add := func(name, tags, value string) { lines = append(lines, "firehose_"+name+d.tags+tags+":"+value) }
 
 	for kind, sums := range t.attempts {
-		t.countAttempts(kind, sums, d.retryable)
-		if kind.failure != "" {
-			add("error_event", ",class="+string(kind.failure)+",type=nonfatal", "nonfatal|s")
-		}
+		t.countAttempts(kind, sums)
+	}
+	for class := range t.errorEvents {
+		add("error_event", ",class="+string(class)+",type=nonfatal", "nonfatal|s")
 	}
 	consumed := t.countChanges(before, now)
 	for key, n := range t.counts {
@@ -195,8 +186,12 @@ func (d *statsD) takeLines(before, now State) (lines []string) {
 	if consumed > 0 && now.Kafka != nil {
 		add("source_kafka_pull_batch_size_total", "", fmt.Sprintf("%d|ms", consumed))
 	}
+	if now.Kafka == nil {
+		t.processTime = reservoir{}
+	}
 	for name, r := range map[string]*reservoir{
-		"sink_push_batch_size_total": &t.batchSize, "sink_response_time_milliseconds": &t.responseTime,
+		"source_kafka_partitions_process_milliseconds": &t.processTime,
+		"sink_push_batch_size_total":                   &t.batchSize, "sink_response_time_milliseconds": &t.responseTime,
 		"pipeline_end_latency_milliseconds": &t.latency, "pipeline_execution_lifetime_milliseconds": &t.lifetime,
 	} {
 		sample, rate := r.values[:min(r.seen, len(r.values))], ""
@@ -221,22 +216,21 @@ func (d *statsD) takeLines(before, now State) (lines []string) {
 	return lines
 }
 
-func (t *statsDValues) countAttempts(kind attemptKind, sums attemptSums, retryable record.ErrorType) {
-	failed := kind.failure != ""
-	t.countOutcome("sink_messages_total", kind.failure, failed, sums.records)
+func (t *statsDValues) countAttempts(kind attemptKind, sums attemptSums) {
+	t.count("sink_messages_total", ",type=TOTAL", sums.records)
+	if kind.failure == "" {
+		t.count("sink_messages_total", ",type=SUCCESS", sums.records)
+	} else {
+		t.count("sink_messages_total", ",type=FAILURE"+errorTag(kind.failure), sums.records)
+		t.count("error_messages_total", errorTag(kind.failure), sums.records)
+	}
 	if kind.status != 0 {
 		t.count("sink_http_response_code_total", ",status_code="+strconv.Itoa(kind.status), sums.requests)
-	} else if failed {
+	} else if kind.failure != "" {
 		t.count("sink_http_response_code_total", ",status_code=", sums.requests)
-	}
-	if failed {
-		t.count("error_messages_total", ",error_type="+string(kind.failure), sums.records)
+		t.errorEvents[kind.failure] = true // Java Firehose sends the event for an exception, and not for a status
 	}
 	if kind.retry {
-		if failed {
-			retryable = kind.failure
-		}
-		t.countOutcome("retry_messages_total", retryable, failed, sums.records)
 		t.count("retry_attempts_total", "", sums.requests)
 	}
 }

@@ -32,6 +32,7 @@ func (d *statsD) run(ctx context.Context, state func() State) {
 		select {
 		case <-ctx.Done():
 			last = true
+			d.noteStop()
 		case <-ticker.C:
 		}
 		now := state()
