@@ -2,8 +2,14 @@
 groups:
   - name: firehose
     rules:
+      # While other records are delivered, a failing endpoint affects only some keys or destinations. Those have their own alerts.
       - alert: FirehoseStuck
-        expr: max by (namespace, app, cause) (firehose_held_up{cause!~"concurrency|rate_limit"}) == 1
+        expr: >-
+          max by (namespace, app, cause) (firehose_held_up{cause!~"concurrency|rate_limit"}) == 1
+          unless (
+            max by (namespace, app, cause) (firehose_held_up{cause="endpoint"})
+            and on (namespace, app) sum by (namespace, app) (rate(firehose_records_finished_total{outcome="delivered"}[2m])) > 0
+          )
         for: 10m
         labels: {severity: critical}
         annotations:
@@ -23,11 +29,46 @@ groups:
           summary: "Kafka deleted records before {{ $labels.app }} had read them."
 
       - alert: FirehoseLagGrowing
-        expr: sum by (namespace, app) (firehose_partition_lag) > 100000 and sum by (namespace, app) (deriv(firehose_partition_lag[10m])) > 0
+        expr: >-
+          sum by (namespace, app) (firehose_partition_lag_without_parked) > 100000
+          and sum by (namespace, app) (deriv(firehose_partition_lag_without_parked[10m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.app }} is falling behind. Raise SINK_HTTP_MAX_CONNECTIONS, or add pods."
+
+      - alert: FirehoseDestinationStuck
+        expr: max by (namespace, app, route, destination) (firehose_destination_stuck_seconds) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.app }} has been unable to deliver to {{ $labels.destination }} for 15 minutes. Its /status has the last error."
+
+      # An endpoint that fails now and then always has some keys in a retry, so the oldest record must be old too.
+      - alert: FirehoseKeysStuck
+        expr: sum by (namespace, app, route) (firehose_stuck_keys and firehose_oldest_unsettled_age_seconds > 900) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Keys of {{ $labels.app }} are being retried, and its oldest record has waited for 15 minutes. Its /status names the keys."
+
+      - alert: FirehoseParkingFull
+        expr: max by (namespace, app) (firehose_parking_full) == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.app }} has more stuck keys than it can park, so healthy records wait too."
+
+      - alert: FirehoseParkedRecordsOld
+        expr: max by (namespace, app) (firehose_parked_oldest_age_seconds) > 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The oldest parked record of {{ $labels.app }} is {{ $value | humanizeDuration }} old."
+
+      # Kafka keeps records for 7 days by default. Set this limit to suit the retention of your topics.
+      - alert: FirehoseParkedRecordsExpiring
+        expr: max by (namespace, app) (firehose_parked_oldest_age_seconds) > 5 * 86400
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka may soon delete parked records of {{ $labels.app }}. Repair their destination, or raise the topic's retention."
 
       - alert: FirehoseRecordsNotDelivered
         expr: sum by (namespace, app, outcome) (increase(firehose_records_finished_total{outcome=~"dropped|dead_lettered"}[15m])) > 0

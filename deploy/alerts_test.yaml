@@ -19,8 +19,8 @@ tests:
       # The worker finds a gap when it starts, so the counter is already above 0 at the first scrape.
       - {series: 'firehose_offsets_expired_total{app="late"}', values: _x20 500x15}
       - {series: 'firehose_offsets_expired_total{app="healthy"}', values: 500x35}
-      - {series: 'firehose_partition_lag{app="behind"}', values: 200000+1000x35}
-      - {series: 'firehose_partition_lag{app="healthy"}', values: 900000-1000x35}
+      - {series: 'firehose_partition_lag_without_parked{app="behind"}', values: 200000+1000x35}
+      - {series: 'firehose_partition_lag_without_parked{app="healthy"}', values: 900000-1000x35}
       - {series: 'firehose_records_finished_total{app="dropping", outcome="dropped"}', values: 0+1x35}
       - {series: 'firehose_records_finished_total{app="healthy", outcome="delivered"}', values: 0+1x35}
       - {series: 'firehose_commits_total{app="refused", result="failure"}', values: 0+1x35}
@@ -35,3 +35,55 @@ tests:
           - {labels: '{alertname="FirehoseRecordsNotDelivered", app="dropping"}', value: 1}
           - {labels: '{alertname="FirehoseCommitsFailing", app="refused"}', value: 1}
           - {labels: '{alertname="FirehoseSchemaStale", app="stale"}', value: 1}
+
+  - name: one dead customer neither pages nor counts as lag
+    interval: 1m
+    input_series:
+      - {series: 'firehose_held_up{app="a", cause="endpoint"}', values: 1x35}
+      - {series: 'firehose_records_finished_total{app="a", outcome="delivered"}', values: 0+9000x35}
+      - {series: 'firehose_partition_lag{app="a"}', values: 200000+10000x35}
+      - {series: 'firehose_partition_lag_without_parked{app="a"}', values: 50x35}
+      - {series: 'firehose_destination_stuck_seconds{app="a", destination="dead", reason="breaker_open"}', values: 0+60x35}
+      - {series: 'firehose_destination_stuck_seconds{app="a", destination="paused", reason="retry_after"}', values: 30x35}
+      - {series: 'firehose_parked_oldest_age_seconds{app="a"}', values: 0+60x35}
+    promql_expr_test:
+      - expr: count by (alertname, destination) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="FirehoseDestinationStuck", destination="dead"}', value: 1}]
+
+  - name: a failing DLQ pages even while records are delivered, and so does an endpoint that takes none
+    interval: 1m
+    input_series:
+      - {series: 'firehose_held_up{app="a", cause="dlq"}', values: 1x20}
+      - {series: 'firehose_records_finished_total{app="a", outcome="delivered"}', values: 0+100x20}
+      - {series: 'firehose_held_up{app="b", cause="endpoint"}', values: 1x20}
+      - {series: 'firehose_records_finished_total{app="b", outcome="delivered"}', values: 500x20}
+    promql_expr_test:
+      - expr: count by (alertname, app) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="FirehoseStuck", app="a"}', value: 1}
+          - {labels: '{alertname="FirehoseStuck", app="b"}', value: 1}
+
+  - name: stuck keys and old parked records alert, and passing retries do not
+    interval: 1m
+    input_series:
+      - {series: 'firehose_stuck_keys{app="stuck"}', values: 1x35}
+      - {series: 'firehose_oldest_unsettled_age_seconds{app="stuck"}', values: 0+60x35}
+      - {series: 'firehose_stuck_keys{app="flaky"}', values: 3x35}
+      - {series: 'firehose_oldest_unsettled_age_seconds{app="flaky"}', values: 2x35}
+      - {series: 'firehose_stuck_keys{app="slow"}', values: 0x35}
+      - {series: 'firehose_oldest_unsettled_age_seconds{app="slow"}', values: 0+60x35}
+      - {series: 'firehose_parking_full{app="full"}', values: 1x35}
+      - {series: 'firehose_parking_full{app="flaky"}', values: 0x35}
+      - {series: 'firehose_parked_oldest_age_seconds{app="two-days"}', values: 172800+60x35}
+      - {series: 'firehose_parked_oldest_age_seconds{app="six-days"}', values: 518400+60x35}
+    promql_expr_test:
+      - expr: count by (alertname, app) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="FirehoseKeysStuck", app="stuck"}', value: 1}
+          - {labels: '{alertname="FirehoseParkingFull", app="full"}', value: 1}
+          - {labels: '{alertname="FirehoseParkedRecordsOld", app="two-days"}', value: 1}
+          - {labels: '{alertname="FirehoseParkedRecordsOld", app="six-days"}', value: 1}
+          - {labels: '{alertname="FirehoseParkedRecordsExpiring", app="six-days"}', value: 1}

@@ -62,6 +62,15 @@ keda:
   maxReplicaCount: 10
   # The target lag for each pod. Keep it high, because one pod delivers thousands of records between two commits.
   lagThreshold: 10000
+  # With serverAddress, KEDA reads the lag without parked records from Prometheus. Prefer this, because a stuck
+  # key or destination distorts Kafka's own lag. The metrics need the labels namespace and app, which podMonitor adds.
+  prometheus:
+    # For example, http://prometheus-operated.monitoring:9090.
+    serverAddress: ""
+    # The name of a TriggerAuthentication, and extra metadata for the Prometheus trigger, such as authModes.
+    authenticationRef: ""
+    metadata: {}
+  # Without prometheus.serverAddress, KEDA reads the lag from Kafka, and the next two values apply.
   # The name of a TriggerAuthentication, for brokers with SASL or TLS.
   authenticationRef: ""
   # Extra metadata for the Kafka trigger, such as sasl and tls.

@@ -1,4 +1,4 @@
-# Three workers with shared defaults, and every optional resource.
+# Four workers with shared defaults, and every optional resource.
 firehose:
   image: {repository: registry.example.com/firehose, tag: "0.1.0"}
   config:
@@ -44,6 +44,15 @@ workers:
         APPLICATION_BUFFER_MAX_BYTES: null
     secrets:
       envFrom: [refunds-api]
+
+  webhooks-out:
+    keda:
+      prometheus: {serverAddress: "http://prometheus:9090"}
+    firehose:
+      config:
+        SOURCE_KAFKA_TOPIC: events
+        SOURCE_KAFKA_CONSUMER_GROUP_ID: events-to-customers
+        SINK_HTTP_SERVICE_URL: https://api.example.com/events
 
   hooks:
     replicaCount: 2

@@ -15,7 +15,10 @@
   {{- if or (gt (len $name) 63) (hasKey $workers $name) -}}
     {{- fail (printf "workers.%s: the name %s is taken or over 63 characters; set this worker's fullnameOverride" $key $name) -}}
   {{- end -}}
-  {{- include "firehose.refuseJavaValues" $w -}}
+  {{- include "firehose.refuseUnsupported" $w -}}
+  {{- /* Helm removes a value that is written as null, or as a name with nothing after it. */ -}}
+  {{- range list "labels" "podAnnotations" "secrets" }}{{ $_ := set $w . (get $w . | default dict) }}{{ end -}}
+  {{- $_ := set $w "serviceAccountName" ($w.serviceAccountName | default $w.service_account) -}}
 
   {{- $settings := dict -}}
   {{- range $setting, $value := $w.firehose.config -}}
@@ -41,17 +44,4 @@
       "webhookPort" (get $settings "SOURCE_HTTP_ADDRESS" | trim | default ":8080" | splitList ":" | last))) -}}
 {{- end -}}
 {{- toJson $workers -}}
-{{- end -}}
-
-{{/* Refuses values of Java Firehose's charts that this chart does not support. If they were ignored, the user might not notice. */}}
-{{- define "firehose.refuseJavaValues" -}}
-{{- $affinity := .nodeAffinityMatchExpressions | default dict -}}
-{{- range list
-    (list (.telegraf | default dict).enabled "telegraf" "sidecars, or podMonitor")
-    (list (.autoscaler | default dict).enabled "autoscaler" "keda")
-    (list .envSecrets "envSecrets" "secrets.env")
-    (list .mountSecrets "mountSecrets" "secrets.files")
-    (list (values $affinity | compact) "nodeAffinityMatchExpressions" "affinity") -}}
-  {{- if first . }}{{ fail (printf "%s is not supported; use %s" (index . 1) (last .)) }}{{ end -}}
-{{- end -}}
 {{- end -}}

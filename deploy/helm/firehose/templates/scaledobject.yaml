@@ -1,13 +1,35 @@
 {{- range $name, $w := include "firehose.workers" . | fromJson }}
 {{- if $w.scales }}
-{{- /* The trigger names no topic, because SOURCE_KAFKA_TOPIC is a pattern. KEDA then uses every topic for which the group has offsets. */}}
-{{- $trigger := merge (dict) $w.keda.metadata (dict
-    "bootstrapServers" (get $w.settings "SOURCE_KAFKA_BROKERS" | nospace)
-    "consumerGroup" (get $w.settings "SOURCE_KAFKA_CONSUMER_GROUP_ID" | trim)
-    "lagThreshold" (int $w.keda.lagThreshold | toString)
-    "excludePersistentLag" "true") }}
-{{- if or (not $trigger.bootstrapServers) (not $trigger.consumerGroup) (contains "${" (print $trigger.bootstrapServers $trigger.consumerGroup)) }}
-{{- fail (printf "%s: KEDA needs the brokers and the group as plain text, in firehose.config or as keda.metadata.bootstrapServers and consumerGroup" $name) }}
+{{- $threshold := int $w.keda.lagThreshold | toString }}
+{{- $type := "kafka" }}
+{{- $options := $w.keda }}
+{{- $trigger := dict }}
+{{- if ($w.keda.prometheus | default dict).serverAddress }}
+  {{- $type = "prometheus" }}
+  {{- $options = $w.keda.prometheus }}
+  {{- $pods := printf "namespace=%q, app=%q" $.Release.Namespace $name }}
+  {{- /* During a rebalance, two pods can report one partition. */}}
+  {{- $lags := printf "max by (topic, partition) (firehose_partition_lag_without_parked{%s})" $pods }}
+  {{- /* A pod without a partition does nothing, so the lag is limited to one threshold for each partition. */}}
+  {{- $lag := printf "clamp_max(sum(%s), scalar(count(%s)) * %s)" $lags $lags $threshold }}
+  {{- /* More pods do not help during an outage, so the lag counts only while records are being settled. */}}
+  {{- $isMoving := printf "(sum(rate(firehose_records_finished_total{%s, outcome!=\"abandoned\"}[5m])) > bool 0)" $pods }}
+  {{- /* Without ignoreNullValues=false, KEDA would read missing metrics as no lag, and remove pods. */}}
+  {{- $trigger = merge (dict) ($options.metadata | default dict) (dict
+      "serverAddress" $options.serverAddress
+      "query" (print $lag " * " $isMoving)
+      "threshold" $threshold
+      "ignoreNullValues" "false") }}
+{{- else }}
+  {{- /* The trigger names no topic, because SOURCE_KAFKA_TOPIC is a pattern. KEDA then uses every topic for which the group has offsets. */}}
+  {{- $trigger = merge (dict) $options.metadata (dict
+      "bootstrapServers" (get $w.settings "SOURCE_KAFKA_BROKERS" | nospace)
+      "consumerGroup" (get $w.settings "SOURCE_KAFKA_CONSUMER_GROUP_ID" | trim)
+      "lagThreshold" $threshold
+      "excludePersistentLag" "true") }}
+  {{- if or (not $trigger.bootstrapServers) (not $trigger.consumerGroup) (contains "${" (print $trigger.bootstrapServers $trigger.consumerGroup)) }}
+    {{- fail (printf "%s: KEDA needs the brokers and the group as plain text, in firehose.config or as keda.metadata.bootstrapServers and consumerGroup" $name) }}
+  {{- end }}
 {{- end }}
 ---
 apiVersion: keda.sh/v1alpha1
@@ -19,9 +41,9 @@ spec:
   minReplicaCount: {{ int $w.keda.minReplicaCount }}
   maxReplicaCount: {{ int $w.keda.maxReplicaCount }}
   triggers:
-    - type: kafka
+    - type: {{ $type }}
       metadata: {{- toYaml $trigger | nindent 8 }}
-      {{- with $w.keda.authenticationRef }}
+      {{- with $options.authenticationRef }}
       authenticationRef: {name: {{ quote . }}}
       {{- end }}
 {{- end }}
