@@ -113,13 +113,15 @@ func (f *follower) look() error {
 	// The newest file is measured first. So a file that is found to be superseded is measured after
 	// its writer has moved on, and its last lines come before the next file's first.
 	laterHasContent := false
-	for _, g := range slices.Backward(f.open) {
+	for i, g := range slices.Backward(f.open) {
 		if !g.isCut {
 			if err := g.measure(); err != nil {
 				return err
 			}
 		}
-		g.isSuperseded, laterHasContent = laterHasContent, laterHasContent || g.seen.Size > 0
+		// A log that stays empty may still be rotated every day. Its old files must not use up the limit.
+		g.isSuperseded = laterHasContent || len(f.open)-i > maxGenerations/2
+		laterHasContent = laterHasContent || g.seen.Size > 0
 	}
 	f.findRotation(&before)
 	return nil

@@ -180,6 +180,19 @@ func TestEmptyFileThatIsFilledAndRenamedTwiceKeepsItsOrder(t *testing.T) {
 	})
 }
 
+func TestManyRotationsOfAnEmptyFileDoNotEndTheFollowing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := run(t, "", true)
+		for range maxGenerations + 1 {
+			wait(2 * followInterval)
+			r.remove("")
+			r.write("")
+		}
+		r.write("1\n")
+		r.expectDelivered("1")
+	})
+}
+
 func TestRewriteWithTheSameBeginningIsNoticed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		same := strings.Repeat("1\n", sampleBytes)

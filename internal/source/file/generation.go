@@ -17,7 +17,7 @@ type generation struct {
 	head []byte
 	// isCut reports whether the file was truncated or overwritten, so that no more content will come.
 	isCut bool
-	// isSuperseded reports whether a later generation had content at the last look.
+	// isSuperseded reports whether the writer had moved on to a later generation at the last look.
 	isSuperseded bool
 	// mayHaveHole reports whether the file was truncated under its writer. A writer that does not
 	// append then goes on at its old offset, and the bytes before that offset read as zeros.
