@@ -6,16 +6,13 @@ import (
 	"github.com/firehose/firehose/internal/testing/rig"
 )
 
-// The guide's warnings name two settings of Java Firehose. They stay in the deployment after the switch.
-func TestSettingsThatTheSwapGuideNamesCauseNoWarning(t *testing.T) {
+// The guide tells the user to set this for Java Firehose. It stays in the deployment after the switch.
+func TestSettingThatTheSwapGuideAdvisesCausesNoWarning(t *testing.T) {
 	r := newRig(t)
-	env := rig.Env{"SOURCE_KAFKA_COMMIT_ONLY_CURRENT_PARTITIONS_ENABLE": "false", "APPLICATION_THREAD_CLEANUP_DELAY": "2000"}
-	guide := readFile(t, rig.Path(t, "docs/moving-from-firehose.md"))
-	for name := range env {
-		contains(t, guide, name)
-	}
+	const name = "SOURCE_KAFKA_COMMIT_ONLY_CURRENT_PARTITIONS_ENABLE"
+	contains(t, readFile(t, rig.Path(t, "docs/moving-from-firehose.md")), name+"=false")
 	r.Kafka.Produce(orders(1)...)
-	worker := r.Start(rig.PerRecord, exitAtEnd, env)
+	worker := r.Start(rig.PerRecord, exitAtEnd, rig.Env{name: "false"})
 	equal(t, "the balance", worker.WaitClean(), rig.Balance{Consumed: 1, Delivered: 1})
 	lacks(t, worker.Output(), `"WARN"`)
 }
