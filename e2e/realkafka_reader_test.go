@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -59,11 +58,11 @@ func TestBothReadersDecodeEveryCodec(t *testing.T) {
 	awaitAllBut(r, 8000, hasTenant3)
 	awaitParked(r, worker)
 	finishWithoutRepeats(t, r)
-	var codecs []uint8
+	var codecs []int
 	for _, record := range r.Kafka.Read(r.Kafka.Topic) {
-		codecs = append(codecs, record.Attrs.CompressionType())
+		codecs = append(codecs, int(record.Attrs.CompressionType()))
 	}
-	equal(t, "the codecs in the log", fmt.Sprint(slices.Compact(slices.DeleteFunc(codecs, func(c uint8) bool { return c == 0 }))), "[1 2 3 4 1 2 3 4]")
+	equal(t, "the codecs in the log", slices.Compact(slices.DeleteFunc(codecs, func(c int) bool { return c == 0 })), []int{1, 2, 3, 4, 1, 2, 3, 4})
 }
 
 func setTopicConfig(t *testing.T, r *rig.Rig, name, value string) {
