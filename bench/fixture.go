@@ -38,10 +38,17 @@ type fixture struct {
 	t          rig.T
 	kafka      *rig.Kafka
 	endpoint   *rig.Endpoint
+	// url is where workers reach the endpoint, and env is what else they need for that.
+	url string
+	env rig.Env
 	partitions int32
+	order *parser.Message
+	// change, if set, is applied to each order before it is produced.
+	change func(id int, order *kgo.Record)
 	// commonFields holds encoded fields that are appended to every order.
 	commonFields []byte
-	arrived      atomic.Int64
+	// arrived counts the accepted orders. first and last are when requests came, in Unix nanoseconds.
+	arrived, first, last atomic.Int64
 	groups       int
 }
 
@@ -51,37 +58,64 @@ func newFixture(t rig.T, partitions int32, items int) *fixture {
 	f := &fixture{t: t, kafka: rig.NewKafka(t, rig.Config{Partitions: partitions}), endpoint: rig.NewEndpoint(t), partitions: partitions}
 	schema, err := parser.ParseDescriptorSet(rig.Descriptors(t))
 	rig.Must(t, err)
-	order, err := schema.Message(rig.OrderClass)
+	f.url = f.endpoint.URL
+	f.order, err = schema.Message(rig.OrderClass)
 	rig.Must(t, err)
 	list := strings.Repeat(`,{"sku":"SKU-4471-BLUE-XL","quantity":2,"unit_price":24.95,"packed_at":"2026-03-05T14:07:09Z"}`, items)
-	f.commonFields, err = order.FromJSON(nil, fmt.Appendf(nil, `{"gift":true,"note":"leave it with the neighbour","tags":["express","fragile"],"labels":{"channel":"app"},
+	f.commonFields = f.encode(fmt.Sprintf(`{"gift":true,"note":"leave it with the neighbour","tags":["express","fragile"],"labels":{"channel":"app"},
 		"address":{"street":"12 Rua Augusta","city":%q,"geo":{"lat":38.7107,"lng":-9.1365}},"items":[%s]}`, city, list[1:]))
-	rig.Must(t, err)
 	f.endpoint.DiscardRequests()
-	f.answerAfter(0, func(*rig.Request) {})
+	f.answer(func(*rig.Request) rig.Reply { return rig.OK })
 	return f
 }
 
-func (f *fixture) answerAfter(wait time.Duration, observe func(*rig.Request)) {
+// encode returns fields of an order. Appended to an order, they replace its own.
+func (f *fixture) encode(json string) []byte {
+	fields, err := f.order.FromJSON(nil, []byte(json))
+	rig.Must(f.t, err)
+	return fields
+}
+
+// protocol is a way to reach the endpoint.
+type protocol string
+
+const (
+	plainHTTP protocol = "HTTP"
+	https     protocol = "HTTPS"
+	http2     protocol = "HTTP/2"
+)
+
+func (f *fixture) use(p protocol) {
+	if f.url, f.env = f.endpoint.URL, nil; p != plainHTTP {
+		f.url, f.env = f.endpoint.Secure(f.t, p == http2)
+	}
+}
+
+func (f *fixture) answer(reply func(*rig.Request) rig.Reply) {
 	f.endpoint.Answer(func(request *rig.Request) rig.Reply {
-		observe(request)
-		time.Sleep(wait)
-		f.arrived.Add(int64(bytes.Count(request.Body, []byte(city))))
-		return rig.OK
+		f.first.CompareAndSwap(0, request.At.UnixNano())
+		answer := reply(request)
+		if answer.Status == rig.OK.Status {
+			f.last.Store(time.Now().UnixNano())
+			f.arrived.Add(int64(bytes.Count(request.Body, []byte(city))))
+		}
+		return answer
 	})
 }
 
 func (f *fixture) orders(first, count, keys int) []*kgo.Record {
 	records := rig.Orders{First: first, Count: count, Keys: keys, Partitions: f.partitions}.Records()
-	for _, r := range records {
-		r.Value = append(r.Value, f.commonFields...)
+	for i, r := range records {
+		if r.Value = append(r.Value, f.commonFields...); f.change != nil {
+			f.change(first+i, r)
+		}
 	}
 	return records
 }
 
 // produce writes orders in batches of 16 KiB, as Java's producer does, and returns the size of one.
-func (f *fixture) produce(count, keys int) (size int) {
-	client := f.kafka.Client(kgo.ProducerBatchMaxBytes(16 << 10))
+func (f *fixture) produce(count, keys int, options ...kgo.Opt) (size int) {
+	client := f.kafka.Client(append(options, kgo.ProducerBatchMaxBytes(16 << 10))...)
 	for first := 0; first < count; first += 10_000 {
 		records := f.orders(first, min(10_000, count-first), keys)
 		rig.Must(f.t, client.ProduceSync(context.Background(), records...).FirstErr())
@@ -94,13 +128,14 @@ func (f *fixture) produce(count, keys int) (size int) {
 func (f *fixture) start(plainBinary string, kind requestKind, more rig.Env) *rig.Worker {
 	f.groups++
 	f.arrived.Store(0)
+	f.first.Store(0)
 	env := rig.Merge(rig.Env{
 		"SINK_TYPE": "http", "SINK_HTTP_DATA_FORMAT": "json",
 		"SOURCE_KAFKA_BROKERS": f.kafka.Brokers, "SOURCE_KAFKA_TOPIC": f.kafka.Topic, "SOURCE_KAFKA_CONSUMER_GROUP_ID": fmt.Sprint(f.kafka.Group, f.groups),
 		"SOURCE_KAFKA_CONSUMER_CONFIG_AUTO_OFFSET_RESET": "earliest",
 		"INPUT_SCHEMA_PROTO_CLASS":                       rig.OrderClass, "INPUT_SCHEMA_PROTO_PATH": rig.Path(f.t, "testdata/schema/descriptors.bin"),
-	}, kind.env, more)
-	env["SINK_HTTP_SERVICE_URL"] = strings.ReplaceAll(env["SINK_HTTP_SERVICE_URL"], "{{SINK}}", f.endpoint.URL)
+	}, f.env, kind.env, more)
+	env["SINK_HTTP_SERVICE_URL"] = strings.ReplaceAll(env["SINK_HTTP_SERVICE_URL"], "{{SINK}}", f.url)
 	command := rig.Command{Binary: plainBinary, Env: env}
 	if plainBinary != "" {
 		command.Args = []string{kind.plainArg}
@@ -112,21 +147,38 @@ func (f *fixture) await(count int) {
 	rig.Await(f.t, "the orders to arrive", func() bool { return f.arrived.Load() >= int64(count) })
 }
 
-// usage is what a whole process used: µs of CPU for each record, and its peak memory in MiB.
+// usage is what a whole process used: µs of CPU for each record, and its peak memory in MiB. rate is
+// the records a second, from its first request.
 type usage struct {
-	cpu float64
-	mib int64
+	cpu, rate float64
+	mib       int64
 }
 
-// measure delivers the backlog three times, and returns the median usage.
-func (f *fixture) measure(plainBinary string, kind requestKind, count int) usage {
-	var cpus []float64
+// run starts a worker, and ends it when count orders have arrived.
+func (f *fixture) run(plainBinary string, kind requestKind, count int, more rig.Env) usage {
+	worker := f.start(plainBinary, kind, more)
+	f.await(count)
+	rate := float64(f.arrived.Load()) / time.Duration(f.last.Load()-f.first.Load()).Seconds()
+	worker.Kill()
+	time.Sleep(500 * time.Millisecond) // lets the endpoint finish its last replies before the next run
+	return usage{float64(worker.CPU().Microseconds()) / float64(count), rate, mib(worker.PeakMemory())}
+}
+
+// measure delivers the backlog three times, and returns the medians.
+func (f *fixture) measure(plainBinary string, kind requestKind, count int, more rig.Env) usage {
+	var cpus, rates []float64
 	var peaks []int64
 	for range 3 {
-		worker := f.start(plainBinary, kind, nil)
-		f.await(count)
-		worker.Kill()
-		cpus, peaks = append(cpus, float64(worker.CPU().Microseconds())/float64(count)), append(peaks, mib(worker.PeakMemory()))
+		u := f.run(plainBinary, kind, count, more)
+		cpus, rates, peaks = append(cpus, u.cpu), append(rates, u.rate), append(peaks, u.mib)
 	}
-	return usage{median(cpus), median(peaks)}
+	return usage{median(cpus), median(rates), median(peaks)}
+}
+
+// isolated gives a run its own cleanup, so that its backlog is freed before the next one is produced.
+func isolated(t rig.T, run func(rig.T) usage) (u usage) {
+	if !rig.Run(func(t rig.T) { u = run(t) }) {
+		t.Fatalf("a run failed")
+	}
+	return u
 }

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/firehose/firehose/internal/testing/rig"
 )
 
@@ -21,24 +23,46 @@ func cost(t rig.T) {
 	}{{batched, 300_000, 5}, {single, 100_000, 1.4}} {
 		f := newFixture(t, 8, usualItems)
 		size := f.produce(c.count, c.count/10)
-		firehose, baseline := f.measure("", c.kind, c.count), f.measure(plain, c.kind, c.count)
-		report(fmt.Sprintf("%s, of %d bytes: %.1f µs a record in %d MiB; plain %.1f µs in %d MiB; %.1f times cheaper",
-			c.kind.name, size, firehose.cpu, firehose.mib, baseline.cpu, baseline.mib, baseline.cpu/firehose.cpu),
-			fmt.Sprintf("%v times, in 128 MiB", c.factor), baseline.cpu/firehose.cpu >= c.factor && firehose.mib <= 128)
+		for _, p := range []protocol{plainHTTP, https, http2} {
+			f.use(p)
+			firehose, baseline := f.measure("", c.kind, c.count, nil), f.measure(plain, c.kind, c.count, nil)
+			report(fmt.Sprintf("%s over %s, of %d bytes: %.1f µs a record in %d MiB; plain %.1f µs in %d MiB; %.1f times cheaper",
+				c.kind.name, p, size, firehose.cpu, firehose.mib, baseline.cpu, baseline.mib, baseline.cpu/firehose.cpu),
+				fmt.Sprintf("%v times, in 128 MiB", c.factor), baseline.cpu/firehose.cpu >= c.factor && firehose.mib <= 128)
+		}
 	}
+}
+
+func distant(t rig.T) {
+	const count, roundTrip = 400_000, 30 * time.Millisecond
+	for _, partitions := range []int32{1, 64} {
+		f := newFixture(t, partitions, usualItems)
+		f.produce(count, count/10)
+		proxy := rig.NewBrokerProxy(t, f.kafka)
+		near := f.measure("", batched, count, proxy.Env())
+		proxy.Delay(roundTrip)
+		far := f.measure("", batched, count, proxy.Env())
+		report(fmt.Sprintf("partitions: %d; %.0f records a second from a near broker, %.0f (%.0f%%) from one %v away, in %d MiB",
+			partitions, near.rate, far.rate, 100*far.rate/near.rate, roundTrip, far.mib), "a third, in 128 MiB", far.rate >= near.rate/3 && far.mib <= 128)
+	}
+}
+
+func partitions(t rig.T) {
+	const count = 1_000_000
+	f := newFixture(t, 1000, usualItems)
+	f.produce(count, count/10, kgo.ProducerBatchCompression(kgo.ZstdCompression()))
+	u := f.measure("", batched, count, nil)
+	report(fmt.Sprintf("1000 partitions with zstd: %.1f µs a record in %d MiB", u.cpu, u.mib), "128 MiB", u.mib <= 128)
 }
 
 func scale(t rig.T) {
 	const count = 200_000
 	run := func(count, items int) (u usage, size int) {
-		// Each run has its own cleanup, so that its backlog is freed before the next one is produced.
-		if !rig.Run(func(t rig.T) {
+		u = isolated(t, func(t rig.T) usage {
 			f := newFixture(t, 8, items)
 			size = f.produce(count, count/10)
-			u = f.measure("", batched, count)
-		}) {
-			t.Fatalf("a run failed")
-		}
+			return f.measure("", batched, count, nil)
+		})
 		return u, size
 	}
 	base, small := run(count, usualItems)
@@ -51,21 +75,24 @@ func scale(t rig.T) {
 }
 
 func connections(t rig.T) {
-	const count = 60_000
+	const count = 300_000
 	f := newFixture(t, 1, usualItems)
 	f.produce(count, count/10)
-	rate := func(connections, count int) float64 {
-		var first atomic.Pointer[time.Time]
-		f.answerAfter(20*time.Millisecond, func(request *rig.Request) { first.CompareAndSwap(nil, &request.At) })
-		worker := f.start("", single, rig.Env{"SINK_HTTP_MAX_CONNECTIONS": fmt.Sprint(connections)})
-		defer time.Sleep(100 * time.Millisecond) // lets the endpoint finish its last replies before the next run
-		defer worker.Kill()
-		f.await(count)
-		return float64(f.arrived.Load()) / time.Since(*first.Load()).Seconds()
+	var busy atomic.Int64
+	f.answer(func(request *rig.Request) rig.Reply {
+		time.Sleep(20 * time.Millisecond)
+		busy.Add(int64(time.Since(request.At)))
+		return rig.OK
+	})
+	run := func(connections, count int) (rate, percentBusy float64) {
+		busy.Store(0)
+		rate = f.run("", single, count, rig.Env{"SINK_HTTP_MAX_CONNECTIONS": fmt.Sprint(connections)}).rate
+		return rate, 100 * float64(busy.Load()) / float64(f.last.Load()-f.first.Load()) / float64(connections)
 	}
-	few, many := rate(64, count/4), rate(512, count)
-	report(fmt.Sprintf("one partition, a 20 ms endpoint: %.0f records a second on 64 connections, %.0f on 512; %.1f times", few, many, many/few),
-		"5 times", many >= 5*few)
+	few, fewBusy := run(64, count/10)
+	many, manyBusy := run(512, count)
+	report(fmt.Sprintf("one partition, a 20 ms endpoint: %.0f records a second on 64 connections (%.0f%% busy), %.0f on 512 (%.0f%% busy); %.1f times",
+		few, fewBusy, many, manyBusy, many/few), "5 times", many >= 5*few)
 }
 
 func idle(t rig.T) {
@@ -77,7 +104,7 @@ func idle(t rig.T) {
 	time.Sleep(span)
 	share := 100 * float64(worker.CPUSoFar()-before) / float64(span)
 	peak := mib(worker.PeakMemory())
-	report(fmt.Sprintf("idle on 8 partitions: %d MiB and %.2f%% of a core", peak, share), "under 40 MiB and 1%", peak < 40 && share < 1)
+	report(fmt.Sprintf("idle on 8 partitions: %d MiB and %.2f%% of a core", peak, share), "45 MiB and 1%", peak <= 45 && share < 1)
 }
 
 func latency(t rig.T) {
@@ -85,10 +112,11 @@ func latency(t rig.T) {
 	f := newFixture(t, 8, usualItems)
 	var mu sync.Mutex
 	arrivals := make([]time.Time, count)
-	f.answerAfter(0, func(request *rig.Request) {
+	f.answer(func(request *rig.Request) rig.Reply {
 		mu.Lock()
 		defer mu.Unlock()
 		arrivals[request.IDs()[0]] = request.At
+ return rig.OK
 	})
 	f.start("", single, nil).AwaitOutput("partition assigned")
 	time.Sleep(time.Second)

@@ -1,7 +1,7 @@
 // Command bench measures the built worker from outside, and compares it with the simple
 // worker in bench/plain. It needs Linux. It exits with code 1 if a figure misses its target.
 //
-//	go run ./bench [cost|scale|connections|idle|latency|webhook]...
+//	go run ./bench [PART]...
 package main
 
 import (
@@ -21,7 +21,8 @@ type benchmark struct {
 }
 
 var benchmarks = []benchmark{
-	{"cost", cost}, {"scale", scale}, {"connections", connections}, {"idle", idle}, {"latency", latency}, {"webhook", webhook},
+	{"cost", cost}, {"scale", scale}, {"distant", distant}, {"partitions", partitions}, {"connections", connections}, {"adaptive", adaptive},
+{"destinations", destinations}, {"stuck", stuck}, {"idle", idle}, {"latency", latency}, {"webhook", webhook},
 }
 
 func main() {
@@ -32,7 +33,10 @@ func main() {
 	for _, name := range os.Args[1:] {
 		i := slices.IndexFunc(benchmarks, func(b benchmark) bool { return b.name == name })
 		if i < 0 {
-			fmt.Fprintln(os.Stderr, "usage: go run ./bench [cost|scale|connections|idle|latency|webhook]...")
+			fmt.Fprintf(os.Stderr, "no part is named %s. The parts are:\n", name)
+			for _, b := range benchmarks {
+				fmt.Fprintln(os.Stderr, " ", b.name)
+			}
 			os.Exit(2)
 		}
 		chosen = append(chosen, benchmarks[i])

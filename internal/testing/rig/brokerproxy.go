@@ -9,6 +9,8 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 // BrokerProxy stands between a worker and the brokers, so that a test can cut that worker off
@@ -17,6 +19,9 @@ type BrokerProxy struct {
 	brokers []string
 	// advertised maps each broker's address to the proxy's, both as a Kafka response encodes them.
 	advertised map[string][]byte
+
+	// oneWay is the delay of each message, in nanoseconds.
+	oneWay atomic.Int64
 
 	mu sync.Mutex
 	// open is closed while bytes may pass.
@@ -75,6 +80,9 @@ func (p *BrokerProxy) Cut() (restore func()) {
 	return sync.OnceFunc(func() { close(open) })
 }
 
+// Delay sets the time of a round trip. It does not limit the bandwidth.
+func (p *BrokerProxy) Delay(roundTrip time.Duration) { p.oneWay.Store(int64(roundTrip / 2)) }
+
 func (p *BrokerProxy) serve(ctx context.Context, client net.Conn, broker string) {
 	defer client.Close()
 	server, err := new(net.Dialer).DialContext(ctx, "tcp", broker)
@@ -107,6 +115,7 @@ func (p *BrokerProxy) forward(ctx context.Context, from, to net.Conn) {
 		if !p.awaitOpen(ctx) || err != nil {
 			return
 		}
+		time.Sleep(time.Duration(p.oneWay.Load()))
 		data := message.Bytes()
 		for broker, proxy := range p.advertised {
 			data = bytes.ReplaceAll(data, []byte(broker), proxy)
