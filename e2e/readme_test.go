@@ -52,7 +52,7 @@ func TestManualLinksAndSettingsExist(t *testing.T) {
 	anchors := strings.NewReplacer(" ", "-", "?", "", ",", "", "'", "")
 	for _, page := range append(pages, rig.Path(t, "README.md")) {
 		text := readFile(t, page)
-		for _, link := range regexp.MustCompile(`\]\(([^)#]*)(#[^)]*)?\)`).FindAllStringSubmatch(text, -1) {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(#[^)]*)?\)`).FindAllStringSubmatch(text, -1) {
 			target := page
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])

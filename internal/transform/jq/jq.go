@@ -15,9 +15,10 @@ import (
 )
 
 const (
-	// MaxOutputs and MaxBytes limit what one run gives. MaxBytes also limits a value that is compared or printed.
+	// MaxOutputs limits the outputs of one run.
 	MaxOutputs = 10_000
-	MaxBytes   = 16 << 20
+	// MaxBytes limits their size together, and that of a value which is compared or printed.
+	MaxBytes = 16 << 20
 )
 
 // Program is a compiled program. It is safe for concurrent use.
