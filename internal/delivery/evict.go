@@ -17,6 +17,8 @@ const (
 	// keptFraction is the part of the buffer that parked destinations share. They keep
 	// more than one record each, so that a probe can find a good record behind bad ones.
 	keptFraction = 8
+	// longQueue is the number of waiting records from which a key is parked apart from its destination.
+	longQueue = 16
 )
 
 // parkedTotals are sums over the parking of all streams.
@@ -34,13 +36,14 @@ type parkedTotals struct {
 // and destinations that are stuck or slow. It also reminds the sources of what is parked.
 func (s *scheduler) parkLagging() {
 	var streams []*Stream
-	isShort := s.buffer.aside > s.buffer.limit/4
+	isShort, hasParked := s.buffer.aside > s.buffer.limit/4, false
 	for st := range s.streams {
 		if !st.resumable || st.draining {
 			continue
 		}
 		streams, isShort = append(streams, st), isShort || st.paused
 		if len(st.parking.groups) > 0 {
+			hasParked = true
 			notify(st.refetchSignal)
 			s.upkeepWithin(slowUpkeep)
 			// A destination's quota may be filled with the queues of its stuck keys.
@@ -50,6 +53,7 @@ func (s *scheduler) parkLagging() {
 			s.upkeepWithin(busyUpkeep)
 		}
 	}
+	isShort = isShort || hasParked && s.options.parksDestinations() && s.isAnyProbeCrowdedOut()
 	// While the only destination is down, there is nobody to make room for.
 	if s.parked.isFull = false; !isShort || s.only != nil && s.only.isBlocked(s.now) {
 		return
@@ -70,14 +74,26 @@ func (s *scheduler) parkLagging() {
 	}
 }
 
+// isAnyProbeCrowdedOut reports whether a destination has only failed records to probe with, while the
+// records behind those take the memory that it may keep. If the failed ones are bad records, its
+// breaker cannot close until their keys are parked and records of other keys are fetched.
+func (s *scheduler) isAnyProbeCrowdedOut() bool {
+	for _, d := range s.sharing.byName {
+		if d.lacksProbe() && d.bytes > d.failedBytes {
+			return true
+		}
+	}
+	return false
+}
+
 // shouldPark reports whether a lane's queue would stay in memory for long.
 func (s *scheduler) shouldPark(st *Stream, l *lane, isIdle bool) bool {
 	j := l.job
 	hasWaited := s.now-j.created >= parkAfter
 	switch isBlocked := j.destination != nil && j.destination.isBlocked(s.now); {
 	case st.shares != nil && (isBlocked || j.state == ready && j.tries == 0):
-		// The whole destination is parked instead, unless this key alone takes much of its memory.
-		return hasWaited && l.queued >= 16 && j.tries > 0
+		// The whole destination is parked instead, unless this key takes memory that its other keys need.
+		return hasWaited && j.tries > 0 && (l.queued >= longQueue || l.queued > 0 && j.destination.lacksProbe())
 	case j.tries > 0:
 		return s.now-j.failingSince >= parkAfter
 	case isBlocked || isIdle && j.state == ready:

@@ -40,6 +40,11 @@ func (d *destination) untriedAt() instant {
 
 func (d *destination) retryAt() instant { return max(d.backingOff.earliest(), d.opensAt(true)) }
 
+// lacksProbe reports whether the breaker is open, and every job has been tried.
+func (d *destination) lacksProbe() bool {
+	return d.breaker.open && !d.breaker.probing && len(d.ready)+len(d.filling) == 0
+}
+
 // oldestArrival returns the arrival of the oldest job that may go now.
 func (d *destination) oldestArrival(now instant) int64 {
 	oldest := int64(math.MaxInt64)
