@@ -259,6 +259,6 @@ func (m *model) checkEnd(t *rapid.T, s *scheduler) {
 			m.expect(!willRepeat || m.faulty || st.aborted || st.refusal != nil, "%v will be a duplicate, without a fault", r)
 		}
 	}
-	m.expect(len(s.streams)+len(s.byTarget)+len(s.buffer.paused)+len(s.draining) == 0, "the scheduler keeps something of streams that have finished")
+	m.expect(len(s.streams)+len(s.byTarget)+len(s.lingering)+len(s.buffer.paused)+len(s.draining) == 0, "the scheduler keeps something of streams that have finished")
 	m.check(t, s)
 }

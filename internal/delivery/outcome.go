@@ -86,7 +86,8 @@ func (s *scheduler) tellDestination(j *job, failure *record.Failure) {
 		s.note(Event{Kind: BreakerOpened, Destination: d.name, Failure: a.failure})
 	case wasOpen && !d.breaker.open:
 		s.note(Event{Kind: BreakerClosed, Destination: d.name})
-		s.upkeepWithin(0) // its parked records are wanted again
+		// Its parked records are wanted again. The short wait lets thousands of recoveries share one upkeep.
+		s.upkeepWithin(busyUpkeep)
 	}
 	if d.isBlocked(s.now) {
 		s.noteBlocked()

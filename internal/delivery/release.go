@@ -189,11 +189,13 @@ func (s *scheduler) stopLingeringFor(j *job) {
 
 // stopLingering ends the wait of every batch that waits for more records.
 func (s *scheduler) stopLingering() {
-	if s.options.Batch.Linger > 0 {
-		for _, j := range s.byTarget {
-			s.stopLingeringFor(j)
-		}
+	if len(s.lingering) == 0 {
+		return
 	}
+	for j := range s.lingering {
+		s.stopLingeringFor(j)
+	}
+	s.lingering = map[*job]struct{}{} // a walk over a cleared map would take as long as when it was full
 }
 
 // advanceLane gives a lane whose job is done with it to the records in its queue.

@@ -35,7 +35,9 @@ type scheduler struct {
 	forgetAt    instant
 	forgetAbove int
 
+	// byTarget holds the batches that are filling, and lingering those of them that may still wait for more records.
 	byTarget         map[targetID]*job
+	lingering        map[*job]struct{}
 	letters, expired heap[job]
 	spareJobs        freeList[job]
 	spareLanes       freeList[lane]
@@ -59,8 +61,8 @@ func newScheduler(options Options, now time.Time) *scheduler {
 		options: options, epoch: now, clock: now, upkeepAt: never, leaseEnds: never,
 		streams: map[*Stream]struct{}{}, draining: map[*Stream]struct{}{},
 		sharing:  sharing{total: options.Senders, byName: map[string]*destination{}},
-		byTarget: map[targetID]*job{},
-		buffer:   buffer{limit: options.BufferBytes, paused: map[*Stream]struct{}{}},
+		byTarget: map[targetID]*job{}, lingering: map[*job]struct{}{},
+		buffer: buffer{limit: options.BufferBytes, paused: map[*Stream]struct{}{}},
 	}
 	s.parked.laggingShare, s.parked.failedShare = options.BufferBytes/keptFraction, options.BufferBytes/keptFraction
 	s.pacer.setRate(options.RateLimit)
@@ -297,7 +299,9 @@ func (s *scheduler) enqueue(j *job, state jobState, at instant) {
 	case ready:
 		r = rank{first: j.arrival}
 	case filling:
-		s.byTarget[targetID{j.destination, j.target}] = j
+		if s.byTarget[targetID{j.destination, j.target}] = j; at > s.now {
+			s.lingering[j] = struct{}{}
+		}
 	default:
 	}
 	s.queueOf(j).push(j, &j.slot, r)
@@ -311,6 +315,7 @@ func (s *scheduler) enqueue(j *job, state jobState, at instant) {
 func (s *scheduler) dequeue(j *job) {
 	if j.state == filling {
 		delete(s.byTarget, targetID{j.destination, j.target})
+		delete(s.lingering, j)
 	}
 	if queue := s.queueOf(j); queue != nil {
 		queue.remove(j.slot)
