@@ -1,0 +1,33 @@
+package config
+
+// Inbound holds the settings of the webhook source. The poll and file sources
+// also use the settings about input formats and size limits.
+type Inbound struct {
+	Address       string `envconfig:"ADDRESS" default:":8080" desc:"The address on which the webhook source listens."`
+	Routes        List   `envconfig:"ROUTES" desc:"The names of the routes. To give one route its own value for a setting, put the route's name first, as in GITHUB_SOURCE_HTTP_PATH."`
+	Paths         List   `envconfig:"PATH" desc:"The URL paths to accept. A path that ends in * matches every path with that prefix. By default, any path is accepted."`
+	Methods       List   `envconfig:"METHODS" default:"POST" desc:"The HTTP methods to accept, or * for all of them."`
+	AuthHeader    string `envconfig:"AUTH_HEADER" desc:"The header in which callers must send the token. By default, they must send it as a bearer token in Authorization."`
+	AuthToken     Secret `envconfig:"AUTH_TOKEN" desc:"The token that callers must send."`
+	Username      string `envconfig:"AUTH_USERNAME" desc:"The user name that callers must send with Basic authentication."`
+	Password      Secret `envconfig:"AUTH_PASSWORD" desc:"The password that callers must send with Basic authentication."`
+	TLSCert       string `envconfig:"TLS_CERT" desc:"The server certificate, as a path or inline PEM. If it is set, the listener uses TLS."`
+	TLSKey        Secret `envconfig:"TLS_KEY" desc:"The private key of the server certificate, as a path or inline PEM."`
+	TLSClientCA   string `envconfig:"TLS_CLIENT_CA" desc:"If this is set, callers must present a client certificate that this CA has signed."`
+	MaxBodyBytes  int    `envconfig:"MAX_BODY_BYTES" default:"5242880" min:"1" desc:"The maximum size of a body, both before and after decompression, and of a line in a file. For the poll source, the default is 10000000."`
+	MaxRecords    int    `envconfig:"MAX_RECORDS" default:"50000" min:"1" desc:"The maximum number of records in one request or polled response."`
+	MaxConcurrent int    `envconfig:"MAX_CONCURRENT_REQUESTS" default:"256" min:"1" desc:"The maximum number of requests that are handled at the same time."`
+	MaxWaiting    int    `envconfig:"BUFFER_SIZE" default:"1000" desc:"The maximum number of requests that wait to be handled. Further requests get status 429."`
+	ReadTimeout   Millis `envconfig:"READ_TIMEOUT_MS" default:"10000" min:"1" desc:"How long a caller may take to send its request. Time that the request spends waiting to be handled is not counted."`
+	Reply         string `envconfig:"REPLY" default:"ack" words:"ack,accept,echo,sink" desc:"When and how a request is answered. ack answers once its records are settled, and accept once they are in memory. echo returns the rendered records, and sink returns the endpoint's response."`
+	SuccessStatus int    `envconfig:"SUCCESS_STATUS" min:"200" max:"299" desc:"The status of a successful response. The default is 202 with SOURCE_HTTP_REPLY=accept, and 200 otherwise."`
+	AckTimeout    Millis `envconfig:"ACK_TIMEOUT_MS" default:"30000" min:"1" desc:"If a request's records are not settled within this time, it gets status 503 and the worker stops trying to deliver them."`
+	EmptyBody     string `envconfig:"EMPTY_BODY" default:"skip" words:"skip,reject" desc:"How an empty body is answered: skip gives status 200, and reject gives 400."`
+	Format        string `envconfig:"FORMAT" default:"json" words:"json,csv,protobuf,avro,parquet,string,bytes" desc:"The format of a body or file. With SOURCE_HTTP_REPLY=sink, the default is bytes."`
+	Framing       string `envconfig:"FRAMING" default:"none" words:"none,newline,array" desc:"How the records in a body or file are separated. For the file source, the default is newline."`
+	CSVDelimiter  string `envconfig:"CSV_DELIMITER" default:"," desc:"The delimiter between CSV cells: one character, or the word tab."`
+	CSVHeader     bool   `envconfig:"CSV_HEADER_ENABLE" default:"true" desc:"Whether the first CSV row holds the column names. If false, SOURCE_HTTP_FIELDS must name the columns."`
+	Fields        string `envconfig:"FIELDS" desc:"A JSON list of fields that each record is checked against. Each entry has a name, a type and, optionally, nullable."`
+	AvroSchema    string `envconfig:"AVRO_SCHEMA" desc:"The schema for Avro values that are not in a container file, as a path or as the schema itself."`
+	BadData       string `envconfig:"BAD_DATA" default:"reject" words:"reject,drop,dlq,fail" desc:"What to do with a record that cannot be read."`
+}
