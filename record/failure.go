@@ -34,6 +34,8 @@ const (
 	DLQ      Party = "dlq"
 	// Source is the HTTP server that the worker polls for records.
 	Source Party = "source"
+	// ResponseTopic is the Kafka topic in which the endpoint's responses are stored.
+	ResponseTopic Party = "response_topic"
 )
 
 // ErrUnavailable marks an error that the record did not cause. Something that

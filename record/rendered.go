@@ -40,6 +40,8 @@ type Rendered struct {
 	// If Reply is not nil, the sink stores the endpoint's response in it, and
 	// treats every status as a success.
 	Reply *Reply
+	// Response is set in the first record of a batch by a sink that keeps responses, if it has accepted any record of that batch.
+	Response *Response
 	// Output says which of the record's outputs this is, if a transform gave it several.
 	Output Output
 	// Next is the record's next output. A renderer sets it, and a sink ignores it.
@@ -59,4 +61,12 @@ type Reply struct {
 	Status  int
 	Headers map[string][]string
 	Body    []byte
+}
+
+// Response is an endpoint's response to a request that it has accepted, wholly or in part.
+type Response struct {
+	Status int
+	// Body is decompressed. IsTruncated reports whether it is only the start of a longer one.
+	Body        []byte
+	IsTruncated bool
 }

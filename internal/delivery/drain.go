@@ -57,6 +57,9 @@ func (s *scheduler) halt(it *Item, failure *record.Failure, remedy string) {
 
 // limitDrains stops the sending in resumable streams whose drain has used up its time.
 func (s *scheduler) limitDrains() {
+	if len(s.draining) > 0 {
+		s.limitStoring()
+	}
 	for st := range s.draining {
 		budgets := (s.now - st.drainingSince) / max(1, s.options.DrainBudget)
 		if st.resumable && (budgets >= 1 && len(st.lanes) <= fewLanes || budgets >= maxDrainBudgets) {

@@ -219,12 +219,21 @@ func (e *Engine) send() {
 			attempt.Failure = record.Classified(err, record.SinkRetryableError)
 		}
 		e.parts.Observer.Attempted(attempt)
+		var store func(context.Context) error
+		if first := batch[0]; first.Response != nil && e.parts.Responses != nil {
+			store = e.parts.Responses.Prepare(batch)
+			first.Response = nil
+		}
 		clear(batch)
 		batch = batch[:0]
 
 		e.mu.Lock()
 		e.scheduler.advance(attempt.Ended)
-		e.scheduler.finish(j, attempt.Failure)
+		if store == nil {
+			e.scheduler.finish(j, attempt.Failure)
+		} else {
+			e.finishAndStore(j, attempt.Failure, store)
+		}
 		if len(e.scheduler.events) > 0 {
 			e.wake() // other senders go on while this one is in the observer
 			e.unlock()

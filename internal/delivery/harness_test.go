@@ -80,6 +80,8 @@ type harness struct {
 	answer func(request) (time.Duration, *record.Failure)
 	// store gives how a write to the DLQ fails.
 	store func([]Letter) error
+	// responses, if set, makes the sink keep its responses.
+	responses Responses
 
 	engine   *Engine
 	started  time.Time
@@ -130,6 +132,9 @@ func (h *harness) Send(ctx context.Context, batch []*record.Rendered) (int, erro
 	h.requests = append(h.requests, seen)
 	h.mu.Unlock()
 	takes, failure := h.answer(seen)
+	if h.responses != nil && (failure == nil || slices.Contains(failure.Items(), nil)) {
+		batch[0].Response = &record.Response{Status: 200}
+	}
 	if takes > 0 && !pause(ctx, takes) {
 		return 0, ctx.Err()
 	} else if failure != nil {
@@ -161,7 +166,7 @@ func (h *harness) Noted(event Event) {
 
 func (h *harness) open(options StreamOptions) *Stream {
 	if h.engine == nil {
-		h.engine = Start(h.options, Parts{Renderer: byValue{}, Sink: h, DLQ: h, Observer: h})
+		h.engine = Start(h.options, Parts{Renderer: byValue{}, Sink: h, DLQ: h, Observer: h, Responses: h.responses})
 		h.Cleanup(h.engine.Close)
 	}
 	options.Topic = "orders"

@@ -18,7 +18,6 @@ type Item struct {
 	size int
 	// position is the record's place in its stream: its offset, unless it is replayed.
 	position int64
-	verdict  verdict
 	failure  *record.Failure
 	attempts int
 	// keyHash and destinationHash are the same in every process, because checkpoints store them.
@@ -40,6 +39,7 @@ type Item struct {
 	// share is nil unless the stream can park destinations.
 	share *share
 
+	verdict verdict
 	// hasSiblings reports whether the record has several outputs.
 	hasSiblings bool
 	isReleased  bool

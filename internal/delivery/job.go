@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"context"
 	"time"
 
 	"github.com/firehose/firehose/record"
@@ -31,6 +32,8 @@ type job struct {
 	// successesAtFailure is the destination's count of successes when the job first failed.
 	successesAtFailure int64
 	ticket             ticket
+	// stopStoring is set if the request's response must be stored. It interrupts that.
+	stopStoring context.CancelFunc
 }
 
 type jobState uint8
@@ -46,9 +49,13 @@ const (
 	expired
 	letterQueued
 	letterInFlight
+	// storing jobs were accepted by the sink, and their response is being stored.
+	storing
 )
 
-func (j *job) isInFlight() bool { return j.state == inFlight || j.state == letterInFlight }
+func (j *job) isInFlight() bool {
+	return j.state == inFlight || j.state == letterInFlight || j.state == storing
+}
 
 func (j *job) kind() attemptKind {
 	switch {

@@ -43,12 +43,13 @@ type DLQ interface {
 	Write(ctx context.Context, letters []Letter) error
 }
 
-// Parts are what an engine works with. DLQ is nil if the policy has none.
+// Parts are what an engine works with. DLQ is nil if the policy has none, and Responses if none is stored.
 type Parts struct {
-	Renderer Renderer
-	Sink     Sink
-	DLQ      DLQ
-	Observer Observer
+	Renderer  Renderer
+	Sink      Sink
+	DLQ       DLQ
+	Observer  Observer
+	Responses Responses
 }
 
 // Ordering says which records must not overtake each other.

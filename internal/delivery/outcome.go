@@ -13,14 +13,14 @@ import (
 const maxExcused = 5
 
 // finish applies the result of a request. A nil failure means that every record was accepted.
-func (s *scheduler) finish(j *job, failure *record.Failure) {
+// It returns the job of the accepted records if they wait for their response to be stored.
+func (s *scheduler) finish(j *job, failure *record.Failure) (accepted *job) {
 	defer s.tidy()
 	j.state = deciding
 	s.tellDestination(j, failure)
 	if failure == nil {
 		s.measure(j)
-		s.settleJob(j, &s.counts.Delivered)
-		return
+		return s.accept(j)
 	}
 	wasBatch := len(j.items) > 1
 	for i, it := range j.items {
@@ -28,18 +28,19 @@ func (s *scheduler) finish(j *job, failure *record.Failure) {
 	}
 	if failure.Items() != nil {
 		s.requeueBehindFailures(j)
-		s.settleJob(s.extract(j, func(it *Item) bool { return it.failure == nil }), &s.counts.Delivered)
+		accepted = s.accept(s.extract(j, func(it *Item) bool { return it.failure == nil }))
 	}
+	j.stopStoring = nil
 	for _, it := range j.items {
 		if it.stream.oneShot {
 			s.refuse(it.stream, it.failure)
 		}
 	}
 	if !s.abandonFailed(j) {
-		return
+		return accepted
 	}
 	// Records with the same verdict stay together, so a batch with one result is retried whole.
-	verdictOf := func(it *Item) decision { return s.decide(j, it.failure, wasBatch) }
+	verdictOf := func(it *Item) decision { return s.decide(j, it.failure, wasBatch, failure.Items() != nil) }
 	for failure.Items() != nil {
 		first := verdictOf(j.items[0])
 		if !slices.ContainsFunc(j.items, func(it *Item) bool { return verdictOf(it) != first }) {
@@ -48,6 +49,7 @@ func (s *scheduler) finish(j *job, failure *record.Failure) {
 		s.apply(s.extract(j, func(it *Item) bool { return verdictOf(it) == first }), first)
 	}
 	s.apply(j, verdictOf(j.items[0]))
+	return accepted
 }
 
 // isAboutRecord reports whether a failure says nothing about the destination.
@@ -169,7 +171,9 @@ const (
 	costsNothing
 )
 
-func (s *scheduler) decide(j *job, failure *record.Failure, wasBatch bool) decision {
+// decide judges one record's failure. isOwn says that the sink gave each record its own result, so
+// that there is no bad record to search for.
+func (s *scheduler) decide(j *job, failure *record.Failure, wasBatch, isOwn bool) decision {
 	policy, d := &s.options.Policy, j.destination
 	v := policy.judge(failure.Type, j.attempts+1)
 	switch {
@@ -183,7 +187,7 @@ func (s *scheduler) decide(j *job, failure *record.Failure, wasBatch bool) decis
 		return decision{retry, costsNothing}
 	case s.isOurExcess(j, failure):
 		return decision{retry, costsExcuse}
-	case v == retry && s.shouldIsolate(j, failure):
+	case v == retry && !isOwn && s.shouldIsolate(j, failure):
 		return decision{split, costsNothing}
 	}
 	return decision{verdict: v}

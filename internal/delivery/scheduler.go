@@ -36,8 +36,10 @@ type scheduler struct {
 	forgetAbove int
 
 	// byTarget holds the batches that are filling, and lingering those of them that may still wait for more records.
-	byTarget         map[targetID]*job
-	lingering        map[*job]struct{}
+	byTarget  map[targetID]*job
+	lingering map[*job]struct{}
+	// storing holds the jobs whose responses are being stored.
+	storing          map[*job]struct{}
 	letters, expired heap[job]
 	spareJobs        freeList[job]
 	spareLanes       freeList[lane]
@@ -61,7 +63,7 @@ func newScheduler(options Options, now time.Time) *scheduler {
 		options: options, epoch: now, clock: now, upkeepAt: never, leaseEnds: never,
 		streams: map[*Stream]struct{}{}, draining: map[*Stream]struct{}{},
 		sharing:  sharing{total: options.Senders, byName: map[string]*destination{}},
-		byTarget: map[targetID]*job{}, lingering: map[*job]struct{}{},
+		byTarget: map[targetID]*job{}, lingering: map[*job]struct{}{}, storing: map[*job]struct{}{},
 		buffer: buffer{limit: options.BufferBytes, paused: map[*Stream]struct{}{}},
 	}
 	s.parked.laggingShare, s.parked.failedShare = options.BufferBytes/keptFraction, options.BufferBytes/keptFraction

@@ -20,6 +20,8 @@ type Snapshot struct {
 	Throttled bool
 	// IsFenced reports whether nothing is sent because the source's lease has ended.
 	IsFenced bool
+	// OldestStoring is the longest time for which a response has been waiting to be stored.
+	OldestStoring time.Duration
 	// Linger is how long a record may wait for its batch to fill.
 	Linger  time.Duration
 	Streams []StreamSnapshot
@@ -107,6 +109,8 @@ type Unsettled struct {
 	Sent time.Time
 	// ToDLQ reports whether the record is on its way to the DLQ.
 	ToDLQ bool
+	// IsStoring reports whether the sink has accepted the record, and its response has been waiting to be stored since Sent.
+	IsStoring bool
 	// Behind estimates how many records of its key wait for it, in memory or parked.
 	Behind int64
 	// The rest is set once an attempt has failed. NextTry is zero during an attempt.
@@ -131,6 +135,9 @@ func (s *scheduler) snapshot() Snapshot {
 	}
 	if s.only != nil {
 		snapshot.ConnectionLimit = s.only.limit.requests()
+	}
+	for j := range s.storing {
+		snapshot.OldestStoring = max(snapshot.OldestStoring, s.now-j.sent)
 	}
 	var failing []*Item
 	parkedFor := map[*destination]int64{}
@@ -251,7 +258,7 @@ func (s *scheduler) describe(it *Item) *Unsettled {
 			u.FailingSince = s.timeOf(j.failingSince)
 		}
 		if j.isInFlight() {
-			u.Sent = s.timeOf(j.sent)
+			u.Sent, u.IsStoring = s.timeOf(j.sent), j.state == storing
 		} else if j.state == backingOff || j.state == letterQueued && j.tries > 0 {
 			u.NextTry = s.timeOf(instant((*s.queueOf(j))[j.slot].first))
 		}

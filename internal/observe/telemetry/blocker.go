@@ -20,12 +20,13 @@ const (
 
 var causes = []Cause{
 	Cause(record.Endpoint), Cause(record.Token), Cause(record.Registry), Cause(record.DLQ), Cause(record.Broker), Cause(record.Source),
-	rateLimit, concurrency,
+	Cause(record.ResponseTopic), rateLimit, concurrency,
 }
 
 var causeNames = map[Cause]string{
 	Cause(record.Endpoint): "the endpoint", Cause(record.Token): "the OAuth2 token", Cause(record.Registry): "the schema registry",
 	Cause(record.DLQ): "the DLQ", Cause(record.Broker): "the broker", Cause(record.Source): "the polled server",
+	Cause(record.ResponseTopic): "the response topic",
 }
 
 // slowAfter is how long a record may wait, without any failure, before it is reported as slow.
@@ -102,6 +103,11 @@ func recordBlocker(engine delivery.Snapshot, stream delivery.StreamSnapshot, isP
 	blocker := Blocker{Since: oldest.Received}
 	isThrottled := engine.Throttled || destination.Throttled
 	switch {
+	case oldest.IsStoring && now.Sub(oldest.Sent) < slowAfter:
+		return nil
+	case oldest.IsStoring:
+		blocker.Cause, blocker.Since = Cause(record.ResponseTopic), oldest.Sent
+		blocker.Sentence = fmt.Sprintf("%s was accepted by the endpoint, and has waited %s, for the response topic to store the response.", subject, sinceText(blocker.Since, now))
 	case oldest.Failure != nil || destination.Reason != "":
 		blocker = failingBlocker(subject, oldest, destination, now)
 	case !oldest.Sent.IsZero() && now.Sub(oldest.Sent) >= slowAfter:
@@ -111,6 +117,9 @@ func recordBlocker(engine delivery.Snapshot, stream delivery.StreamSnapshot, isP
 		blocker.Sentence = fmt.Sprintf("%s has waited %s, for an answer from %s.", subject, sinceText(blocker.Since, now), causeNames[blocker.Cause])
 	case engine.IsFenced || now.Sub(oldest.Received) < slowAfter || now.Sub(oldest.Received) < engine.Linger+slowAfter && !isThrottled:
 		return nil
+	case engine.OldestStoring >= slowAfter:
+		blocker.Cause = Cause(record.ResponseTopic)
+		blocker.Sentence = fmt.Sprintf("%s has waited its turn %s. Earlier requests wait for the response topic to store their responses.", subject, sinceText(blocker.Since, now))
 	case isThrottled:
 		limit := "the rate limit, SINK_HTTP_RATE_LIMIT"
 		if destination.Throttled {
