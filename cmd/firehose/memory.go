@@ -2,9 +2,9 @@ package main
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
@@ -21,19 +21,32 @@ func followMemoryLimit() {
 	}
 }
 
-// minHeadroom is how much garbage a webhook worker may accumulate between collections.
-const minHeadroom = 24 << 20
+// gcPolicy says how much garbage may accumulate between two collections. By default Go allows as much
+// as is live, which is too little for a small heap that allocates quickly, and too much for a large one.
+type gcPolicy struct {
+	// headroom is that amount in bytes, as far as the percentages of the live memory allow.
+	headroom               uint64
+	minPercent, maxPercent uint64
+}
 
-// reduceGCFrequency adjusts the GC percentage every second, for as long as the process runs. A webhook
-// worker allocates quickly but has a small live heap. By default Go collects each time the heap
-// doubles, so it would collect almost constantly. It does nothing if GOGC is set.
-func reduceGCFrequency() {
+var (
+	readerGC = gcPolicy{headroom: 12 << 20, minPercent: 30, maxPercent: 100}
+	// Each request to a webhook allocates much, so its worker trades memory for processor time.
+	webhookGC = gcPolicy{headroom: 24 << 20, minPercent: 100, maxPercent: 300}
+)
+
+func (p gcPolicy) percent(live uint64) int {
+	return int(min(max(100*p.headroom/max(1, live), p.minPercent), p.maxPercent))
+}
+
+// follow applies the policy now and after each collection. It does nothing if GOGC is set.
+func (p gcPolicy) follow() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	kept := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
-	for range time.Tick(time.Second) {
-		metrics.Read(kept)
-		debug.SetGCPercent(max(100, int(100*minHeadroom/max(kept[0].Value.Uint64()+kept[1].Value.Uint64(), 8<<20))))
-	}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(p.percent(live[0].Value.Uint64() + live[1].Value.Uint64()))
+	// The next collection frees this object. It is too large to share its memory with another.
+	runtime.AddCleanup(new([64]byte), gcPolicy.follow, p)
 }

@@ -27,7 +27,9 @@ func runWorker(env environment, warnings ...string) error {
 		return logFailure(options.Log, err)
 	}
 	if options.Settings.Pipeline.Source == "http" {
-		go reduceGCFrequency()
+		webhookGC.follow()
+	} else {
+		readerGC.follow()
 	}
 	err = runUntilSignal(w)
 	if err != nil {
