@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
-	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -14,145 +12,176 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// minPooledSize is the size of the smallest body whose buffer is reused. A
-// smaller body is sent as a plain bytes.Reader, because net/http then writes it
-// together with the headers, which saves a system call.
-const minPooledSize = 16 << 10
+// maxCopiedSize is the size of the largest body that is copied into one slice. net/http writes a
+// bytes.Reader together with the headers, which saves a system call. A larger body is read from
+// its records, because a copy would double the memory of the requests in flight.
+const maxCopiedSize = 16 << 10
 
-// body is the body of a request. The transport may still read it after the
-// response has arrived. So a pooled body counts its references, and returns to
-// the pool only when Send has released it and every reader has been closed.
-type body struct {
-	data       []byte
-	compressed bool
-	pooled     bool
-	references atomic.Int32
+// frame is the text that joins the bodies of a batch's records.
+type frame struct{ opening, separator, closing []byte }
+
+var (
+	arrayFrame = frame{opening: []byte("["), separator: []byte(","), closing: []byte("]")}
+	linesFrame = frame{separator: []byte("\n"), closing: []byte("\n")}
+)
+
+// content is a request's body before compression.
+type content struct {
+	frame
+	batch []*record.Rendered
 }
 
-var bodies = sync.Pool{New: func() any { return &body{pooled: true} }}
-
-func newBody(size int) *body {
-	if size < minPooledSize {
-		return &body{data: make([]byte, 0, size)}
+func (s *Sink) contentOf(batch []*record.Rendered) content {
+	c := content{batch: batch}
+	switch s.options.Framing {
+	case Array:
+		c.frame = arrayFrame
+	case Lines:
+		c.frame = linesFrame
+		if header := parseTarget(batch[0].Target).csvHeader; len(header) > 0 {
+			c.opening = append(bytes.Clone(header), '\n')
+		}
+	case NoBody:
+		c.batch = nil
+	case Bare:
 	}
-	b := bodies.Get().(*body)
-	b.data, b.compressed = slices.Grow(b.data[:0], size), false
-	b.references.Store(1)
-	return b
+	return c
+}
+
+func (c *content) parts() int { return 2*len(c.batch) + 1 }
+
+// part returns the frame's text at the even indexes, and the records' bodies at the odd ones.
+func (c *content) part(i int) []byte {
+	switch {
+	case i%2 == 1:
+		return c.batch[i/2].Body
+	case i == 0:
+		return c.opening
+	case i == c.parts()-1:
+		return c.closing
+	}
+	return c.separator
+}
+
+func (c *content) size() (size int) {
+	for i := range c.parts() {
+		size += len(c.part(i))
+	}
+	return size
+}
+
+func (c *content) appendTo(dst []byte) []byte {
+	for i := range c.parts() {
+		dst = append(dst, c.part(i)...)
+	}
+	return dst
+}
+
+// body is the body of a request. It is either data, or content that is read from the records.
+type body struct {
+	size       int
+	data       []byte
+	compressed bool
+
+	// mu guards content. The transport may still read after Send has returned, when
+	// the records belong to Send's caller again. So release removes the content.
+	mu      sync.Mutex
+	content content
+}
+
+// buildBody returns nil if the request has no body.
+func (s *Sink) buildBody(batch []*record.Rendered) *body {
+	first := batch[0]
+	if s.options.Framing == NoBody || string(parseTarget(first.Target).method) == tombstoneMethod || first.Reply != nil && len(first.Body) == 0 {
+		return nil
+	}
+	plain := s.contentOf(batch)
+	switch size := plain.size(); {
+	case s.options.Compression != "" && size >= max(1, s.options.CompressionThreshold):
+		data := compress(s.options.Compression, &plain)
+		return &body{size: len(data), data: data, compressed: true}
+	case size <= maxCopiedSize:
+		return &body{size: size, data: plain.appendTo(make([]byte, 0, size))}
+	default:
+		return &body{size: size, content: plain}
+	}
 }
 
 func (b *body) release() {
-	if b != nil && b.pooled && b.references.Add(-1) == 0 {
-		bodies.Put(b)
+	if b != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.content.batch = nil
 	}
 }
 
 func (b *body) attachTo(request *http.Request) {
-	request.ContentLength, request.Body = int64(len(b.data)), b.open()
+	request.ContentLength, request.Body = int64(b.size), b.open()
 	request.GetBody = func() (io.ReadCloser, error) { return b.open(), nil }
 }
 
 func (b *body) open() io.ReadCloser {
 	switch {
-	case len(b.data) == 0:
+	case b.size == 0:
 		return http.NoBody
-	case !b.pooled:
+	case b.data != nil:
 		return io.NopCloser(bytes.NewReader(b.data))
 	}
-	b.references.Add(1)
-	return &bodyReader{body: b}
+	return &contentReader{body: b}
 }
 
-type bodyReader struct {
-	// mu is needed because HTTP/2 may close a body during a read.
-	mu   sync.Mutex
+type contentReader struct {
 	body *body
-	read int
+	// The next read starts at this offset in this part.
+	part, offset int
 }
 
-func (r *bodyReader) Read(p []byte) (int, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.body == nil {
+func (r *contentReader) Read(p []byte) (n int, err error) {
+	r.body.mu.Lock()
+	defer r.body.mu.Unlock()
+	c := &r.body.content
+	if c.batch == nil {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	if r.read == len(r.body.data) {
-		return 0, io.EOF
+	for ; r.part < c.parts(); r.part, r.offset = r.part+1, 0 {
+		rest := c.part(r.part)[r.offset:]
+		copied := copy(p[n:], rest)
+		if n += copied; copied < len(rest) {
+			r.offset += copied
+			return n, nil
+		}
 	}
-	n := copy(p, r.body.data[r.read:])
-	r.read += n
-	return n, nil
+	return n, io.EOF
 }
 
-func (r *bodyReader) Close() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.body.release()
-	r.body = nil
-	return nil
-}
+func (*contentReader) Close() error { return nil }
 
-// buildBody joins the records' bodies and compresses the result. It returns nil
-// if the request has no body.
-func (s *Sink) buildBody(batch []*record.Rendered) *body {
-	first := batch[0]
-	t := parseTarget(first.Target)
-	if s.options.Framing == NoBody || string(t.method) == tombstoneMethod || first.Reply != nil && len(first.Body) == 0 {
-		return nil
-	}
-	size := len(t.csvHeader) + 2
-	for _, r := range batch {
-		size += len(r.Body) + 1
-	}
-	plain := newBody(size)
-	plain.data = s.frame(plain.data, batch)
-	if s.options.Compression == "" || len(plain.data) < max(1, s.options.CompressionThreshold) {
-		return plain
-	}
-	defer plain.release()
-	result := newBody(len(plain.data) / 4)
-	result.data, result.compressed = compress(s.options.Compression, result.data, plain.data), true
-	return result
-}
-
-func (s *Sink) frame(dst []byte, batch []*record.Rendered) []byte {
-	switch s.options.Framing {
-	case Bare:
-		dst = append(dst, batch[0].Body...)
-	case Array:
-		separator := byte('[')
-		for _, r := range batch {
-			dst, separator = append(append(dst, separator), r.Body...), ','
-		}
-		dst = append(dst, ']')
-	case Lines:
-		if header := parseTarget(batch[0].Target).csvHeader; len(header) > 0 {
-			dst = append(append(dst, header...), '\n')
-		}
-		for _, r := range batch {
-			dst = append(append(dst, r.Body...), '\n')
-		}
-	case NoBody:
-	}
-	return dst
+// compressor holds the memory that one compression needs, for reuse.
+type compressor struct {
+	plain  []byte
+	packed bytes.Buffer
+	gzip   *gzip.Writer
 }
 
 var (
-	gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+	compressors = sync.Pool{New: func() any { return &compressor{gzip: gzip.NewWriter(nil)} }}
 	zstdEncoder = sync.OnceValue(func() *zstd.Encoder {
 		encoder, _ := zstd.NewWriter(nil, zstd.WithWindowSize(1<<20)) // It fails only if an option is invalid.
 		return encoder
 	})
 )
 
-func compress(encoding string, dst, plain []byte) []byte {
-	if encoding == "zstd" {
-		return zstdEncoder().EncodeAll(plain, dst)
+func compress(encoding string, plain *content) []byte {
+	c := compressors.Get().(*compressor)
+	defer compressors.Put(c)
+	c.plain = plain.appendTo(c.plain[:0])
+	// Writing to a bytes.Buffer cannot fail.
+	if c.packed.Reset(); encoding == "zstd" {
+		c.packed.Write(zstdEncoder().EncodeAll(c.plain, c.packed.AvailableBuffer()))
+	} else {
+		c.gzip.Reset(&c.packed)
+		_, _ = c.gzip.Write(c.plain)
+		_ = c.gzip.Close()
 	}
-	buffer, writer := bytes.NewBuffer(dst), gzipWriters.Get().(*gzip.Writer)
-	defer gzipWriters.Put(writer)
-	writer.Reset(buffer)
-	_, _ = writer.Write(plain) // Writing to a bytes.Buffer cannot fail.
-	_ = writer.Close()
-	return buffer.Bytes()
+	return bytes.Clone(c.packed.Bytes())
 }

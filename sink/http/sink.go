@@ -320,7 +320,8 @@ func (s *Sink) storeReply(ctx context.Context, request *http.Request, endpoint *
 
 func (s *Sink) log(request *http.Request, batch []*record.Rendered, status int, excerpt string, secrets *redact.Request) {
 	const maxLogged = 4096
-	body := s.frame(nil, batch)
+	content := s.contentOf(batch)
+	body := content.appendTo(nil)
 	first := batch[0]
 	s.options.Logger.Info("request", "status", status, "method", request.Method, "url", httpclient.RedactRendered(request.URL.String(), &secrets.Secrets),
 		"headers", secrets.Headers(), "body", string(body[:min(len(body), maxLogged)]), "response", excerpt,
