@@ -58,8 +58,8 @@ func (l *lines) next() ([]byte, error) {
 }
 
 // readHead reads up to the body of the final response. Once it has read that response's status, it
-// returns no error: a later fault is reported when the body is read. The Header of a 2xx response has
-// only Content-Encoding.
+// returns no error: a later fault is reported when the body is read. [Resendable] says which headers
+// a 2xx response keeps.
 func readHead(reader *bufio.Reader, req *http.Request) (*http.Response, framing, error) {
 	head, response := lines{reader: reader}, &http.Response{Request: req, ProtoMajor: 1}
 	for {
@@ -108,6 +108,7 @@ func readStatus(head *lines, response *http.Response) (err error) {
 // readFields reads the header lines. A connection is not reused if they leave any doubt where the body ends.
 func readFields(head *lines, response *http.Response) framing {
 	frame := framing{length: untilClosed}
+	keepsAll := response.StatusCode/100 != 2 || len(response.Request.Header[Resendable]) > 0
 	var isDoubtful, hasLength bool
 	for {
 		line, err := head.next()
@@ -138,7 +139,8 @@ func readFields(head *lines, response *http.Response) framing {
 		case isNamed(name, "Connection"):
 			isDoubtful = isDoubtful || hasToken(value, "close")
 			response.Close = response.Close && !hasToken(value, "keep-alive")
-		case response.StatusCode/100 != 2 || isNamed(name, "Content-Encoding"):
+		}
+		if keepsAll || isNamed(name, "Content-Encoding") {
 			if response.Header == nil {
 				response.Header = http.Header{}
 			}

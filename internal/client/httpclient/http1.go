@@ -18,7 +18,7 @@ const (
 	// skipCheckWithin is how long after a response a connection is reused without asking the
 	// kernel whether it is still open and idle.
 	skipCheckWithin = time.Millisecond
-	// writeGrace is how long a request's write may continue after its response has arrived. After
+	// writeGrace is how long a request's write may continue after a refusal has arrived. After
 	// that, the connection is closed.
 	writeGrace = 50 * time.Millisecond
 )
@@ -35,7 +35,7 @@ type http1Conn struct {
 	reader    *bufio.Reader
 	idleSince time.Time
 
-	// written receives the result of a write in the background. It is nil if the request in flight was written inline.
+	// written receives the result of a write in the background. It is nil if no such write is pending.
 	written chan error
 }
 
@@ -76,7 +76,16 @@ func (c *http1Conn) sendAndReceive(req *http.Request) (*http.Response, framing, 
 	if _, err := c.reader.Peek(1); err != nil {
 		return nil, framing{}, errNoResponse{describeEOF(err)}
 	}
-	return readHead(c.reader, req)
+	response, frame, err := readHead(c.reader, req)
+	if err == nil && c.written != nil && response.StatusCode/100 == 2 {
+		// A server may also acknowledge first and read afterwards. Its records count as delivered, so it must get them.
+		select {
+		case writeErr := <-c.written:
+			c.written, response.Close = nil, response.Close || writeErr != nil
+		case <-req.Context().Done():
+		}
+	}
+	return response, frame, err
 }
 
 func describeEOF(err error) error {

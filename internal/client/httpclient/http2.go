@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"slices"
 	"time"
 )
@@ -65,7 +66,7 @@ func (p *pool) startHTTP2(req *http.Request, to origin, conn net.Conn) (*http.Re
 		closeBody(req)
 		return nil, err
 	}
-	response, err := client.RoundTrip(req)
+	response, err := exchangeHTTP2(client, req)
 	if err != nil {
 		_ = client.Close()
 		return nil, err
@@ -75,6 +76,23 @@ func (p *pool) startHTTP2(req *http.Request, to origin, conn net.Conn) (*http.Re
 	p.mu.Unlock()
 	p.trimHTTP2(p.maxIdle)
 	return response, nil
+}
+
+// exchangeHTTP2 returns a success only when a large request has been written, or the server has ended
+// the stream. A server may acknowledge first and read afterwards, and closing the response ends the write.
+func exchangeHTTP2(client *http.ClientConn, req *http.Request) (*http.Response, error) {
+	if req.ContentLength <= inlineBytes {
+		return client.RoundTrip(req)
+	}
+	ctx := req.Context()
+	writing, written := context.WithCancel(ctx)
+	defer written()
+	trace := &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { written() }}
+	response, err := client.RoundTrip(req.WithContext(httptrace.WithClientTrace(ctx, trace)))
+	if err == nil && response.StatusCode/100 == 2 {
+		<-writing.Done()
+	}
+	return response, err
 }
 
 // reserveHTTP2 returns the origin's connection that the next request should use, with a stream reserved

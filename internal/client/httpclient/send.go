@@ -14,7 +14,8 @@ import (
 
 // Resendable is the name of a header that marks a request as safe to repeat on a new connection, if
 // the server had closed the idle one. Set it without values, so that it is not sent. Such requests take
-// the fast path, on which a 2xx response may have no header but Content-Encoding.
+// the fast path, on which a 2xx response may have no header but Content-Encoding. A request that has
+// the header with a value, which then comes from a user, gets all the headers.
 const Resendable = "X-Idempotency-Key"
 
 // origin says which connections a request can use.
@@ -78,7 +79,7 @@ func (p *pool) sendOnOpen(req *http.Request, to origin) (response *http.Response
 			return nil, true, nil
 		}
 	case shared != nil:
-		response, err = shared.RoundTrip(req)
+		response, err = exchangeHTTP2(shared.ClientConn, req)
 		isStale = err != nil && req.Context().Err() == nil && (shared.Available() == 0 || isStreamError(err, refusedStream))
 	}
 	return response, isStale, err
