@@ -14,7 +14,7 @@ var (
 	// wrong records, or send them to the wrong place.
 	choosesRecords = regexp.MustCompile(`^(FILTER_|TRANSFORM_J|DLQ_(SINK|WRITER))`)
 	// securityText and securityWords mark a name about security. A word may also be misspelt.
-	securityText  = regexp.MustCompile(`AUTH|TLS|SSL|SASL|SECURITY|SIGNING|API_?KEY|ALLOWED_HOST|_(CA|USER|PASS|PWD)(_|$)`)
+	securityText  = regexp.MustCompile(`AUTH([^O]|ORI[SZ]|$)|TLS|SSL|SASL|SECURITY|SIGNING|HMAC|(API|ACCESS|CLIENT|PRIVATE)_?KEY|ALLOWED_HOST|_(CA|USER|PASS|PWD)(_|$)`)
 	securityWords = strings.Fields("AUTH OAUTH OAUTH2 SASL JAAS SECURITY SIGNING SIGNATURE SECRET PASSWORD PASSWD USERNAME TOKEN BEARER CREDENTIAL CERT CERTIFICATE KEYSTORE TRUSTSTORE VERIFY INSECURE")
 
 	// otherJavaSinks matches the settings of Java Firehose's other sinks. Java Firehose does not read them
@@ -77,7 +77,9 @@ func isProperty(name string) bool {
 }
 
 func concernsSecurity(name string) bool {
-	return securityText.MatchString(name) || slices.ContainsFunc(wordsOf(name), func(word string) bool { return resembles(word, securityWords) })
+	return securityText.MatchString(name) || slices.ContainsFunc(wordsOf(name), func(word string) bool {
+		return word != "AUTO" && resembles(word, securityWords) // AUTO is one letter from AUTH, but is common in other settings
+	})
 }
 
 // nameChecker finds the variables that were meant as settings, but are none.
