@@ -90,12 +90,14 @@ func TestHTTP2RequestsAreSpreadAndPassTheStreamLimit(t *testing.T) {
 		}
 		close(finish)
 		sending.Wait()
+		mu.Lock()
 		for _, requests := range byConnection {
 			if len(byConnection) < c.fewest || len(byConnection) > c.most || requests > c.requests/c.fewest {
 				t.Errorf("%+v: the connections had %v", c, byConnection)
 				break
 			}
 		}
+		mu.Unlock()
 	}
 }
 

@@ -34,6 +34,11 @@ type socket struct {
 	// wakeAt and writeBy are the connection's deadlines. They stay in place for many requests, which saves resetting their timers.
 	wakeAt, writeBy time.Time
 
+	// isDeferring makes writes collect in unsent, which the next read sends. See rawIO.
+	isDeferring bool
+	unsent      []byte
+	raw         rawIO
+
 	// mu is needed because TLS may write while it reads.
 	mu sync.Mutex
 	// gathered, if set, collects the writes.
@@ -73,7 +78,13 @@ func (s *socket) Read(p []byte) (int, error) {
 	case readAndWait:
 	}
 	for {
-		n, err := s.Conn.Read(p)
+		rest, n, err := s.raw.writeAndRead(s.Conn, s.unsent, p)
+		if s.unsent = s.unsent[:0]; len(rest) > 0 {
+			if _, err := s.Conn.Write(rest); err != nil {
+				return 0, err
+			}
+			continue
+		}
 		if err == nil || s.ctx == nil || !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}
@@ -85,6 +96,10 @@ func (s *socket) Read(p []byte) (int, error) {
 }
 
 func (s *socket) Write(p []byte) (int, error) {
+	if s.isDeferring {
+		s.unsent = append(s.unsent, p...)
+		return len(p), nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.gathered != nil {

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"io"
 	"net/http"
+	"net/textproto"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,7 +83,7 @@ func appendHead(dst []byte, req *http.Request) []byte {
 }
 
 func appendField(dst []byte, name, value string) []byte {
-	return append(append(append(append(dst, name...), ": "...), strings.Trim(value, " \t")...), "\r\n"...)
+	return append(append(append(append(dst, name...), ": "...), textproto.TrimString(value)...), "\r\n"...)
 }
 
 // write sends the request, and closes its body.
@@ -90,9 +91,15 @@ func (c *http1Conn) write(req *http.Request) error {
 	if req.Body != nil {
 		defer req.Body.Close()
 	}
-	// During a renegotiation, the request's write waits for handshake messages that must not be held back.
-	if req.ContentLength > inlineBytes && c.origin.isSecure && c.pool.tls.Renegotiation == tls.RenegotiateNever {
+	switch isLarge := req.ContentLength > inlineBytes; {
+	case c.origin.isSecure && c.pool.tls.Renegotiation != tls.RenegotiateNever:
+		// During a renegotiation, the request's write waits for handshake messages that must not be held back.
+	case isLarge && c.origin.isSecure:
 		return c.socket.gather(func() error { return writeRequest(c.stream, req) })
+	case !isLarge && !c.idleSince.IsZero():
+		// isQuiet has found nothing buffered, so the read of the response is sure to reach the socket.
+		c.socket.isDeferring = true
+		defer func() { c.socket.isDeferring = false }()
 	}
 	return writeRequest(c.stream, req)
 }
