@@ -112,7 +112,7 @@ func (s *scheduler) shed(st *Stream) {
 		if it.job != nil && it.job.isInFlight() {
 			continue
 		}
-		isStuck := it.isLeaving || it.stops() || it.job != nil && s.waits(it.job)
+		isStuck := it.isLeaving || it.stops() || it.job != nil && s.waits(it.job) || it.job == nil && s.isAllPaused
 		if isStuck && st.resumable {
 			blocked[it.laneID] = true
 		} else if isStuck {

@@ -25,7 +25,7 @@ func (s *scheduler) isTooOld(j *job) bool {
 func (s *scheduler) hasExpired(j *job) bool {
 	d := j.destination
 	isDown := d.unknown || d.breaker.open && (d.breaker.probing || s.now < max(d.breaker.nextProbe, d.pausedUntil))
-	return isDown && s.isTooOld(j)
+	return isDown && !d.operatorPause.isOn && !d.operatorPause.awaitsResult && s.isTooOld(j)
 }
 
 // expireWaiting looks for expired jobs in the queues of the destinations that are down.

@@ -14,7 +14,8 @@ type gate struct {
 	limit    limit
 	pacer    pacer
 	// unknown reports whether the settings lack this destination.
-	unknown bool
+	unknown       bool
+	operatorPause operatorPause
 
 	// The pause that the destination asked for with Retry-After, and the failure that carried it.
 	pausedAt, pausedUntil instant
@@ -72,14 +73,17 @@ func (g *gate) setLimits(limits Limits, senders int) {
 }
 
 // isBlocked reports whether the destination takes no ordinary requests now.
-func (g *gate) isBlocked(now instant) bool { return g.breaker.open || g.unknown || now < g.pausedUntil }
+func (g *gate) isBlocked(now instant) bool { return g.operatorPause.isOn || g.isFailing(now) }
+
+// isFailing reports whether the destination would be blocked without an operator's pause.
+func (g *gate) isFailing(now instant) bool { return g.breaker.open || g.unknown || now < g.pausedUntil }
 
 // opensAt returns the earliest time for a first attempt or a retry. It returns
 // never if a request must end first, or the settings must change.
 func (g *gate) opensAt(isRetry bool) instant {
 	b, at := &g.breaker, max(g.pausedUntil, g.pacer.next)
 	switch {
-	case g.unknown || g.inFlight >= int(g.limit.most):
+	case g.unknown || g.operatorPause.isOn || g.inFlight >= int(g.limit.most):
 		return never
 	case b.open && isRetry && g.inFlight == 0:
 		return max(at, b.nextProbe, b.nextRetry)
@@ -129,6 +133,7 @@ func (g *gate) cancel(t *ticket) {
 // record that is known to fail says nothing new about it.
 func (g *gate) finish(now instant, t *ticket, a answer) {
 	g.cancel(t)
+	g.operatorPause.awaitsResult = false
 	failure, isFirst := a.failure, t.kind == firstAttempt
 	if a.accepted || failure == nil || failure.Status != 0 {
 		g.hasAnswered, g.sinceAnswer, g.silences = true, 0, 0

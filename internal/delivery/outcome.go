@@ -36,7 +36,7 @@ func (s *scheduler) finish(j *job, failure *record.Failure) (accepted *job) {
 			s.refuse(it.stream, it.failure)
 		}
 	}
-	if !s.abandonFailed(j) {
+	if !s.abandonFailed(j) || !s.removeSkipped(j, j.tries+1) {
 		return accepted
 	}
 	// Records with the same verdict stay together, so a batch with one result is retried whole.

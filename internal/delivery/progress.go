@@ -122,6 +122,9 @@ func (st *Stream) noteUnrouted(it *Item) {
 }
 
 func (st *Stream) noteSettled(it *Item) {
+	if len(st.skips) > 0 {
+		st.endSkip(it)
+	}
 	st.highestSettled = max(st.highestSettled, it.position)
 	if sh := it.share; sh != nil {
 		sh.unsettledFrom = max(sh.unsettledFrom, it.position+1)

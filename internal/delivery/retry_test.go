@@ -47,7 +47,7 @@ func TestFailingKeyHoldsUpOnlyItself(t *testing.T) {
 		equal(h, "position", st.Position(), 1)
 		equal(h, "counts", h.counts(), Counts{Consumed: 5, Delivered: 3, InFlight: 2, Retries: 2})
 		equal(h, "what it waits for", h.engine.Snapshot().FailingRecords, []*Unsettled{{
-			RecordID: RecordID{Topic: "orders", Offset: 1}, Key: []byte("b"), Timestamp: h.started, Received: h.started, Behind: 1,
+			RecordID: RecordID{Topic: "orders", Offset: 1}, Key: []byte("b"), Timestamp: h.started, Received: h.started, Behind: 1, BatchSize: 1,
 			Destination: &DestinationSnapshot{Connections: 1, MaxConnections: 1},
 			Attempts:    3, Failure: unavailable, FailingSince: h.started.Add(10 * ms), NextTry: h.started.Add(710 * ms),
 		}})

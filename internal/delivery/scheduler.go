@@ -31,6 +31,9 @@ type scheduler struct {
 	pacer pacer
 	// leaseEnds is when requests may no longer start. See Engine.AllowUntil.
 	leaseEnds instant
+	// isAllPaused repeats what pauses says, to save a look-up for each request.
+	pauses      pauses
+	isAllPaused bool
 	// forgetAt is when idle destinations are next forgotten, unless there are forgetAbove before that.
 	forgetAt    instant
 	forgetAbove int
@@ -60,7 +63,7 @@ type targetID struct {
 
 func newScheduler(options Options, now time.Time) *scheduler {
 	s := &scheduler{
-		options: options, epoch: now, clock: now, upkeepAt: never, leaseEnds: never,
+		options: options, epoch: now, clock: now, upkeepAt: never, leaseEnds: never, pauses: pauses{},
 		streams: map[*Stream]struct{}{}, draining: map[*Stream]struct{}{},
 		sharing:  sharing{total: options.Senders, byName: map[string]*destination{}},
 		byTarget: map[targetID]*job{}, lingering: map[*job]struct{}{}, storing: map[*job]struct{}{},
@@ -110,7 +113,9 @@ func (s *scheduler) upkeep() {
 	s.upkeepAt = never
 	s.limitDrains()
 	s.expireWaiting()
-	s.parkLagging()
+	if !s.isAllPaused { // otherwise there is nobody to make room for
+		s.parkLagging()
+	}
 	for st := range s.buffer.paused {
 		if s.room(st) > 0 {
 			s.unpause(st)
@@ -164,6 +169,7 @@ func (s *scheduler) destinationOf(it *Item) *destination {
 func (s *scheduler) addDestination(name string) *destination {
 	d := &destination{name: name, gate: gate{settings: &s.options.Destinations, limit: limit{value: 1}}, usedAt: s.now}
 	s.sharing.byName[name] = d
+	d.setPausedByOperator(s.now, s.pauses.covers(name))
 	s.refreshLimits(d)
 	return d
 }
@@ -191,7 +197,7 @@ func (s *scheduler) noteBlocked() {
 
 // sendsAt returns the earliest time at which the worker's own limits allow a request.
 func (s *scheduler) sendsAt() instant {
-	if s.sharing.isFull() || s.now >= s.leaseEnds {
+	if s.sharing.isFull() || s.now >= s.leaseEnds || s.isAllPaused {
 		return never
 	}
 	return s.pacer.next

@@ -22,6 +22,10 @@ type Snapshot struct {
 	IsFenced bool
 	// OldestStoring is the longest time for which a response has been waiting to be stored.
 	OldestStoring time.Duration
+	// Pauses has the operator's pauses. One of all destinations comes first.
+	Pauses []Pause
+	// CanSkip reports whether there is a DLQ that a skipped record can go to.
+	CanSkip bool
 	// Linger is how long a record may wait for its batch to fill.
 	Linger  time.Duration
 	Streams []StreamSnapshot
@@ -72,6 +76,8 @@ type DestinationSnapshot struct {
 	Failure        *record.Failure
 	// HoldEnds is when failures that are not retried will be believed. It is zero if none is kept back.
 	HoldEnds time.Time
+	// IsPaused reports whether an operator has paused it. That alone gives it no Reason.
+	IsPaused bool
 	// Throttled reports whether its records wait for its own rate limit.
 	Throttled bool
 	// Connections is its present limit, and MaxConnections is the most that this can become.
@@ -95,6 +101,8 @@ type StreamSnapshot struct {
 	Paused   bool
 	// Oldest is the oldest record in memory, or nil.
 	Oldest *Unsettled
+	// OldestParked is the timestamp of the oldest parked record, or zero.
+	OldestParked time.Time
 }
 
 // Unsettled describes a record in memory.
@@ -103,6 +111,9 @@ type Unsettled struct {
 	// Key is cut off after maxKeyBytes.
 	Key                 []byte
 	Timestamp, Received time.Time
+	Output              record.Output
+	// BatchSize counts the records of its request, or is 0 if it is in none yet.
+	BatchSize int
 	// Destination is nil if the record is on its way to the DLQ.
 	Destination *DestinationSnapshot
 	// Sent is set while a request or a write to the DLQ is in flight.
@@ -130,7 +141,7 @@ func (e *Engine) Snapshot() (snapshot Snapshot) {
 func (s *scheduler) snapshot() Snapshot {
 	snapshot := Snapshot{
 		Counts: s.counts, BufferBytes: s.buffer.used, BufferLimit: s.buffer.limit, Linger: s.options.Batch.Linger,
-		IsFenced:  s.now >= s.leaseEnds,
+		IsFenced: s.now >= s.leaseEnds, Pauses: s.pauses.list(), CanSkip: s.options.Policy.DLQ == DurableDLQ,
 		Throttled: s.pacer.isLimiting(s.now) && s.hasWork(), Destinations: len(s.sharing.byName), Parked: ParkedSnapshot{IsFull: s.parked.isFull},
 	}
 	if s.only != nil {
@@ -153,8 +164,8 @@ func (s *scheduler) snapshot() Snapshot {
 				stream.Sendable++
 			}
 		}
+		stream.OldestParked = snapshot.Parked.add(st, parkedFor)
 		snapshot.Streams = append(snapshot.Streams, stream)
-		snapshot.Parked.add(st, parkedFor)
 	}
 	slices.SortFunc(failing, func(a, b *Item) int {
 		return cmp.Or(cmp.Compare(a.job.failingSince, b.job.failingSince), cmp.Compare(a.arrival, b.arrival))
@@ -175,32 +186,38 @@ func (s *scheduler) isSendable(it *Item) bool {
 	return !it.isAside && (j == nil || !s.isStuck(j)) && (it.destination == nil || !it.destination.isBlocked(s.now))
 }
 
-func (p *ParkedSnapshot) add(st *Stream, parkedFor map[*destination]int64) {
+// add counts a stream's parked records, and returns the timestamp of its oldest.
+func (p *ParkedSnapshot) add(st *Stream, parkedFor map[*destination]int64) (oldest time.Time) {
 	p.Records += st.parkedRecords + st.inheritedRecords
 	p.Keys += st.parkedKeys
-	older := func(t time.Time) {
-		if !t.IsZero() && (p.Oldest.IsZero() || t.Before(p.Oldest)) {
-			p.Oldest = t
-		}
-	}
 	for _, g := range st.parking.groups {
 		if g.isEmpty() {
 			continue
 		}
-		if older(g.since); g.id.Kind == DestinationGroup {
+		if oldest = earlier(oldest, g.since); g.id.Kind == DestinationGroup {
 			p.Destinations++
 		}
 		if g.share != nil {
 			parkedFor[g.share.destination] += g.records
 		}
 	}
+	p.Oldest = earlier(p.Oldest, oldest)
+	return oldest
+}
+
+// earlier returns the earlier of the times that are not zero.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 func (s *scheduler) listBlocked(snapshot *Snapshot, parkedFor map[*destination]int64) {
 	var blocked []DestinationSnapshot
 	for _, d := range s.sharing.byName {
 		// A destination that nobody sends to any more is no longer a problem.
-		if !d.isBlocked(s.now) || d.users == 0 && s.only == nil {
+		if !d.isFailing(s.now) || d.users == 0 && s.only == nil {
 			continue
 		}
 		if d.breaker.open {
@@ -219,7 +236,7 @@ func (s *scheduler) listBlocked(snapshot *Snapshot, parkedFor map[*destination]i
 func (s *scheduler) describeDestination(d *destination) *DestinationSnapshot {
 	described := &DestinationSnapshot{
 		Name: d.name, Throttled: d.pacer.isLimiting(s.now), Connections: d.limit.requests(), MaxConnections: int(d.limit.most),
-		IsOverloaded: d.limit.lowered && d.limit.value < d.limit.most,
+		IsOverloaded: d.limit.lowered && d.limit.value < d.limit.most, IsPaused: d.operatorPause.isOn,
 	}
 	switch b := &d.breaker; {
 	case d.unknown:
@@ -243,7 +260,7 @@ func (s *scheduler) describe(it *Item) *Unsettled {
 	r := &it.rendered
 	u := &Unsettled{
 		RecordID: it.id(), Key: bytes.Clone(r.Key[:min(len(r.Key), maxKeyBytes)]), Timestamp: it.producedAt(), Received: r.Received,
-		ToDLQ: it.verdict == deadLetter,
+		Output: r.Output, ToDLQ: it.verdict == deadLetter,
 	}
 	if it.destination != nil && !u.ToDLQ {
 		u.Destination = s.describeDestination(it.destination)
@@ -254,6 +271,7 @@ func (s *scheduler) describe(it *Item) *Unsettled {
 		}
 	}
 	if j := it.job; j != nil {
+		u.BatchSize = len(j.items)
 		if u.Attempts, u.Failure = j.tries, j.failure; j.tries > 0 {
 			u.FailingSince = s.timeOf(j.failingSince)
 		}

@@ -51,6 +51,7 @@ type Stream struct {
 	// bytes is the memory of the stream's live records.
 	bytes   int
 	refusal *record.Failure
+	skips   map[skipID]*skipOrder
 
 	inTurn, paused                  bool
 	ended, draining, gone, finished bool
@@ -148,6 +149,9 @@ func (s *scheduler) keep(it, after *Item, unsettledFrom int64) {
 	it.arrival, it.destination = s.arrivals, s.destinationOf(it)
 	if st.shares != nil {
 		st.attachShare(it, unsettledFrom)
+	}
+	if len(st.skips) > 0 {
+		it.applySkip()
 	}
 	st.link(it, after)
 	s.charge(it)

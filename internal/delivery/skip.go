@@ -1,0 +1,226 @@
+package delivery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/firehose/firehose/record"
+)
+
+// An operator's skip gives a stuck record the verdict deadLetter, and returns it to its lane. So it goes
+// to the DLQ in its key's order, and parking and checkpoints need to know nothing of skips.
+
+// These errors say why a record cannot be skipped.
+var (
+	ErrNoDurableDLQ = errors.New("there is no durable DLQ, so the record would be lost")
+	ErrNotOurs      = errors.New("this worker does not have that record")
+	ErrNotStuck     = errors.New("the record cannot be skipped")
+)
+
+// SkipResult says what has become of a record that was skipped. Higher values are less final.
+type SkipResult uint8
+
+// The results.
+const (
+	// SkipDelivered means that a request was in flight, and has succeeded.
+	SkipDelivered SkipResult = iota
+	SkipDeadLettered
+	// SkipPending means that the record still waits for its request, for earlier records of its key, or for the DLQ.
+	SkipPending
+)
+
+// skipID names one output of a record within its stream.
+type skipID struct {
+	position int64
+	output   int32
+}
+
+func (it *Item) skipID() skipID { return skipID{it.position, it.rendered.Output.Number} }
+
+// skipOrder is an operator's skip of one item. It is kept in the stream, so that it outlasts the item's parking.
+type skipOrder struct {
+	// failure is nil while the item's request is in flight.
+	failure  *record.Failure
+	attempts int
+	// result may be read once settled is closed.
+	result  SkipResult
+	settled chan struct{}
+}
+
+// Skip dead-letters a stuck record, and waits until it is settled or ctx is done. If the record has several
+// outputs, Skip takes the one with that number or, if the number is 0, those that are stuck.
+func (e *Engine) Skip(ctx context.Context, id RecordID, output int32) (result SkipResult, err error) {
+	var orders []*skipOrder
+	e.update(func(s *scheduler) { orders, err = s.skip(id, output) })
+	for _, order := range orders {
+		select {
+		case <-order.settled:
+			result = max(result, order.result)
+		case <-ctx.Done():
+			return SkipPending, nil
+		}
+	}
+	return result, err
+}
+
+func (s *scheduler) skip(id RecordID, output int32) (orders []*skipOrder, err error) {
+	if s.options.Policy.DLQ != DurableDLQ {
+		return nil, ErrNoDurableDLQ
+	}
+	found := s.find(id, output)
+	if len(found) == 0 {
+		return nil, s.explainAbsence(id)
+	}
+	chosen := slices.DeleteFunc(slices.Clone(found), func(it *Item) bool { return !s.isSkippable(it) || s.lastFailure(it) == nil })
+	if len(chosen) == 0 {
+		// A first attempt that hangs has no failure yet.
+		chosen = slices.DeleteFunc(slices.Clone(found), func(it *Item) bool { return !s.isSkippable(it) || it.job.state != inFlight })
+	}
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("%w: %s", ErrNotStuck, explainNotStuck(found[0]))
+	}
+	var waiting []*job
+	for _, it := range chosen {
+		orders = append(orders, it.stream.orderSkip(it))
+		if j := it.job; j.state != inFlight && !slices.Contains(waiting, j) {
+			waiting = append(waiting, j)
+		}
+	}
+	for _, j := range waiting {
+		d := j.destination
+		s.dequeue(j)
+		// The rest of a batch goes at once, because the skipped record may be all that was wrong with it.
+		switch {
+		case !s.removeSkipped(j, j.tries):
+		case j.tries > 0:
+			s.enqueue(j, backingOff, s.now)
+		default:
+			j.sortItems()
+			s.enqueue(j, ready, 0)
+		}
+		s.sharing.review(d, s.now)
+	}
+	return orders, nil
+}
+
+// find returns the record's outputs that are in memory.
+func (s *scheduler) find(id RecordID, output int32) (found []*Item) {
+	for st := range s.streams {
+		for it := st.oldest; it != nil && (!st.resumable || st.partition == id.Partition); it = it.newer {
+			if it.id() == id && !st.gone && (output == 0 || output == it.rendered.Output.Number) {
+				found = append(found, it)
+			}
+		}
+	}
+	return found
+}
+
+func (s *scheduler) isSkippable(it *Item) bool {
+	return it.job != nil && it.verdict == send && it.job.state != storing && !it.stream.draining && !it.stream.oneShot
+}
+
+// lastFailure returns the record's own last failure or, if it has not been tried, that of its destination. It may be nil.
+func (s *scheduler) lastFailure(it *Item) *record.Failure {
+	return cmp.Or(it.failure, s.describeDestination(it.destination).Failure)
+}
+
+func explainNotStuck(it *Item) string {
+	switch {
+	case it.stream.draining:
+		return "its partition or request is ending, so ask the worker that has it next"
+	case it.verdict == deadLetter:
+		return "it is already on its way to the DLQ"
+	case it.job != nil && it.job.state == storing:
+		return "it has been delivered, and its response is being stored"
+	case it.job == nil && it.lane != nil:
+		head := slices.IndexFunc(it.lane.job.items, func(other *Item) bool { return other.lane == it.lane })
+		return fmt.Sprintf("it waits behind offset %d of the same key", it.lane.job.items[head].rendered.Offset)
+	}
+	return "it has not failed"
+}
+
+func (s *scheduler) explainAbsence(id RecordID) error {
+	for st := range s.streams {
+		if !st.resumable || st.gone || st.topic != id.Topic || st.partition != id.Partition {
+			continue
+		}
+		reason := "it is settled"
+		if id.Offset >= st.next {
+			reason = "it has not been read yet"
+		} else if id.Offset >= st.parking.oldest() {
+			reason = "it is settled, or it is parked behind a stuck record of its key or destination"
+		}
+		return fmt.Errorf("%w: %s", ErrNotStuck, reason)
+	}
+	return ErrNotOurs
+}
+
+func (st *Stream) orderSkip(it *Item) *skipOrder {
+	if st.skips == nil {
+		st.skips = map[skipID]*skipOrder{}
+	}
+	if st.skips[it.skipID()] == nil {
+		st.skips[it.skipID()] = &skipOrder{settled: make(chan struct{})}
+	}
+	return st.skips[it.skipID()]
+}
+
+// removeSkipped takes the skipped records out of a job that is being decided on, together with the later
+// records of their lanes. It reports whether the job has any records left, and recycles it if not.
+func (s *scheduler) removeSkipped(j *job, attempts int) bool {
+	var leaving []*Item
+	j.items = slices.DeleteFunc(j.items, func(it *Item) bool {
+		order := it.stream.skips[it.skipID()]
+		isSkipped := order != nil && s.lastFailure(it) != nil
+		if isSkipped {
+			failure := *s.lastFailure(it)
+			failure.Err = fmt.Errorf("skipped by an operator after: %w", failure.Err)
+			order.failure, order.attempts = &failure, attempts
+			it.applySkip()
+		}
+		isLeaving := isSkipped || it.lane != nil && it.lane.isMarked
+		if isLeaving {
+			if leaving = append(leaving, it); it.lane != nil {
+				it.lane.isMarked = true
+			}
+		}
+		return isLeaving
+	})
+	for _, it := range slices.Backward(leaving) {
+		l := it.lane
+		if l == nil {
+			j.bytes -= len(it.rendered.Body) + 1
+			s.place(it)
+			continue
+		}
+		l.isMarked = false
+		if j.requeue(it); l.inJob == 0 {
+			s.advanceLane(it.stream, it.laneID, l)
+		}
+	}
+	if len(j.items) == 0 {
+		s.recycle(j)
+		return false
+	}
+	return true
+}
+
+// applySkip sends the item to the DLQ if an operator has skipped it.
+func (it *Item) applySkip() {
+	if order := it.stream.skips[it.skipID()]; order != nil && order.failure != nil {
+		it.verdict, it.failure, it.attempts = deadLetter, order.failure, order.attempts
+	}
+}
+
+// endSkip tells whoever has skipped a record that it is settled.
+func (st *Stream) endSkip(it *Item) {
+	if order := st.skips[it.skipID()]; order != nil {
+		if delete(st.skips, it.skipID()); it.verdict == deadLetter {
+			order.result = SkipDeadLettered
+		}
+		close(order.settled)
+	}
+}
