@@ -29,11 +29,11 @@ func (c *compiler) body(p *Plan) {
 	case FormatJSON:
 		p.body = c.jsonEnvelope()
 		p.nestedDates = c.dates() != wire.NoSimpleDates && !c.in.JSON && !c.in.Transformed && (hasNestedTimestamps(planOf(c.in.Value)) || hasNestedTimestamps(planOf(c.in.Key)))
-	case FormatMessage:
+	case FormatMessage, FormatForm:
 		s, style := c.source(c.formatSetting(), c.bodyOrigin()), wire.Style{TrimFloats: c.spec.V2}
 		p.body = func(r *renderState, dst []byte) []byte { return r.appendDocument(dst, s, style) }
 	case FormatRaw:
-		if p.body = appendRaw; c.spec.JSONElement {
+		if p.body = appendRaw; c.spec.JSONElement || c.spec.Bulk {
 			p.body = appendRawJSON
 		} else if c.in.Transformed {
 			p.body = appendRawOutput
@@ -41,7 +41,7 @@ func (c *compiler) body(p *Plan) {
 	case FormatCSV:
 		p.csvHeader, p.body = c.csv()
 	default:
-		c.problem(c.formatSetting(), "%q is not proto, json, message, raw or csv", c.spec.Format)
+		c.problem(c.formatSetting(), "%q is not proto, json, message, raw, csv or form", c.spec.Format)
 	}
 }
 

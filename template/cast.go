@@ -53,8 +53,8 @@ func (c *compiler) casts() (casts []cast) {
 			c.problem(setting, "the type %q is not INTEGER, LONG, DOUBLE or STRING", cast.Type)
 		}
 	}
-	if format := c.spec.Format; len(casts) > 0 && c.spec.Body == "" && format != FormatJSON && format != FormatMessage {
-		c.warn(setting, "is ignored: it applies to a body template and to the formats json and message")
+	if format := c.spec.Format; len(casts) > 0 && c.spec.Body == "" && format != FormatJSON && format != FormatMessage && format != FormatForm {
+		c.warn(setting, "is ignored: it applies to a body template and to the formats json, message and form")
 		return nil
 	}
 	return casts

@@ -2,6 +2,7 @@ package template
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/firehose/firehose/record"
@@ -15,9 +16,16 @@ type Plan struct {
 	// Spec.Tombstones is set.
 	tombstone *tombstoneTarget
 
-	key   text
-	body  bodyFunc
-	casts []cast
+	// namesHosts makes a request's host its destination.
+	namesHosts bool
+
+	method, key text
+	// bodilessDeletes leaves out the body of a record whose method is DELETE.
+	bodilessDeletes bool
+	body            bodyFunc
+	casts           []cast
+	isForm          bool
+	batch           batchTemplate
 
 	csvHeader   []byte
 	nestedDates bool
@@ -29,6 +37,8 @@ type target struct {
 	destination text
 	url         urlTemplate
 	headers     headerTemplate
+	// bulk is nil without Spec.Bulk.
+	bulk *bulkAction
 }
 
 // A bodyFunc appends the body of the record being rendered.
@@ -37,12 +47,15 @@ type bodyFunc func(r *renderState, dst []byte) []byte
 // Request is the result of rendering a record. The zero Request is ready for use.
 // Reuse it for the next record, to avoid allocating its buffers again.
 type Request struct {
-	// Destination names the receiver: it is Spec.Destination, or else the URL's host if a
-	// field can choose that. It is empty if there is only one receiver. It is also set after
+	// Destination names the receiver: it is Spec.Destination, or else the URL's host if there
+	// can be several. It is empty if there is only one receiver. It is also set after
 	// an error in a later part of the request.
 	Destination []byte
-	// URL is the complete, escaped URL. It is empty if the URL is the same for every
-	// record: see Plan.Constant.
+	// Method is PUT, POST, PATCH or DELETE. It is empty without Spec.Method, and for a tombstone's request.
+	Method string
+	// IsBodiless reports whether the request is a DELETE without a body.
+	IsBodiless bool
+	// URL is the complete, escaped URL. It is empty if the URL is the one that Plan.Constant returns.
 	URL []byte
 	// Headers holds the headers that depend on the record, as "Name:value\n" lines.
 	Headers []byte
@@ -51,6 +64,8 @@ type Request struct {
 	Body []byte
 
 	state renderState
+	// line holds the method or the bulk action while its fields are read, which may use the state's own buffers.
+	line []byte
 }
 
 // Render overwrites out with the request for r. Concurrent calls are safe if each
@@ -59,25 +74,40 @@ type Request struct {
 func (p *Plan) Render(r *record.Record, out *Request) error {
 	state := &out.state
 	state.begin(r)
-	target, bodiless := &p.target, r.Value == nil && p.tombstone != nil
-	if bodiless {
+	target, deletes := &p.target, r.Value == nil && p.tombstone != nil
+	if deletes {
 		target, state.err = &p.tombstone.target, p.tombstone.err
 	}
 	out.Destination = target.appendDestination(state, out.Destination[:0])
 	out.URL = target.url.append(state, out.URL[:0])
-	if target.destination == nil && target.url.hosts != nil && state.err == nil {
-		out.Destination = appendHost(out.Destination, out.URL)
+	if deletes && target.url.constant != p.target.url.constant {
+		out.URL = append(out.URL, target.url.constant...)
+	}
+	if p.namesHosts && state.err == nil {
+		out.Destination = target.url.appendHost(out.Destination, out.URL)
 	}
 	out.Headers = target.headers.append(state, out.Headers[:0])
 	out.Key = p.key.append(state, out.Key[:0], appendVerbatim)
-	out.Body = out.Body[:0]
-	if bodiless {
+	out.Method, out.IsBodiless, out.Body = "", deletes && target.bulk == nil, out.Body[:0]
+	if deletes {
 		p.tombstone.check(state)
-	} else if p.body != nil {
+	} else if p.method != nil {
+		out.line = p.method.append(state, out.line[:0], appendVerbatim)
+		out.Method = chooseMethod(state, p.method, out.line)
+		out.IsBodiless = p.bodilessDeletes && out.Method == http.MethodDelete
+	}
+	if p.body != nil && !deletes && !out.IsBodiless {
 		out.Body = p.body(state, out.Body)
 		for i := 0; i < len(p.casts) && state.err == nil; i++ {
 			out.Body = p.casts[i].apply(state, out.Body)
 		}
+		if p.isForm && state.err == nil {
+			out.Body = asForm(state, out.Body)
+		}
+	}
+	if target.bulk != nil && state.err == nil {
+		out.line = target.bulk.appendLine(state, out.line[:0], out.Body, deletes)
+		out.Body = slices.Insert(out.Body, 0, out.line...)
 	}
 	return state.end()
 }
@@ -128,31 +158,34 @@ type compiler struct {
 	// are then read from the key.
 	tombstone bool
 
-	needs                Needs
-	dynamic, choosesHost bool
-	problems             []error
-	warnings             []string
+	needs                                 Needs
+	dynamic, choosesHost, hasSeveralHosts bool
+	problems                              []error
+	warnings                              []string
 }
 
 func (c *compiler) plan() *Plan {
 	p := &Plan{target: c.target()}
 	c.dynamic = p.target.url.varies() || len(p.target.headers.varying) > 0
+	p.method, p.bodilessDeletes = c.method(), c.spec.BodilessDeletes
+	c.dynamic = c.dynamic || p.method != nil
 	if c.spec.Key != "" {
 		p.key = c.pathOrText(c.spec.Key, usage{setting: "SINK_KAFKA_KEY"})
 	}
 	c.body(p)
-	p.casts = c.casts()
+	p.casts, p.isForm, p.batch = c.casts(), c.spec.Format == FormatForm, c.batchTemplate()
 	// If there are problems already, compiling the target again would only repeat them.
 	if c.spec.Tombstones && len(c.problems) == 0 {
 		p.tombstone = c.tombstoneTarget()
 	}
-	p.warnings = c.warnings
+	c.hasSeveralHosts = c.choosesHost || p.tombstone != nil && p.tombstone.url.host != p.target.url.host
+	p.namesHosts, p.warnings = c.hasSeveralHosts && c.spec.Destination == "", c.warnings
 	return p
 }
 
 func (c *compiler) target() target {
 	headers, query := c.parameters()
-	t := target{url: c.url(query), headers: c.headers(headers)}
+	t := target{url: c.url(query), headers: c.headers(headers), bulk: c.bulkAction()}
 	if c.spec.Destination != "" {
 		t.destination = c.pathOrText(c.spec.Destination, usage{setting: c.setting("DESTINATION")})
 	}
@@ -168,7 +201,7 @@ func (c *compiler) setting(name string) string {
 }
 
 func (c *compiler) problem(setting, format string, args ...any) {
-	if c.tombstone {
+	if c.tombstone && setting != c.setting("DELETE_URL") {
 		setting = c.setting("TOMBSTONE") + ": a tombstone has only its key, for " + setting
 	}
 	problem := fmt.Errorf("%s: %s", setting, fmt.Sprintf(format, args...))

@@ -59,6 +59,7 @@ const (
 	FormatMessage Format = "message" // the message's JSON
 	FormatRaw     Format = "raw"     // the value's bytes
 	FormatCSV     Format = "csv"     // one row, without a line end
+	FormatForm    Format = "form"    // the message's JSON, or that of Spec.Body, as a URL-encoded form
 	FormatNone    Format = "none"    // no body
 )
 
@@ -79,6 +80,10 @@ type Spec struct {
 	RawURLFields bool
 	// AllowedHosts are the patterns that a host chosen by a field must match.
 	AllowedHosts []string
+	// Method, if set, is the template for Request.Method: either a text with {$.path} in it, or one path alone.
+	Method string
+	// BodilessDeletes says that a record whose Method is DELETE is sent without a body.
+	BodilessDeletes bool
 	// Headers may hold {$.path} in their values.
 	Headers []Pair
 	// KeyMode reads the URL's fields from the key and not from the value. With V2, it
@@ -103,6 +108,14 @@ type Spec struct {
 	// JSONElement says that the body will be an element of a JSON array, or a line of
 	// NDJSON. A raw value must then be JSON, and its white space is removed.
 	JSONElement bool
+	// Batch is JSON in which "$._records_" stands for a batch's array. See Plan.AroundBatch.
+	Batch string
+	// Bulk starts each body with the action line of Elasticsearch's bulk protocol, and implies JSONElement. With
+	// Tombstones, the body of a tombstone is a delete action. BulkID and BulkIndex are templates like Method.
+	Bulk              bool
+	BulkID, BulkIndex string
+	// BulkCreates uses the action create instead of index. It never replaces a document.
+	BulkCreates bool
 
 	// ParameterSource is "message", "key", or empty for no parameters.
 	ParameterSource string
@@ -131,6 +144,11 @@ type Spec struct {
 	// fields of its URL and headers are read from the key. Compile refuses a spec in which
 	// none of them names the record, and Render refuses a tombstone that leaves them empty.
 	Tombstones bool
+	// TombstonesAreUnlikely makes Compile accept classes from whose key a tombstone's request cannot be
+	// filled. It warns instead, and Render refuses each tombstone.
+	TombstonesAreUnlikely bool
+	// DeleteURL, if set, replaces URL for tombstones.
+	DeleteURL string
 	// ForwardsTarget says that the sink adds the record's headers http_path and http_query
 	// to the URL. These then name the record that a tombstone deletes.
 	ForwardsTarget bool
@@ -144,11 +162,14 @@ type Needs struct{ Value, Key, Parameter bool }
 // Needs returns the classes to load. If there are none, no schema is needed.
 func (s Spec) Needs() Needs { return s.compileWithoutSchema().needs }
 
-// Dynamic reports whether the URL, query or headers vary by record.
+// Dynamic reports whether the method, URL, query or headers vary by record.
 func (s Spec) Dynamic() bool { return s.compileWithoutSchema().dynamic }
 
 // ChoosesHost reports whether a field of the record can choose the URL's host.
 func (s Spec) ChoosesHost() bool { return s.compileWithoutSchema().choosesHost }
+
+// HasSeveralHosts reports whether a field can choose the host, or tombstones go to another host than other records.
+func (s Spec) HasSeveralHosts() bool { return s.compileWithoutSchema().hasSeveralHosts }
 
 // Check returns every problem that can be seen without a schema.
 func (s Spec) Check() error { return errors.Join(s.compileWithoutSchema().problems...) }

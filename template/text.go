@@ -29,6 +29,21 @@ func (t text) varies() bool {
 	return slices.ContainsFunc(t, func(p part) bool { return p.field != nil })
 }
 
+// firstField returns the first field of a text that varies.
+func (t text) firstField() *field {
+	return t[slices.IndexFunc(t, func(p part) bool { return p.field != nil })].field
+}
+
+// fields returns the wanted fields of t.
+func (t text) fields(wanted func(*field) bool) (fields []*field) {
+	for _, p := range t {
+		if wanted(p.field) {
+			fields = append(fields, p.field)
+		}
+	}
+	return fields
+}
+
 // constant returns the literals of t.
 func (t text) constant() (s string) {
 	for _, p := range t {

@@ -3,6 +3,7 @@ package template
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -17,7 +18,9 @@ type tombstoneTarget struct {
 	target
 	// identifiers are the fields that tell the endpoint which record to delete.
 	identifiers []*field
-	// err is set if the classes came with a record, and do not suit the target.
+	// indexFields say where a bulk API looks for the record. In the wrong index, a delete would succeed and do nothing.
+	indexFields []*field
+	// err is set if the classes do not suit the target, and that is not a reason to refuse them.
 	err error
 }
 
@@ -25,17 +28,26 @@ func (c *compiler) tombstoneTarget() *tombstoneTarget {
 	c.tombstone = true
 	t := &tombstoneTarget{target: c.target()}
 	c.tombstone = false
-	t.identifiers = c.identifiers(&t.target)
+	if t.bulk == nil {
+		t.identifiers = c.identifiers(&t.target)
+	} else {
+		t.identifiers, t.indexFields = t.bulk.id.fields((*field).identifiesInURL), t.bulk.index.fields((*field).isFromKey)
+	}
 	setting := c.setting("TOMBSTONE")
 	switch {
 	case len(c.problems) > 0 || c.spec.URL == "":
+	case len(t.identifiers) == 0 && t.bulk != nil:
+		c.problem(setting, "nothing in a tombstone's delete action names the record; put {$._key_} or a field of the key in %s", c.setting("BULK_ID"))
 	case len(t.identifiers) == 0:
 		c.problem(setting, "nothing in a tombstone's DELETE names the record, and many APIs would delete the whole collection; "+
 			"put {$._key_} or a field of the key in the URL's path, its query or a header")
 	case !c.spec.ForwardsTarget && !slices.ContainsFunc(t.identifiers, (*field).isFromKey):
 		c.warn(setting, "a tombstone's DELETE takes nothing from the key, so %s must name exactly one record", t.identifiers[0].name)
 	}
-	if c.in.PerRecord && len(c.problems) > 0 {
+	if (c.in.PerRecord || c.spec.TombstonesAreUnlikely) && len(c.problems) > 0 {
+		if !c.in.PerRecord {
+			c.warnings = append(c.warnings, fmt.Sprintf("%v. So a tombstone would be invalid; to ignore tombstones, set %s=skip", c.problems[0], setting))
+		}
 		t.err, c.problems = record.Invalid(errors.Join(c.problems...)), nil
 	}
 	return t
@@ -86,11 +98,7 @@ func (f *field) identifiesInURL() bool { return f.isFromKey() || f != nil && f.r
 // fieldsOf returns the wanted fields in the values of the parameters.
 func fieldsOf(parameters []parameter, wanted func(*field) bool) (fields []*field) {
 	for _, parameter := range parameters {
-		for _, p := range parameter.value {
-			if wanted(p.field) {
-				fields = append(fields, p.field)
-			}
-		}
+		fields = append(fields, parameter.value.fields(wanted)...)
 	}
 	return fields
 }
@@ -115,5 +123,10 @@ func (t *tombstoneTarget) check(r *renderState) {
 	if hasOnlyDefaults {
 		r.invalid("the tombstone's key does not hold %s, so its DELETE would not name the record; "+
 			"use {$._key_}, or set INPUT_SCHEMA_PROTO_KEY_CLASS", t.identifiers[0].name)
+	}
+	for _, f := range t.indexFields {
+		if text, _ := f.text(r); len(text) == 0 || f.isAbsentFromKey != nil && f.isAbsentFromKey(r) {
+			r.invalid("the tombstone's key does not hold %s, so the index to delete from is not known", f.name)
+		}
 	}
 }

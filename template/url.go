@@ -29,6 +29,8 @@ type urlTemplate struct {
 	parts    []urlPart
 	query    []parameter
 	raw      bool
+	// host is the URL's host and port, unless a field can choose them.
+	host string
 	// hosts holds the allowed host patterns. It is nil unless a field can choose the host.
 	hosts        []string
 	hostsSetting string
@@ -42,11 +44,15 @@ func (c *compiler) url(query []parameter) (u urlTemplate) {
 		return u
 	}
 	use := usage{setting: c.setting("SERVICE_URL"), from: origin{key: c.spec.KeyMode}, mayHoldSecret: true}
+	address := c.spec.URL
+	if c.tombstone && c.spec.DeleteURL != "" {
+		address, use.setting = c.spec.DeleteURL, c.setting("DELETE_URL")
+	}
 	var t text
 	if c.spec.V2 {
-		t, _ = c.pattern(c.spec.URL, use)
+		t, _ = c.pattern(address, use)
 	} else {
-		t = c.javaURL(use)
+		t = c.javaURL(address, use)
 	}
 	u = urlTemplate{query: query, raw: c.spec.RawURLFields, hostsSetting: c.setting("ALLOWED_HOSTS")}
 
@@ -77,9 +83,11 @@ func (c *compiler) url(query []parameter) (u urlTemplate) {
 	}
 	if choosesHost {
 		u.hosts, c.choosesHost = c.allowedHosts(u.hostsSetting), true
+	} else {
+		u.host = string(appendHostOf(nil, []byte(sample)))
 	}
 	if !t.varies() && !slices.ContainsFunc(query, parameter.varies) {
-		return urlTemplate{constant: string(u.append(&renderState{}, nil))}
+		return urlTemplate{constant: string(u.append(&renderState{}, nil)), host: u.host}
 	}
 	return u
 }
@@ -166,8 +174,16 @@ func (u *urlTemplate) append(r *renderState, dst []byte) []byte {
 	return dst
 }
 
-// appendHost appends the host and port of a valid URL, in lower case.
-func appendHost(dst, url []byte) []byte {
+// appendHost appends the host and port of a URL that u has rendered.
+func (u *urlTemplate) appendHost(dst, rendered []byte) []byte {
+	if u.hosts == nil {
+		return append(dst, u.host...)
+	}
+	return appendHostOf(dst, rendered)
+}
+
+// appendHostOf appends the host and port of a valid URL, in lower case.
+func appendHostOf(dst, url []byte) []byte {
 	_, host, _ := bytes.Cut(url, []byte("://"))
 	if end := bytes.IndexAny(host, "/?#"); end >= 0 {
 		host = host[:end]

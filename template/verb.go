@@ -34,8 +34,8 @@ type verb struct {
 }
 
 // javaURL compiles the placeholders of a URL and the field list that follows it.
-func (c *compiler) javaURL(use usage) (t text) {
-	pieces := c.splitAtPaths(c.spec.URL, use)
+func (c *compiler) javaURL(address string, use usage) (t text) {
+	pieces := c.splitAtPaths(address, use)
 	var verbs []*verb
 	for _, piece := range pieces {
 		if piece.field != nil {

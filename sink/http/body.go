@@ -2,6 +2,7 @@ package httpsink
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"net/http"
 	"sync"
@@ -35,7 +36,7 @@ func (s *Sink) contentOf(batch []*record.Rendered) content {
 	c := content{batch: batch}
 	switch s.options.Framing {
 	case Array:
-		c.frame = arrayFrame
+		c.frame = *cmp.Or(s.wrappedArray.Load(), &arrayFrame)
 	case Lines:
 		c.frame = linesFrame
 		if header := parseTarget(batch[0].Target).csvHeader; len(header) > 0 {
@@ -92,7 +93,7 @@ type body struct {
 // buildBody returns nil if the request has no body.
 func (s *Sink) buildBody(batch []*record.Rendered) *body {
 	first := batch[0]
-	if s.options.Framing == NoBody || string(parseTarget(first.Target).method) == tombstoneMethod || first.Reply != nil && len(first.Body) == 0 {
+	if s.options.Framing == NoBody || string(parseTarget(first.Target).method) == bodilessDelete || first.Reply != nil && len(first.Body) == 0 {
 		return nil
 	}
 	plain := s.contentOf(batch)

@@ -26,9 +26,9 @@ type target struct {
 	method, url, csvHeader, headers []byte
 }
 
-// tombstoneMethod is the method in the target of a tombstone. It means a DELETE
-// request without a body, whatever the framing is.
-const tombstoneMethod = "-"
+// bodilessDelete is the method in a target that means a DELETE request without a
+// body, whatever the framing is. A tombstone has it.
+const bodilessDelete = "-"
 
 func (t *target) appendTo(dst []byte) []byte {
 	if len(t.method)+len(t.url)+len(t.csvHeader)+len(t.headers) == 0 {
@@ -66,15 +66,20 @@ func (s *Sink) Renderer(plan *template.Plan) (func(*record.Rendered) error, erro
 		return nil, err
 	}
 	s.constant.Store(constant)
+	s.isBulk.Store(plan.IsBulk())
 	var csvHeader []byte
-	if s.options.CSVHeader {
+	var preambleBytes int
+	if s.options.CSVHeader && len(plan.CSVHeader()) > 0 {
 		csvHeader = plan.CSVHeader()
+		preambleBytes = len(csvHeader) + len("\n")
+	}
+	if before, after := plan.AroundBatch(); s.options.Framing == Array {
+		s.wrappedArray.Store(&frame{append(before, arrayFrame.opening...), arrayFrame.separator, slices.Concat(arrayFrame.closing, after)})
+		preambleBytes += len(before) + len(after)
 	}
 	return func(r *record.Rendered) error {
 		t := target{csvHeader: csvHeader}
-		if len(csvHeader) > 0 {
-			r.PreambleBytes = len(csvHeader) + len("\n")
-		}
+		r.PreambleBytes = preambleBytes
 		if r.Value == nil {
 			switch s.options.Tombstones {
 			case SkipTombstones:
@@ -82,7 +87,9 @@ func (s *Sink) Renderer(plan *template.Plan) (func(*record.Rendered) error, erro
 			case FailTombstones:
 				return record.Invalid(errors.New("the value is null, and SINK_HTTP_TOMBSTONE is fail"))
 			case DeleteTombstones:
-				t.method, r.Alone = []byte(tombstoneMethod), true
+				if !plan.IsBulk() { // there, a delete is an item like any other
+					t.method, r.Alone = []byte(bodilessDelete), true
+				}
 			}
 		}
 		out := requests.Get().(*template.Request)
@@ -93,6 +100,11 @@ func (s *Sink) Renderer(plan *template.Plan) (func(*record.Rendered) error, erro
 		r.Destination = append(r.Destination, out.Destination...)
 		if r.Body, out.Body = out.Body, nil; err != nil {
 			return err
+		}
+		if out.IsBodiless {
+			t.method, r.Alone = []byte(bodilessDelete), true
+		} else if out.Method != "" && t.method == nil {
+			t.method = []byte(out.Method)
 		}
 		if t.url = out.URL; len(t.url) == 0 && constant.url == nil {
 			return record.Invalid(errNoURL)
@@ -139,7 +151,7 @@ func forwardTarget(t *target, constant *constantParts, r *record.Record) error {
 	}
 	t.url = []byte(base)
 	if method, ok := r.Header("http_method"); ok && t.method == nil {
-		if !httpguts.ValidHeaderFieldName(string(method)) || string(method) == tombstoneMethod || string(method) == http.MethodConnect {
+		if !httpguts.ValidHeaderFieldName(string(method)) || string(method) == bodilessDelete || string(method) == http.MethodConnect {
 			return fmt.Errorf("http_method %q cannot be forwarded", method)
 		}
 		t.method = method

@@ -62,7 +62,7 @@ func (s *Sink) constantParts(plan *template.Plan) (*constantParts, error) {
 func (s *Sink) buildRequest(ctx context.Context, constant *constantParts, endpoint *Endpoint, batch []*record.Rendered) (*http.Request, *body, error) {
 	t := parseTarget(batch[0].Target)
 	request := (&http.Request{Method: s.options.Method, URL: constant.url, Header: constant.headers}).WithContext(ctx)
-	if string(t.method) == tombstoneMethod {
+	if string(t.method) == bodilessDelete {
 		request.Method = http.MethodDelete
 	} else if len(t.method) > 0 {
 		request.Method = string(t.method)

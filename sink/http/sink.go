@@ -29,7 +29,7 @@ import (
 
 const (
 	defaultTimeout = 10 * time.Second
-	// maxResponse is how many bytes of a response are read. If the response is
+	// maxResponse is how many bytes are read of a response whose body is not needed. If it is
 	// longer, the connection is closed and not reused.
 	maxResponse = 64 << 10
 	// bodyGrace is how long the sink waits for a body that does not decide the outcome.
@@ -80,7 +80,7 @@ type Options struct {
 	// Transport sends the requests, and adds any credentials. The default is
 	// http.DefaultTransport. Redirects are never followed.
 	Transport http.RoundTripper
-	// Method is PUT by default, or GET if Framing is NoBody.
+	// Method is PUT by default, or GET if Framing is NoBody. The method of a plan replaces it.
 	Method string
 	// Timeout limits one whole attempt. The default is 10 seconds.
 	Timeout time.Duration
@@ -88,6 +88,13 @@ type Options struct {
 	// are also in Retry or Split. Nil means 200 to 299. An empty list that is not
 	// nil means that no status is a success.
 	Success StatusRanges
+	// DeleteSuccess, if it is not nil, replaces Success for the DELETE request of a tombstone.
+	DeleteSuccess StatusRanges
+	// ReadResults, if set, lets the body of a successful response decide the outcome. A batch can then
+	// be accepted in part, and Send's failure has a result for each record in its Items.
+	ReadResults ResultReader
+	// KeepResponseBytes, if it is positive, makes Send set record.Rendered.Response, with at most so many bytes of the body.
+	KeepResponseBytes int
 	// Retry holds the statuses that Send reports as record.SinkRetryableError.
 	// There are none by default.
 	Retry StatusRanges
@@ -160,7 +167,10 @@ type Sink struct {
 	options Options
 	// constant is nil until Renderer has succeeded.
 	constant atomic.Pointer[constantParts]
-	logLimit *rate.Limiter
+	// wrappedArray is the frame of an array, together with the JSON that the latest plan has around it.
+	wrappedArray atomic.Pointer[frame]
+	isBulk       atomic.Bool
+	logLimit     *rate.Limiter
 }
 
 // New returns a sink. Call [Sink.Renderer] before you send anything.
@@ -227,24 +237,34 @@ func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, 
 	if reply := batch[0].Reply; reply != nil {
 		return status, s.storeReply(ctx, request, endpoint, response, reply)
 	}
-	// The status alone decides the outcome, so an error in reading the body is ignored.
-	if !httpclient.HasArrived(response) {
+	x := exchange{batch: batch, response: response, success: s.successFor(batch)}
+	isSuccess, limit := x.success.Contains(status), int64(maxResponse)
+	needsBody := isSuccess && (s.hasResults(status) || s.options.KeepResponseBytes > 0)
+	switch {
+	case isSuccess && s.hasResults(status):
+		limit = maxResultBytes
+	case needsBody:
+		limit = int64(s.options.KeepResponseBytes)
+	case !httpclient.HasArrived(response):
+		// The status alone decides the outcome, so an error in reading the body is ignored.
 		defer time.AfterFunc(bodyGrace, attempt.Cancel).Stop()
 	}
-	text, _, readErr := httpclient.ReadBody(response, maxResponse)
-	isSuccess, isLogged := s.options.Success.Contains(status), s.options.Log.Contains(status) && s.logLimit.Allow()
-	if isSuccess && !isLogged {
+	x.body, x.isCut, x.readErr = httpclient.ReadBody(response, limit)
+	isLogged := s.options.Log.Contains(status) && s.logLimit.Allow()
+	if isSuccess && !isLogged && !needsBody {
 		return status, nil
 	}
-	secrets := s.secretsOf(request, endpoint)
-	excerpt := secrets.Excerpt(text, readErr != nil)
+	x.secrets = s.lazySecretsOf(request, endpoint)
 	if isLogged {
-		s.log(request, batch, status, excerpt, secrets)
+		s.log(request, batch, status, x.excerpt(), x.secrets())
 	}
-	if isSuccess {
-		return status, nil
+	switch {
+	case !isSuccess:
+		return status, s.statusFailure(status, response.Header, describeStatus(&x))
+	case needsBody && x.readErr != nil:
+		return status, s.transportFailure(ctx, fmt.Errorf("status %d, but the body cannot be read: %w", status, x.readErr), x.secrets())
 	}
-	return status, s.statusFailure(response, excerpt, secrets)
+	return status, s.judgeBody(&x)
 }
 
 // noEndpoint is for a sink without Options.Endpoints.
@@ -261,6 +281,11 @@ func (s *Sink) secretsOf(request *http.Request, endpoint *Endpoint) *redact.Requ
 	return secrets
 }
 
+// lazySecretsOf returns a function that calls secretsOf at most once.
+func (s *Sink) lazySecretsOf(request *http.Request, endpoint *Endpoint) func() *redact.Request {
+	return sync.OnceValue(func() *redact.Request { return s.secretsOf(request, endpoint) })
+}
+
 // transportFailure classifies an attempt that got no complete response. The error is masked, because
 // it quotes a response that does not parse.
 func (s *Sink) transportFailure(ctx context.Context, err error, secrets *redact.Request) error {
@@ -274,17 +299,18 @@ func (s *Sink) transportFailure(ctx context.Context, err error, secrets *redact.
 	return failure
 }
 
-// statusFailure classifies a response whose status is not a success.
-func (s *Sink) statusFailure(response *http.Response, excerpt string, secrets *redact.Request) error {
-	status := response.StatusCode
-	failure := &record.Failure{Party: record.Endpoint, Status: status, Split: s.options.Split.Contains(status)}
+// statusFailure classifies a status that is not a success.
+func (s *Sink) statusFailure(status int, header http.Header, message string) *record.Failure {
+	failure := &record.Failure{
+		Party: record.Endpoint, Status: status, Split: s.options.Split.Contains(status),
+		Err: errors.New(message), RetryAfter: httpclient.RetryAfter(header, time.Now()),
+	}
 	switch status {
 	case http.StatusBadRequest, http.StatusConflict, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
 		failure.AboutRecord = true
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		failure.Overload = true
 	}
-	message := fmt.Sprintf("status %d", status)
 	switch {
 	case s.options.Retry.Contains(status):
 		failure.Type = record.SinkRetryableError
@@ -295,14 +321,18 @@ func (s *Sink) statusFailure(response *http.Response, excerpt string, secrets *r
 	default:
 		failure.Type = record.SinkUnknownError
 	}
-	if location := response.Header.Get("Location"); location != "" && status/100 == 3 {
-		message += ", a redirect to " + httpclient.RedactRendered(location, &secrets.Secrets) + " that is not followed"
+	return failure
+}
+
+func describeStatus(x *exchange) string {
+	message := fmt.Sprintf("status %d", x.response.StatusCode)
+	if location := x.response.Header.Get("Location"); location != "" && x.response.StatusCode/100 == 3 {
+		message += ", a redirect to " + httpclient.RedactRendered(location, &x.secrets().Secrets) + " that is not followed"
 	}
-	if excerpt != "" {
+	if excerpt := x.excerpt(); excerpt != "" {
 		message += ": " + excerpt
 	}
-	failure.Err, failure.RetryAfter = errors.New(message), httpclient.RetryAfter(response.Header, time.Now())
-	return failure
+	return message
 }
 
 // storeReply reads the whole response into reply.

@@ -1,0 +1,67 @@
+package httpsink
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/firehose/firehose/internal/codec/jsontext"
+)
+
+// BulkResults is the [ResultReader] for the _bulk route of Elasticsearch and OpenSearch. Use it with
+// the framing Lines and template.Spec.Bulk. A delete of something that is not there gets the status 200.
+func BulkResults(body []byte) (results Results, err error) {
+	document, err := jsontext.AppendCompact(make([]byte, 0, len(body)), body)
+	if err != nil {
+		return results, fmt.Errorf("the body is not that of a bulk response: %w", err)
+	}
+	list := member(document, "items")
+	if !jsontext.IsArray(list) {
+		return results, errors.New("the body has no list of items, as a bulk response has")
+	}
+	for items := jsontext.ItemsOf(list); items.Next(); {
+		// An item has one member, whose name is the action.
+		action := jsontext.ItemsOf(items.Value)
+		action.Next()
+		status, err := strconv.Atoi(string(member(action.Value, "status")))
+		if err != nil || status < 100 || status > 599 {
+			return Results{}, fmt.Errorf("item %d of the bulk response has no status", len(results.Items)+1)
+		}
+		result := Result{Status: status}
+		if status == http.StatusNotFound && string(action.Name) == `"delete"` {
+			result.Status = http.StatusOK
+		} else if status/100 != 2 {
+			result.Reason = bulkReason(action.Value)
+		}
+		results.Items = append(results.Items, result)
+	}
+	return results, nil
+}
+
+// bulkReason returns the type and the reason of an item's error and of its causes. Without those, it returns the whole item.
+func bulkReason(item []byte) (text string) {
+	for cause := member(item, "error"); jsontext.IsString(member(cause, "type")); cause = member(cause, "caused_by") {
+		if text != "" {
+			text += "; caused by "
+		}
+		text += string(jsontext.Text(member(cause, "type")))
+		if reason := member(cause, "reason"); jsontext.IsString(reason) {
+			text += ": " + string(jsontext.Text(reason))
+		}
+	}
+	if text == "" {
+		return string(item)
+	}
+	return text
+}
+
+// member returns the value of a compact object's member, or nil. The name must need no escapes.
+func member(object []byte, name string) []byte {
+	for items := jsontext.ItemsOf(object); items.Next(); {
+		if len(items.Name) == len(name)+2 && string(items.Name[1:len(name)+1]) == name {
+			return items.Value
+		}
+	}
+	return nil
+}

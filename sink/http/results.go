@@ -1,0 +1,116 @@
+package httpsink
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/firehose/firehose/internal/client/redact"
+	"github.com/firehose/firehose/record"
+)
+
+// maxResultBytes is the size of the largest response from which results are read.
+const maxResultBytes = 16 << 20
+
+// Result is an outcome that a response reports in its body.
+type Result struct {
+	// Status is treated like the status of a response.
+	Status int
+	// Reason explains a failure. If it is empty, the start of the body is shown instead.
+	Reason string
+}
+
+// Results are what a response's body says about a request. If Whole.Status is 0, Items must
+// have one result for each record, in the order of the request.
+type Results struct {
+	Whole Result
+	Items []Result
+}
+
+// A ResultReader reads the decompressed body of a 2xx response. It is called concurrently. An error means
+// that the body says nothing, and Send then reports a retryable failure for every record.
+type ResultReader func(body []byte) (Results, error)
+
+// An exchange is one request and its response.
+type exchange struct {
+	batch    []*record.Rendered
+	response *http.Response
+	// body is the response's body, or its start if isCut is set. readErr is set if it broke off.
+	body    []byte
+	isCut   bool
+	readErr error
+	success StatusRanges
+	// secrets takes time, so it is called only when there is a text to mask.
+	secrets func() *redact.Request
+}
+
+func (x *exchange) excerpt() string { return x.secrets().Excerpt(x.body, x.readErr != nil) }
+
+// successFor returns the statuses that settle a batch.
+func (s *Sink) successFor(batch []*record.Rendered) StatusRanges {
+	if first := batch[0]; s.options.DeleteSuccess != nil && first.Value == nil && string(parseTarget(first.Target).method) == bodilessDelete {
+		return s.options.DeleteSuccess
+	}
+	return s.options.Success
+}
+
+// hasResults reports whether the body of a successful response decides the outcome. A 204 has no body, and
+// accepts its request. That does not hold for a bulk API, which must list its items.
+func (s *Sink) hasResults(status int) bool {
+	return s.options.ReadResults != nil && status/100 == 2 && (status != http.StatusNoContent || s.isBulk.Load())
+}
+
+// judgeBody returns the outcome of a response whose status is a success, and keeps the response if that is wanted.
+func (s *Sink) judgeBody(x *exchange) (err error) {
+	status := x.response.StatusCode
+	if s.hasResults(status) {
+		err = s.judgeResults(x)
+	}
+	failure, _ := errors.AsType[*record.Failure](err)
+	if limit := s.options.KeepResponseBytes; limit > 0 && (failure == nil || slices.Contains(failure.Items(), nil)) {
+		x.batch[0].Response = &record.Response{Status: status, Body: x.body[:min(len(x.body), limit)], IsTruncated: x.isCut || len(x.body) > limit}
+	}
+	return err
+}
+
+func (s *Sink) judgeResults(x *exchange) error {
+	unreadable := func(cause string) error {
+		return &record.Failure{
+			Type: record.SinkRetryableError, Party: record.Endpoint, Status: x.response.StatusCode, Split: x.isCut,
+			Err: fmt.Errorf("status %d, but %s; the response: %s", x.response.StatusCode, cause, x.excerpt()),
+		}
+	}
+	if x.isCut {
+		return unreadable(fmt.Sprintf("results cannot be read from more than %d MiB", maxResultBytes>>20))
+	}
+	results, err := s.options.ReadResults(x.body)
+	switch {
+	case err != nil:
+		return unreadable(x.secrets().Mask(err.Error()))
+	case results.Whole.Status != 0 && x.success.Contains(results.Whole.Status):
+		return nil
+	case results.Whole.Status != 0:
+		return s.resultFailure(x, results.Whole)
+	case len(results.Items) != len(x.batch):
+		return unreadable(fmt.Sprintf("there are %d results for %d records", len(results.Items), len(x.batch)))
+	}
+	failures := make([]*record.Failure, len(x.batch))
+	for i, result := range results.Items {
+		if !x.success.Contains(result.Status) {
+			// The response has named the bad record, so the batch need not be split to find it.
+			failures[i] = s.resultFailure(x, result)
+			failures[i].Split = false
+		}
+	}
+	return record.OfItems(failures)
+}
+
+func (s *Sink) resultFailure(x *exchange, result Result) *record.Failure {
+	reason := x.body
+	if result.Reason != "" {
+		reason = []byte(result.Reason)
+	}
+	return s.statusFailure(result.Status, x.response.Header,
+		fmt.Sprintf("status %d in the body of a %d: %s", result.Status, x.response.StatusCode, x.secrets().Excerpt(reason, false)))
+}

@@ -1,0 +1,36 @@
+package template
+
+import (
+	"bytes"
+	"net/http"
+	"slices"
+)
+
+// methods are those that a record may choose.
+var methods = []string{http.MethodPut, http.MethodPost, http.MethodPatch, http.MethodDelete}
+
+func (c *compiler) method() text {
+	if c.spec.Method == "" {
+		return nil
+	}
+	setting := c.setting("REQUEST_METHOD")
+	t := c.pathOrText(c.spec.Method, usage{setting: setting})
+	switch {
+	case !t.varies():
+		c.problem(setting, "must be one of PUT, POST, PATCH, DELETE, or a field such as {$.verb}")
+	case c.spec.BodilessDeletes && !c.dynamic:
+		c.problem(c.setting("DELETE_BODY_ENABLE"), "without a body, nothing in a DELETE names the record, and many APIs would delete "+
+			"the whole collection; put a field in the URL or a header")
+	}
+	return t
+}
+
+// chooseMethod returns the one of methods that t has given, or "" after an error.
+func chooseMethod(r *renderState, t text, given []byte) string {
+	given = bytes.TrimSpace(given)
+	if i := slices.IndexFunc(methods, func(method string) bool { return bytes.EqualFold(given, []byte(method)) }); i >= 0 {
+		return methods[i]
+	}
+	r.invalid("the record's method, from %s, is not PUT, POST, PATCH or DELETE", t.firstField().name)
+	return ""
+}
