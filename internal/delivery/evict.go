@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"time"
@@ -86,17 +87,23 @@ func (s *scheduler) isAnyProbeCrowdedOut() bool {
 	return false
 }
 
+// isDue reports whether a job that has not been tried waits only for its destination or for a connection.
+// A batch that has stopped lingering is due, although it goes on filling until it is sent.
+func (s *scheduler) isDue(j *job) bool {
+	return j.state == ready || j.state == filling && instant(j.destination.filling[j.slot].first) <= s.now
+}
+
 // shouldPark reports whether a lane's queue would stay in memory for long.
 func (s *scheduler) shouldPark(st *Stream, l *lane, isIdle bool) bool {
 	j := l.job
-	hasWaited := s.now-j.created >= parkAfter
+	hasWaited, isDue := s.now-j.created >= parkAfter, s.isDue(j)
 	switch isBlocked := j.destination != nil && j.destination.isBlocked(s.now); {
-	case st.shares != nil && (isBlocked || j.state == ready && j.tries == 0):
+	case st.shares != nil && (isBlocked || isDue):
 		// The whole destination is parked instead, unless this key takes memory that its other keys need.
 		return hasWaited && j.tries > 0 && (l.queued >= longQueue || l.queued > 0 && j.destination.lacksProbe())
 	case j.tries > 0:
 		return s.now-j.failingSince >= parkAfter
-	case isBlocked || isIdle && j.state == ready:
+	case isBlocked || isIdle && isDue:
 		return hasWaited
 	}
 	// Slow keys are healthy, so there are never more of them parked than fit a checkpoint.
@@ -108,16 +115,17 @@ func (s *scheduler) parkKeys(st *Stream, isIdle bool) {
 	if st.ordering == Unordered || st.ordering == ByPartition && st.shares == nil {
 		return // a lane is one record, or the whole stream
 	}
-	// after maps each lane that is to be parked to the position of its last record in a job.
+	// after maps each lane that is to be parked to the position of its last record that stays in memory.
 	after := map[uint64]int64{}
 	for id, l := range st.lanes {
 		isParked := st.parking.groups[GroupID{KeyGroup, id}] != nil
+		isNewlyParked := !isParked && (l.queued > 0 || l.inJob > 1 && s.isDue(l.job))
 		switch {
 		case !s.shouldPark(st, l, isIdle) || isParked && !s.isStuck(l.job):
-		case l.queued > 0 && !isParked && s.parked.keys >= MaxParkedKeys:
+		case isNewlyParked && s.parked.keys >= MaxParkedKeys:
 			s.parked.isFull = true
 		default:
-			if after[id] = math.MinInt64; l.queued > 0 && !isParked {
+			if after[id] = math.MinInt64; isNewlyParked {
 				s.parked.keys++
 				st.parkedKeys++
 			}
@@ -130,7 +138,8 @@ func (s *scheduler) parkKeys(st *Stream, isIdle bool) {
 		last, isChosen := after[it.laneID]
 		switch {
 		case !isChosen || s.lacksDestination(it):
-		case it.job == nil && it.position > last:
+		// A batch that has not been tried keeps only the first record of each parked key.
+		case it.position > last && (it.job == nil || last != math.MinInt64 && s.isDue(it.job)):
 			it.isLeaving = true
 		default:
 			if after[it.laneID] = it.position; s.buffer.aside < s.buffer.limit/2 {
@@ -145,13 +154,12 @@ func (s *scheduler) parkKeys(st *Stream, isIdle bool) {
 
 // isLagging reports whether a destination's records would stay in memory for long.
 func (s *scheduler) isLagging(d *destination, isIdle bool) bool {
-	waiting := d.ready.top()
-	if s.isDestinationStalled(d) && waiting == nil {
-		if waiting = d.backingOff.top(); waiting == nil {
-			waiting = d.filling.top()
-		}
+	if s.isDestinationStalled(d) {
+		waiting := cmp.Or(d.ready.top(), d.backingOff.top(), d.filling.top())
+		return waiting != nil && s.now-waiting.created >= parkAfter
 	}
-	return waiting != nil && s.now-waiting.created >= parkAfter && (isIdle || s.isDestinationStalled(d))
+	waiting := cmp.Or(d.ready.top(), d.filling.top())
+	return isIdle && waiting != nil && s.isDue(waiting) && s.now-waiting.created >= parkAfter
 }
 
 func (s *scheduler) parkDestinations(streams []*Stream, isIdle bool) {
@@ -196,6 +204,13 @@ func (s *scheduler) parkDestinationsIn(st *Stream, kept map[*destination]int) {
 		mustStay := it.job != nil && (it.job.isInFlight() || it.verdict == deadLetter)
 		if mustStay || it.isReleased && bytes < s.keptFor(d) {
 			from[it.share], kept[d] = max(from[it.share], it.position+1), bytes+it.size
+		}
+	}
+	// Refetched records are released at once, so they would overtake a record that stays in
+	// memory and is not released yet. Such a share is parked at a later upkeep.
+	for it := st.unreleased; it != nil; it = it.newer {
+		if first, isChosen := from[it.share]; isChosen && !it.isReleased && it.position < first {
+			delete(from, it.share)
 		}
 	}
 	for sh := range from {

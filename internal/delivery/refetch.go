@@ -27,7 +27,8 @@ func (st *Stream) NextRefetch() (r *Refetch) {
 func (st *Stream) OfferRefetched(r *Refetch, offered []*Item, reached int64) (wantsMore bool) {
 	st.engine.update(func(s *scheduler) {
 		s.offerRefetched(st, r, offered, reached)
-		wantsMore = !st.draining && r.covers(reached)
+		// A record without a destination counts toward no group's quota, so the buffer's limit is checked too.
+		wantsMore = !st.draining && r.covers(reached) && s.buffer.used < s.buffer.limit
 	})
 	return wantsMore
 }

@@ -12,11 +12,16 @@ import (
 
 // follow opens a resumable stream, and reads a log into it with two readers, as the Kafka source does.
 func (h *harness) follow(log []string) *Stream {
-	st, ctx := h.open(StreamOptions{Resumable: true}), h.Context()
+	return h.readInto(h.open(StreamOptions{Resumable: true}), log, 0)
+}
+
+// readInto starts the two readers of a stream. The main reader begins at an offset.
+func (h *harness) readInto(st *Stream, log []string, start int) *Stream {
+	ctx := h.Context()
 	var readers sync.WaitGroup
 	h.Cleanup(readers.Wait)
 	readers.Go(func() {
-		for offset := 0; offset < len(log) && st.Put(ctx, h.prepare(st, int64(offset), log[offset])) == nil; {
+		for offset := start; offset < len(log) && st.Put(ctx, h.prepare(st, int64(offset), log[offset])) == nil; {
 			offset++
 		}
 	})
@@ -63,4 +68,58 @@ func TestBadKeyDoesNotKeepARecoveredDestinationParked(t *testing.T) {
 			equal(h, fmt.Sprint("delivered, with a key that gets ", refusal.Status), h.counts().Delivered, records)
 		})
 	}
+}
+
+// A batch that is not full stays open until it is sent. Its records wait for their destination like any others.
+func TestSlowDestinationsWithBatchesThatAreNotFullDoNotDelayTheOthers(t *testing.T) {
+	onFakeTime(t, func(h *harness) {
+		h.options.Senders, h.options.BufferBytes, h.options.Batch.Records = 32, 1<<20, 500
+		h.options.Destinations.Routing, h.options.Destinations.Limits = OrderWithinDestinations, func(name string) Limits {
+			if name == "0" {
+				return Limits{}
+			}
+			return Limits{Rate: 0.01}
+		}
+		const destinations, records = 20, 400
+		h.follow(spread(destinations*records, destinations))
+		h.wait(30 * time.Second)
+		delivered := 0
+		for _, r := range h.requests {
+			if r.destination == "0" {
+				delivered += len(r.offsets)
+			}
+		}
+		equal(h, "records of the destination without a limit", delivered, records)
+	})
+}
+
+func TestKeysWhoseBatchesWaitForASlowHostAreParked(t *testing.T) {
+	onFakeTime(t, func(h *harness) {
+		h.options.BufferBytes, h.options.Batch.Records = 1<<20, 5000
+		h.options.Destinations.Routing, h.options.Destinations.Limits = OrderAcrossDestinations, func(name string) Limits {
+			return map[string]Limits{"slow": {Rate: 0.01}}[name]
+		}
+		log := []string{"first=slow/"}
+		for i := range 4000 {
+			log = append(log, fmt.Sprintf("%d=slow/", i%200))
+		}
+		h.follow(append(log, "last=fast/"))
+		h.wait(30 * time.Second)
+		equal(h, "requests to the other host", len(h.times(func(r request) bool { return r.destination == "fast" })), 1)
+	})
+}
+
+// No group has a quota for a record whose destination cannot be rendered, so the buffer's limit must end the refetch.
+func TestRefetchOfRecordsWithoutADestinationStopsWhenTheBufferIsFull(t *testing.T) {
+	onFakeTime(t, func(h *harness) {
+		h.options.BufferBytes, h.options.Destinations.Routing, h.options.Policy.DLQ = 1<<20, OrderWithinDestinations, DurableDLQ
+		h.store = func([]Letter) error { return unavailable }
+		const records, step = 10_000, 100
+		st := h.open(StreamOptions{Start: records, Resumable: true, Checkpoint: &Checkpoint{High: records, Exceptions: []Exception{{Group: GroupID{DestinationGroup, 1}}}}})
+		r := st.NextRefetch()
+		for from := r.From; st.OfferRefetched(r, h.prepare(st, from, slices.Repeat([]string{"a=bad"}, step)...), from+step); {
+			from += step
+		}
+		between(h, "bytes in the buffer", h.engine.Snapshot().BufferBytes, 1<<20, 1<<20+step*2000)
+	})
 }

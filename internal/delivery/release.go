@@ -72,8 +72,12 @@ func (s *scheduler) releaseFrom(st *Stream) bool {
 		}
 		return false
 	}
-	st.skipUnreleased()
-	s.release(it)
+	// A record's outputs are released together. If one stayed behind while its key was
+	// parked, the key's refetched records would overtake it.
+	for position := it.position; it != nil && it.position == position; it = st.unreleased {
+		st.skipUnreleased()
+		s.release(it)
+	}
 	return true
 }
 

@@ -283,6 +283,11 @@ func (m *simulation) step() {
 		if inMemory, bytes = inMemory+1, bytes+it.size; it.isAside {
 			aside += it.size
 		}
+		for _, id := range it.labels() {
+			if !it.isReleased && m.st.parking.groups[id] != nil && !m.s.lacksDestination(it) {
+				m.Fatalf("offset %d is not released, so the refetched records of its parked group can overtake it", it.position)
+			}
+		}
 	}
 	c, b := m.s.counts, m.s.buffer
 	if c.Consumed != c.Delivered+c.Filtered+c.Skipped+c.DeadLettered+c.Dropped+c.Abandoned+c.InFlight || c.InFlight != inMemory+m.st.parkedRecords {
