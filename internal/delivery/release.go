@@ -15,14 +15,14 @@ func (s *scheduler) giveTurn(st *Stream) {
 
 // shouldRelease reports whether a record that is not released yet may deserve the next
 // connection more than any job does: because it is older, because its destination may
-// have fewer requests in flight, or because a probe needs the newest record.
+// have fewer requests in flight or a better standing, or because a probe needs the newest record.
 func (s *scheduler) shouldRelease() bool {
 	if len(s.releasable) == 0 {
 		return false
 	}
 	d := s.only
 	if d == nil {
-		if d = s.sharing.choose(); d == nil || d.inFlight > 0 {
+		if d = s.sharing.choose(); d == nil || d.inFlight > 0 || d.standing() == silent {
 			return true
 		}
 	}

@@ -64,7 +64,8 @@ func (d *destination) oldestArrival(now instant) int64 {
 // Of the destinations that have a job to send, the one with the fewest requests in
 // flight goes first. Destinations that are not answering get at most three quarters of
 // the connections together, so ones that hang cannot take them all. Silent ones are sure
-// of a sixteenth, so that their recovery is noticed, and get up to half if no other needs them.
+// of a sixteenth, so that their recovery is noticed, and get up to half if no other has
+// needed them lately.
 type sharing struct {
 	total  int
 	byName map[string]*destination
@@ -74,14 +75,22 @@ type sharing struct {
 	later   heap[destination]
 	// inFlight counts the requests of the destinations in each standing.
 	inFlight [3]int
+	// lendsAt is when silent destinations may again use more than their sure share. now is the time of the last advance.
+	lendsAt, now instant
 }
+
+// lendAfter is how long connections must have been spare before silent destinations may use them.
+// Such a request takes a whole timeout, so a short gap in the healthy traffic must not start one.
+const lendAfter = 10 * time.Second
 
 // review puts a destination in the right queue. It must follow each change of its gate or its jobs.
 func (s *sharing) review(d *destination, now instant) {
 	standing := d.standing()
 	s.inFlight[d.countedAs] -= d.counted
 	d.counted, d.countedAs = d.inFlight, standing
-	s.inFlight[standing] += d.counted
+	if s.inFlight[standing] += d.counted; s.isFull() {
+		s.lendsAt = now + lendAfter
+	}
 	if d.queue != nil {
 		d.queue.remove(d.slot)
 	}
@@ -103,13 +112,21 @@ func (s *sharing) review(d *destination, now instant) {
 
 // advance reviews the destinations whose time has come.
 func (s *sharing) advance(now instant) {
-	for s.later.earliest() <= now {
+	for s.now = now; s.later.earliest() <= now; {
 		s.review(s.later.top(), now)
 	}
 }
 
 func (s *sharing) isFull() bool {
 	return s.inFlight[answering]+s.inFlight[unproven]+s.inFlight[silent] >= s.total
+}
+
+// lendable returns how many connections the silent destinations may have while no other has a job.
+func (s *sharing) lendable() int {
+	if s.now < s.lendsAt {
+		return 1
+	}
+	return max(1, s.total/2)
 }
 
 // choose returns the destination that gets the next connection, or nil.
@@ -123,7 +140,7 @@ func (s *sharing) choose() *destination {
 	case s.inFlight[unproven]+s.inFlight[silent] >= s.total-reserved:
 	case len(doubtful) > 0 && (len(best) == 0 || doubtful[0].less(best[0].rank)):
 		best = doubtful
-	case len(best) == 0 && s.inFlight[silent] < max(1, s.total/2):
+	case len(best) == 0 && s.inFlight[silent] < s.lendable():
 		best = s.waiting[silent]
 	}
 	return best.top()
