@@ -120,6 +120,16 @@ func (t *tombstoneTarget) check(r *renderState) {
 		}
 		hasOnlyDefaults = hasOnlyDefaults && f.isAbsentFromKey != nil && f.isAbsentFromKey(r)
 	}
+	for _, p := range t.url.parts {
+		if !t.url.raw || p.section != inPath || !p.field.identifiesInURL() {
+			continue
+		}
+		// Without escaping, a key such as / or ?a leaves the collection's own path.
+		text, _ := p.field.text(r)
+		if path, _, _ := bytes.Cut(text, []byte("?")); len(bytes.Trim(path, "/")) == 0 {
+			r.invalid("the tombstone's %s adds nothing to the URL's path, so its DELETE would not name the record", p.field.name)
+		}
+	}
 	if hasOnlyDefaults {
 		r.invalid("the tombstone's key does not hold %s, so its DELETE would not name the record; "+
 			"use {$._key_}, or set INPUT_SCHEMA_PROTO_KEY_CLASS", t.identifiers[0].name)

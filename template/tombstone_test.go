@@ -52,11 +52,15 @@ func TestADeleteNamesItsRecordOrIsNotSent(t *testing.T) {
 	withKeyClass := template.Input{Value: class("Order"), Key: class("ShipmentKey")}
 	wholeURL, forwarded, mapped := deleteAt("{$.url}"), deleteAt("http://h/orders"), deleteAt("http://h/orders")
 	wholeURL.RawURLFields, forwarded.ForwardsTarget = true, true
+	unescaped := deleteAt("http://h/orders/{$._key_}")
+	unescaped.RawURLFields = true
 	mapped.ParameterSource, mapped.ParametersInQuery, mapped.ParameterMapping = "message", true, `{"1":"id"}`
 	check(t, targetOf, []example{
 		{name: "the key in the path", spec: deleteAt("http://h/{$._key_}"), record: tombstone("7"), want: "http://h/7"},
 		{name: "the key in the query", spec: deleteAt("http://h/?id={$._key_}"), record: tombstone("7"), want: "http://h/?id=7"},
 		{name: "the key in a header", spec: deleteAt("http://h/", "{$._key_}"), record: tombstone("7"), want: "http://h/ X-A:7"},
+		{name: "a path that is not escaped", spec: unescaped, record: tombstone("a/7?b"), want: "http://h/orders/a/7?b"},
+		{name: "a slash that is escaped", spec: deleteAt("http://h/{$._key_}"), record: tombstone("/"), want: "http://h/%2F"},
 		{name: "a field number", spec: deleteAt("http://h/%%s,1"), record: orderKey, want: "http://h/A"},
 		{name: "a mapped parameter", spec: mapped, record: orderKey, want: "http://h/orders?id=A"},
 		{name: "a whole URL", spec: wholeURL, in: jsonInput, record: tombstone(`{"url":"http://h/7"}`), want: "http://h/7"},
@@ -74,6 +78,8 @@ func TestADeleteNamesItsRecordOrIsNotSent(t *testing.T) {
 		{name: "a list without matches", spec: deleteAt("http://h/?ids={$.ids[*]}"), in: jsonInput, record: tombstone(`{"ids":[]}`), failed: unnamed},
 		{name: "a number that only values have", spec: deleteAt("http://h/{$.customer_id}"), record: orderKey, failed: "key does not hold $.customer_id"},
 		{name: "a missing record header", spec: deleteAt("http://h/?id={$._headers_.id}"), record: tombstone("7"), failed: unnamed},
+		{name: "a slash that is not escaped", spec: unescaped, record: tombstone("/"), failed: unnamed},
+		{name: "a query that is not escaped", spec: unescaped, record: tombstone("?a"), failed: unnamed},
 		{name: "a forwarded root", spec: forwarded, record: tombstone("7", "http_path", "/"), failed: unnamed},
 		{name: "a record's own schema lacks the field", spec: deleteAt("http://h/", "{$.note}"),
 			in: template.Input{Key: class("ShipmentKey"), Value: class("ShipmentKey"), PerRecord: true}, record: orderKey, failed: "nothing in a tombstone's DELETE"},
