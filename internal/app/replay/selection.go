@@ -21,8 +21,8 @@ type Selection struct {
 	Statuses     config.StatusRanges
 }
 
-// bookmarkName gives each selection and each filter its own bookmark, so that the dead letters which
-// one replay skips can still be sent by another.
+// bookmarkName gives each selection, filter and jq program its own bookmark, so that the dead letters
+// which one replay skips can still be sent by another.
 func (s Selection) bookmarkName(settings *config.Settings) dlq.BookmarkName {
 	types := slices.Sorted(slices.Values(s.Types))
 	text := fmt.Appendln(nil, settings.Kafka.Topic, settings.InboundTopic(), s.Since.Unix(), s.Until.Unix(), s.Within, types, s.Statuses)
@@ -32,7 +32,7 @@ func (s Selection) bookmarkName(settings *config.Settings) dlq.BookmarkName {
 		text = fmt.Appendf(text, "%q %t %d %d",
 			[]string{f.Engine, f.Source, f.Class, f.JEXL, f.CEL, f.JSONSchema, f.Format, f.TimestampField}, f.DropUndecodable, f.PastSeconds, f.FutureSeconds)
 	}
-	name.ID = idOf(text)
+	name.ID = idOf(append(text, settings.Transform.JQ...))
 	return name
 }
 

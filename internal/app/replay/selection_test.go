@@ -53,3 +53,17 @@ func TestEveryFilterSettingChangesTheBookmark(t *testing.T) {
 		seen[name.ID] = field.Name
 	}
 }
+
+// A program such as select(.customer == "a") leaves out dead letters, as a filter does.
+func TestEachJQProgramHasItsOwnBookmark(t *testing.T) {
+	var settings config.Settings
+	settings.Pipeline.Source, settings.Kafka.Topic, settings.Filter.Engine = "kafka", "orders", "no_op"
+	seen := map[string]bool{}
+	for _, settings.Transform.JQ = range []string{"", `select(.customer == "a")`, `select(.customer == "b")`} {
+		name := Selection{}.bookmarkName(&settings)
+		if seen[name.ID] || name.OldID != "a09aab1b" {
+			t.Errorf("%q gives %+v", settings.Transform.JQ, name)
+		}
+		seen[name.ID] = true
+	}
+}
