@@ -35,21 +35,21 @@ const city = "Lisbon"
 
 // fixture is a broker, and an endpoint that counts the orders and stores nothing.
 type fixture struct {
-	t          rig.T
-	kafka      *rig.Kafka
-	endpoint   *rig.Endpoint
+	t        rig.T
+	kafka    *rig.Kafka
+	endpoint *rig.Endpoint
 	// url is where workers reach the endpoint, and env is what else they need for that.
-	url string
-	env rig.Env
+	url        string
+	env        rig.Env
 	partitions int32
-	order *parser.Message
+	order      *parser.Message
 	// change, if set, is applied to each order before it is produced.
 	change func(id int, order *kgo.Record)
 	// commonFields holds encoded fields that are appended to every order.
 	commonFields []byte
 	// arrived counts the accepted orders. first and last are when requests came, in Unix nanoseconds.
 	arrived, first, last atomic.Int64
-	groups       int
+	groups               int
 }
 
 // newFixture starts a fixture whose orders have the given number of items. An order
@@ -115,7 +115,7 @@ func (f *fixture) orders(first, count, keys int) []*kgo.Record {
 
 // produce writes orders in batches of 16 KiB, as Java's producer does, and returns the size of one.
 func (f *fixture) produce(count, keys int, options ...kgo.Opt) (size int) {
-	client := f.kafka.Client(append(options, kgo.ProducerBatchMaxBytes(16 << 10))...)
+	client := f.kafka.Client(append(options, kgo.ProducerBatchMaxBytes(16<<10))...)
 	for first := 0; first < count; first += 10_000 {
 		records := f.orders(first, min(10_000, count-first), keys)
 		rig.Must(f.t, client.ProduceSync(context.Background(), records...).FirstErr())

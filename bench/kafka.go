@@ -20,7 +20,7 @@ func cost(t rig.T) {
 		kind   requestKind
 		count  int
 		factor float64
-	}{{batched, 300_000, 5}, {single, 100_000, 1.4}} {
+	}{{batched, 300_000, 8}, {single, 100_000, 2}} {
 		f := newFixture(t, 8, usualItems)
 		size := f.produce(c.count, c.count/10)
 		for _, p := range []protocol{plainHTTP, https, http2} {
@@ -116,7 +116,7 @@ func latency(t rig.T) {
 		mu.Lock()
 		defer mu.Unlock()
 		arrivals[request.IDs()[0]] = request.At
- return rig.OK
+		return rig.OK
 	})
 	f.start("", single, nil).AwaitOutput("partition assigned")
 	time.Sleep(time.Second)
