@@ -3,6 +3,7 @@ package plancache
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -90,8 +91,10 @@ func TestARetiredFieldDoesNotWaitForARegistryThatHangs(t *testing.T) {
 		f := newFixture(t, false)
 		f.expect(f.withField(15), time.Now(), withoutNote)
 		asked := make(chan struct{})
+		// When the test ends, KeepFresh may start one more refresh before it notices.
+		noteAsked := sync.OnceFunc(func() { close(asked) })
 		f.answer = func(ctx context.Context) error {
-			close(asked)
+			noteAsked()
 			<-ctx.Done()
 			return ctx.Err()
 		}
