@@ -1,0 +1,219 @@
+// Package avro writes JSON directly from Avro's binary encoding, with a Plan that is compiled
+// from the schema that the record was written with.
+//
+// The JSON is plain: a union has no wrapper, a record's members are in the schema's order, logical
+// types are readable, and other bytes are in base64. Reading a record allocates nothing, and its
+// time and memory are bounded by the record's size.
+package avro
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	library "github.com/twmb/avro"
+
+	"github.com/firehose/firehose/internal/codec/jsontext"
+	"github.com/firehose/firehose/internal/codec/logical"
+	"github.com/firehose/firehose/internal/codec/shape"
+)
+
+// Plan says how to read the records of one schema. It is safe for concurrent use.
+type Plan struct {
+	root *node
+	// schemaBytes is the size of the schema's text. A record of no bytes can give about as much JSON.
+	schemaBytes int
+}
+
+type kind uint8
+
+const (
+	nullKind kind = iota
+	booleanKind
+	intKind
+	longKind
+	floatKind
+	doubleKind
+	stringKind
+	bytesKind
+	fixedKind
+	enumKind
+	recordKind
+	arrayKind
+	mapKind
+	unionKind
+)
+
+var kinds = map[string]kind{
+	"null": nullKind, "boolean": booleanKind, "int": intKind, "long": longKind, "float": floatKind, "double": doubleKind,
+	"string": stringKind, "bytes": bytesKind, "fixed": fixedKind, "enum": enumKind, "record": recordKind, "error": recordKind,
+	"array": arrayKind, "map": mapKind, "union": unionKind,
+}
+
+// A form says how the content of bytes or of a fixed is written.
+type form uint8
+
+const (
+	base64Form form = iota
+	decimalForm
+	bigDecimalForm
+	uuidForm
+	durationForm
+)
+
+// A node is a compiled type.
+type node struct {
+	kind    kind
+	form    form
+	logical logical.Type
+	size    int
+	// inner holds a record's fields, a union's branches, or the one type of an array's or a map's items.
+	inner []*node
+	// labels holds `,"name":` for each field of a record, and each symbol of an enum as a JSON string.
+	labels []string
+	shape  *shape.Shape
+}
+
+// Compile returns the plan for a schema. The references define the named types that it uses. They may be in any order.
+func Compile(schema string, references ...string) (*Plan, error) {
+	var cache library.SchemaCache
+	c, size := compiler{named: map[string]*node{}}, len(schema)
+	for len(references) > 0 {
+		var failed []string
+		var firstErr error
+		for _, reference := range references {
+			if _, err := c.parse(&cache, reference); err != nil {
+				failed, firstErr = append(failed, reference), cmp.Or(firstErr, err)
+			} else {
+				size += len(reference)
+			}
+		}
+		if len(failed) == len(references) {
+			return nil, fmt.Errorf("a schema that it refers to: %w", firstErr)
+		}
+		references = failed
+	}
+	root, err := c.parse(&cache, schema)
+	if err != nil {
+		return nil, err
+	}
+	return &Plan{root: root, schemaBytes: size}, nil
+}
+
+// Shape describes the JSON of the records.
+func (p *Plan) Shape() *shape.Shape { return p.root.shape }
+
+// IsBytes reports whether the whole schema is the type bytes.
+func (p *Plan) IsBytes() bool { return p.root.kind == bytesKind }
+
+type compiler struct {
+	named map[string]*node
+	err   error
+}
+
+func (c *compiler) parse(cache *library.SchemaCache, text string) (*node, error) {
+	compact, err := jsontext.AppendCompact(nil, []byte(text))
+	if err != nil {
+		return nil, err
+	}
+	// Registries hold schemas with names and defaults that the specification does not allow.
+	schema, err := cache.Parse(string(appendWithoutDefaults(nil, compact)), library.WithLaxNames(nil))
+	if err != nil {
+		return nil, errors.New(strings.TrimPrefix(err.Error(), "avro: "))
+	}
+	root := c.compile(schema.Root(), "")
+	return root, c.err
+}
+
+// appendWithoutDefaults removes the defaults, which play no part in reading a record with its own schema.
+func appendWithoutDefaults(dst, value []byte) []byte {
+	if !jsontext.IsObject(value) && !jsontext.IsArray(value) {
+		return append(dst, value...)
+	}
+	start := len(dst)
+	for items := jsontext.ItemsOf(value); items.Next(); {
+		if items.Name == nil {
+			dst = appendWithoutDefaults(append(dst, ','), items.Value)
+		} else if string(items.Name) != `"default"` {
+			dst = appendWithoutDefaults(append(append(append(dst, ','), items.Name...), ':'), items.Value)
+		}
+	}
+	return jsontext.Enclose(dst, start, value[0], value[len(value)-1])
+}
+
+func fullName(name, namespace string) string {
+	if namespace == "" || strings.Contains(name, ".") {
+		return strings.TrimPrefix(name, ".")
+	}
+	return namespace + "." + name
+}
+
+// isReference reports whether a type only names another. That one's name may be a word such as "map".
+func isReference(t *library.SchemaNode) bool {
+	k, isKind := kinds[t.Type]
+	switch k {
+	case fixedKind, enumKind, recordKind:
+		return t.Name == ""
+	case arrayKind:
+		return t.Items == nil
+	case mapKind:
+		return t.Values == nil
+	case unionKind:
+		return t.Branches == nil
+	default:
+		return !isKind
+	}
+}
+
+func (c *compiler) compile(t *library.SchemaNode, namespace string) *node {
+	if isReference(t) {
+		n := cmp.Or(c.named[fullName(t.Type, namespace)], c.named[t.Type])
+		if n == nil {
+			n, c.err = &node{}, fmt.Errorf("the type %.200s is used before it is defined", t.Type)
+		}
+		return n
+	}
+	n := &node{kind: kinds[t.Type], size: t.Size, shape: &shape.Shape{Type: t.Type}}
+	if n.kind == fixedKind || n.kind == enumKind || n.kind == recordKind {
+		name := fullName(t.Name, t.Namespace)
+		c.named[name], n.shape.Type, namespace = n, name, name[:max(0, strings.LastIndexByte(name, '.'))]
+	}
+	switch n.kind {
+	case enumKind:
+		for _, symbol := range t.Symbols {
+			n.labels = append(n.labels, string(jsontext.AppendString(nil, []byte(symbol))))
+		}
+	case recordKind:
+		for i := range t.Fields {
+			name, field := t.Fields[i].Name, c.compile(&t.Fields[i].Type, namespace)
+			n.inner, n.labels = append(n.inner, field), append(n.labels, ","+string(jsontext.AppendString(nil, []byte(name)))+":")
+			n.shape.Add(name, field.shape)
+		}
+	case arrayKind:
+		n.inner = []*node{c.compile(t.Items, namespace)}
+		n.shape.Items = n.inner[0].shape
+	case mapKind:
+		n.inner = []*node{c.compile(t.Values, namespace)}
+		n.shape.Values, n.shape.IsOpen = n.inner[0].shape, true
+	case unionKind:
+		c.union(n, t, namespace)
+		return n
+	default:
+	}
+	n.setMeaning(t)
+	return n
+}
+
+func (c *compiler) union(n *node, t *library.SchemaNode, namespace string) {
+	n.shape.Type = ""
+	for i := range t.Branches {
+		branch := c.compile(&t.Branches[i], namespace)
+		if n.inner = append(n.inner, branch); branch.kind != nullKind {
+			n.shape.OneOf = append(n.shape.OneOf, branch.shape)
+		}
+	}
+	if len(n.shape.OneOf) == 1 {
+		n.shape = n.shape.OneOf[0]
+	}
+}

@@ -1,0 +1,280 @@
+package avro
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/firehose/firehose/internal/codec/jsontext"
+	"github.com/firehose/firehose/internal/codec/logical"
+)
+
+// A null or an empty record takes no bytes, so a few bytes could describe JSON of any size. The JSON may
+// have growthPerByte bytes for each byte of the record, besides freeBytes and the size of the schema.
+// Beyond largeJSON, it may grow only as much as escaping a string does.
+const (
+	growthPerByte = 256
+	freeBytes     = 64 << 10
+	largeJSON     = 64 << 20
+	escapedBytes  = len(`\u0000`)
+)
+
+// AppendJSON appends a record as compact JSON. It is an error if data has more bytes after the
+// record. An error never quotes the data.
+func (p *Plan) AppendJSON(dst, data []byte) ([]byte, error) {
+	room := freeBytes + p.schemaBytes + min(growthPerByte*len(data), largeJSON+escapedBytes*len(data))
+	r := reader{data: data, maxEnd: len(dst) + room}
+	text := r.value(dst, p.root, 0)
+	if r.pos < len(data) {
+		r.fail("more bytes follow the value")
+	}
+	if r.problem == "" {
+		return text, nil
+	}
+	if r.field != "" {
+		return dst, fmt.Errorf("not valid Avro at byte %d, in the field %s: %s", r.failedAt, r.field[1:len(r.field)-1], r.problem)
+	}
+	return dst, fmt.Errorf("not valid Avro at byte %d: %s", r.failedAt, r.problem)
+}
+
+// AppendBytesJSON is AppendJSON for a plan that IsBytes, if the bytes have no length before them.
+func (p *Plan) AppendBytesJSON(dst, content []byte) ([]byte, error) {
+	var r reader
+	if text := r.content(dst, p.root, content); r.problem == "" {
+		return text, nil
+	}
+	return dst, fmt.Errorf("not valid Avro: %s", r.problem)
+}
+
+// A reader keeps its first problem. After that it has no more data, so that every loop ends.
+type reader struct {
+	data []byte
+	pos  int
+	// maxEnd limits the length of the output.
+	maxEnd int
+
+	problem  string
+	failedAt int
+	// field is the label of the innermost field that has the problem.
+	field string
+}
+
+const endsEarly = "the record ends too early"
+
+func (r *reader) fail(problem string) {
+	if r.problem == "" {
+		r.problem, r.failedAt, r.pos = problem, r.pos, len(r.data)
+	}
+}
+
+func (r *reader) long() int64 {
+	if r.pos < len(r.data) && r.data[r.pos] < 0x80 {
+		b := int64(r.data[r.pos])
+		r.pos++
+		return b>>1 ^ -(b & 1)
+	}
+	n, size := binary.Varint(r.data[r.pos:])
+	switch {
+	case size == 0:
+		r.fail(endsEarly)
+	case size < 0:
+		r.fail("a number has more than 64 bits")
+		return 0
+	}
+	r.pos += size
+	return n
+}
+
+func (r *reader) int() int64 {
+	const maxBytes = 5
+	start := r.pos
+	n := r.long()
+	if n != int64(int32(n)) || r.pos-start > maxBytes {
+		r.fail("an int has more than 32 bits")
+		return 0
+	}
+	return n
+}
+
+// take returns the next bytes, or nil if there are not enough.
+func (r *reader) take(size int64) []byte {
+	if size < 0 || size > int64(len(r.data)-r.pos) {
+		r.fail("a length is negative, or " + endsEarly)
+		return nil
+	}
+	r.pos += int(size)
+	return r.data[r.pos-int(size) : r.pos]
+}
+
+// index reads which of count alternatives follows. It returns -1 after a problem.
+func (r *reader) index(count int, problem string) int {
+	i := r.int()
+	if i < 0 || i >= int64(count) {
+		r.fail(problem)
+	}
+	if r.problem != "" {
+		return -1
+	}
+	return int(i)
+}
+
+func (r *reader) value(dst []byte, n *node, depth int) []byte {
+	switch n.kind {
+	case nullKind:
+		return append(dst, "null"...)
+	case booleanKind:
+		b := r.take(1)
+		return strconv.AppendBool(dst, len(b) == 1 && b[0] == 1) // Java's reader takes any other byte as false
+	case intKind:
+		return n.logical.AppendInteger(dst, r.int())
+	case longKind:
+		return n.logical.AppendInteger(dst, r.long())
+	case floatKind:
+		if b := r.take(4); len(b) == 4 {
+			return appendFloat(dst, float64(math.Float32frombits(binary.LittleEndian.Uint32(b))), 32)
+		}
+	case doubleKind:
+		if b := r.take(8); len(b) == 8 {
+			return appendFloat(dst, math.Float64frombits(binary.LittleEndian.Uint64(b)), 64)
+		}
+	case stringKind:
+		return jsontext.AppendString(dst, r.take(r.long()))
+	case bytesKind:
+		return r.content(dst, n, r.take(r.long()))
+	case fixedKind:
+		return r.content(dst, n, r.take(int64(n.size)))
+	case enumKind:
+		if i := r.index(len(n.labels), "the enum has no symbol with that number"); i >= 0 {
+			return append(dst, n.labels[i]...)
+		}
+	case unionKind:
+		if i := r.index(len(n.inner), "the union has no branch with that number"); i >= 0 {
+			return r.value(dst, n.inner[i], depth)
+		}
+	case recordKind:
+		return r.record(dst, n, depth+1)
+	case arrayKind, mapKind:
+		return r.collection(dst, n, depth+1)
+	}
+	return dst
+}
+
+var tooDeep = fmt.Sprintf("it is nested more than %d deep", jsontext.MaxDepth)
+
+const tooLarge = "its JSON is too large for a record of this size"
+
+// mayGrow reports whether another record or item may be written.
+func (r *reader) mayGrow(dst []byte, depth int) bool {
+	if depth > jsontext.MaxDepth {
+		r.fail(tooDeep)
+	} else if len(dst) > r.maxEnd {
+		r.fail(tooLarge)
+	}
+	return r.problem == ""
+}
+
+func (r *reader) record(dst []byte, n *node, depth int) []byte {
+	if !r.mayGrow(dst, depth) {
+		return dst
+	}
+	if n.logical.Kind == logical.ScaledDecimal {
+		scale := r.int()
+		return r.decimal(dst, r.take(r.long()), int(scale))
+	}
+	start := len(dst)
+	for i, field := range n.inner {
+		if dst = r.value(append(dst, n.labels[i]...), field, depth); r.problem != "" {
+			if r.field == "" {
+				r.field = n.labels[i]
+			}
+			return dst
+		}
+	}
+	return jsontext.Enclose(dst, start, '{', '}')
+}
+
+// collection reads the blocks of an array or a map.
+func (r *reader) collection(dst []byte, n *node, depth int) []byte {
+	start := len(dst)
+	for r.mayGrow(dst, depth) {
+		count := r.long()
+		if count == 0 {
+			break
+		}
+		// A negative count is followed by the block's size, which only a reader that skips the block needs.
+		if count < 0 {
+			r.long()
+			if count = -count; count < 0 {
+				r.fail("a block's count is out of range")
+			}
+		}
+		for ; count > 0 && r.mayGrow(dst, depth); count-- {
+			if dst = append(dst, ','); n.kind == mapKind {
+				dst = append(jsontext.AppendString(dst, r.take(r.long())), ':')
+			}
+			dst = r.value(dst, n.inner[0], depth)
+		}
+	}
+	if n.kind == mapKind {
+		return jsontext.Enclose(dst, start, '{', '}')
+	}
+	return jsontext.Enclose(dst, start, '[', ']')
+}
+
+// content appends the content of bytes or of a fixed.
+func (r *reader) content(dst []byte, n *node, b []byte) []byte {
+	if r.problem != "" {
+		return dst
+	}
+	switch n.form {
+	case decimalForm:
+		return r.decimal(dst, b, n.logical.Scale)
+	case bigDecimalForm:
+		inner := reader{data: b}
+		unscaled := inner.take(inner.long())
+		if scale := inner.int(); inner.problem == "" && inner.pos == len(b) {
+			return r.decimal(dst, unscaled, int(scale))
+		}
+		r.fail("a big-decimal is not an integer followed by a scale")
+		return dst
+	case uuidForm:
+		dst = append(dst, '"')
+		for _, group := range [...][]byte{b[:4], b[4:6], b[6:8], b[8:10]} {
+			dst = append(hex.AppendEncode(dst, group), '-')
+		}
+		return append(hex.AppendEncode(dst, b[10:]), '"')
+	case durationForm:
+		for i, label := range [...]string{`{"months":`, `,"days":`, `,"milliseconds":`} {
+			dst = jsontext.AppendUint(append(dst, label...), uint64(binary.LittleEndian.Uint32(b[4*i:])))
+		}
+		return append(dst, '}')
+	default:
+		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), b), '"')
+	}
+}
+
+var decimalTooLong = fmt.Sprintf("a decimal has more than %d bytes", logical.MaxDecimalBytes)
+
+func (r *reader) decimal(dst, unscaled []byte, scale int) []byte {
+	dst, ok := logical.AppendDecimal(dst, unscaled, scale)
+	if !ok {
+		r.fail(decimalTooLong)
+	}
+	return dst
+}
+
+// appendFloat writes the numbers that JSON lacks as protobuf's JSON does.
+func appendFloat(dst []byte, f float64, bits int) []byte {
+	switch {
+	case math.IsNaN(f):
+		return append(dst, `"NaN"`...)
+	case math.IsInf(f, 1):
+		return append(dst, `"Infinity"`...)
+	case math.IsInf(f, -1):
+		return append(dst, `"-Infinity"`...)
+	}
+	return jsontext.AppendFloat(dst, f, bits)
+}

@@ -1,0 +1,133 @@
+// Package logical writes the dates, times and decimals that Avro, Kafka Connect and Debezium
+// store as numbers and bytes. It writes them as JSON that a person or an API can read.
+package logical
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/firehose/firehose/internal/codec/wire"
+)
+
+// Kind says what a stored value means.
+type Kind uint8
+
+// The meanings. The first four are stored as integers.
+const (
+	None Kind = iota
+	Date
+	TimeOfDay
+	Timestamp
+	// LocalTimestamp is a date and a time that belong to no time zone.
+	LocalTimestamp
+	// Decimal is stored as the bytes of an integer, and the schema has its scale.
+	Decimal
+	// ScaledDecimal is stored as an object with the members scale and value.
+	ScaledDecimal
+	// DateParts is stored as an object with the members year, month and day.
+	DateParts
+	// TimeParts is stored as an object with the members hours, minutes, seconds and nanos.
+	TimeParts
+)
+
+// Type is a meaning, with the numbers that are needed to apply it. The zero Type has no meaning.
+type Type struct {
+	Kind Kind
+	// PerSecond is the number of units in a second, for a time or a timestamp.
+	PerSecond int64
+	// Scale is the number of a Decimal's digits that follow the point.
+	Scale int
+}
+
+// The units of a time.
+const (
+	Millis = 1e3
+	Micros = 1e6
+	Nanos  = 1e9
+)
+
+var connectTypes = map[string]Type{
+	"org.apache.kafka.connect.data.Date":      {Kind: Date},
+	"org.apache.kafka.connect.data.Time":      {Kind: TimeOfDay, PerSecond: Millis},
+	"org.apache.kafka.connect.data.Timestamp": {Kind: Timestamp, PerSecond: Millis},
+	"org.apache.kafka.connect.data.Decimal":   {Kind: Decimal},
+	"io.debezium.time.Date":                   {Kind: Date},
+	"io.debezium.time.Time":                   {Kind: TimeOfDay, PerSecond: Millis},
+	"io.debezium.time.MicroTime":              {Kind: TimeOfDay, PerSecond: Micros},
+	"io.debezium.time.NanoTime":               {Kind: TimeOfDay, PerSecond: Nanos},
+	"io.debezium.time.Timestamp":              {Kind: Timestamp, PerSecond: Millis},
+	"io.debezium.time.MicroTimestamp":         {Kind: Timestamp, PerSecond: Micros},
+	"io.debezium.time.NanoTimestamp":          {Kind: Timestamp, PerSecond: Nanos},
+	"io.debezium.data.VariableScaleDecimal":   {Kind: ScaledDecimal},
+}
+
+// OfConnect returns the type that a Kafka Connect schema has by its name and its parameter "scale".
+func OfConnect(name, scale string) Type {
+	t := connectTypes[name]
+	if t.Kind == Decimal {
+		digits, err := strconv.ParseInt(scale, 10, 32)
+		if t.Scale = int(digits); err != nil {
+			return Type{}
+		}
+	}
+	return t
+}
+
+// IsInteger reports whether values of the type are stored as integers.
+func (t Type) IsInteger() bool { return t.Kind >= Date && t.Kind <= LocalTimestamp }
+
+// String names the type for a person.
+func (t Type) String() string {
+	return [...]string{"", "date", "time", "timestamp", "local timestamp", "decimal", "decimal", "date", "time"}[t.Kind]
+}
+
+// RFC 3339 has four digits for the year. These are its first and last seconds, counted from 1970.
+const firstSecond, lastSecond = -62167219200, 253402300799
+
+const secondsPerDay = 24 * 60 * 60
+
+// AppendInteger appends a value that is stored as an integer. A date or a timestamp outside the
+// years 0 to 9999 stays a number, because databases use such values to mean infinity.
+func (t Type) AppendInteger(dst []byte, n int64) []byte {
+	switch t.Kind {
+	case Date:
+		if n >= firstSecond/secondsPerDay && n <= lastSecond/secondsPerDay {
+			dst = wire.AppendRFC3339(append(dst, '"'), time.Unix(n*secondsPerDay, 0))
+			return append(dst[:len(dst)-len("T00:00:00Z")], '"')
+		}
+	case TimeOfDay:
+		return t.appendTimeOfDay(dst, n)
+	case Timestamp, LocalTimestamp:
+		seconds, rest := n/t.PerSecond, n%t.PerSecond
+		if rest < 0 {
+			seconds, rest = seconds-1, rest+t.PerSecond
+		}
+		if seconds < firstSecond || seconds > lastSecond {
+			break
+		}
+		dst = wire.AppendRFC3339(append(dst, '"'), time.Unix(seconds, rest*(Nanos/t.PerSecond)))
+		if t.Kind == LocalTimestamp {
+			dst = dst[:len(dst)-len("Z")]
+		}
+		return append(dst, '"')
+	default:
+	}
+	return strconv.AppendInt(dst, n, 10)
+}
+
+// appendTimeOfDay allows a sign and any number of hours, as MySQL's TIME does.
+func (t Type) appendTimeOfDay(dst []byte, n int64) []byte {
+	dst = append(dst, '"')
+	size, perSecond := uint64(n), uint64(t.PerSecond)
+	if n < 0 {
+		dst, size = append(dst, '-'), -size
+	}
+	seconds := size / perSecond
+	if seconds < 10*3600 {
+		dst = append(dst, '0')
+	}
+	var buf [32]byte
+	rest := wire.AppendRFC3339(buf[:0], time.Unix(int64(seconds%3600), int64(size%perSecond*(Nanos/perSecond))))
+	dst = append(strconv.AppendUint(dst, seconds/3600, 10), rest[len("1970-01-01T00"):len(rest)-len("Z")]...)
+	return append(dst, '"')
+}
