@@ -160,7 +160,7 @@ func TestAnIDWithNoUsableSchemaIsABadRecordAndIsRemembered(t *testing.T) {
 		_, _ = w.Write([]byte(`{"schema":"\"string\""}`))
 		return true
 	})
-	causes := map[uint32]string{1: "Schema not found", 2: "syntax error", 3: "common/v1/price.proto, which was not found among", 4: "Subject not found", 5: "AVRO"}
+	causes := map[uint32]string{1: "Schema not found", 2: "syntax error", 3: "common/v1/price.proto, which was not found among", 4: "Subject not found", 5: "(Avro) is not protobuf"}
 	for range 3 {
 		for id, cause := range causes {
 			wantBadRecord(t, client, testschema.Prefixed(id, fieldOneIsX), cause)

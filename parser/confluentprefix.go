@@ -7,14 +7,14 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/firehose/firehose/internal/codec/framing"
 	"github.com/firehose/firehose/internal/codec/wire"
+	"github.com/firehose/firehose/record"
 )
 
-// Confluent's prefix is a zero byte, a big-endian schema id of four bytes, and the
-// position of the message type in its file. The position is a count followed by that
-// many indexes, all as zigzag varints. A count of zero means the first message.
-// idEnd is the offset at which the count starts.
-const idEnd = 5
+// Confluent's prefix, or its header, starts with a framing.ID. For protobuf, the position of the
+// message type in its file follows. That is a count and as many indexes, all as zigzag varints. A
+// count of zero means the first message.
 
 var (
 	errShortPrefix = errors.New("the record is too short for Confluent's prefix")
@@ -22,24 +22,31 @@ var (
 )
 
 // HasConfluentPrefix reports whether data starts with the prefix that Confluent's
-// protobuf serializers write. A plain protobuf message never starts that way.
+// serializers write. A plain protobuf message never starts that way.
 func HasConfluentPrefix(data []byte) bool {
-	return len(data) > idEnd && data[0] == 0
+	return framing.NamesSchema(&record.Record{}, "", data)
 }
 
-// splitPrefix checks the prefix, and returns it and the message after it.
-func splitPrefix(data []byte) (prefix, message []byte, err error) {
-	if len(data) > 0 && data[0] != 0 {
-		return nil, nil, errors.New("the record does not start with Confluent's prefix, a zero byte and a schema id")
+func splitID(data []byte) (id framing.ID, rest []byte, err error) {
+	id, rest, found := framing.CutID(data)
+	switch {
+	case found:
+		return id, rest, nil
+	case len(data) == 0 || data[0] == 0:
+		return id, nil, errShortPrefix
 	}
-	if len(data) <= idEnd {
+	return id, nil, errors.New("the record does not start with Confluent's prefix, a zero byte and a schema id, and has no header that names its schema")
+}
+
+// splitIndexes checks the position of a message type, and returns it and the bytes after it.
+func splitIndexes(data []byte) (indexes, rest []byte, err error) {
+	if len(data) == 0 {
 		return nil, nil, errShortPrefix
 	}
-	count, size := binary.Varint(data[idEnd:])
-	if size <= 0 || count < 0 || count > wire.MaxDepth {
+	count, end := binary.Varint(data)
+	if end <= 0 || count < 0 || count > wire.MaxDepth {
 		return nil, nil, errBadIndexes
 	}
-	end := idEnd + size
 	for range count {
 		index, size := binary.Varint(data[end:])
 		if size <= 0 || index < 0 {
@@ -50,17 +57,18 @@ func splitPrefix(data []byte) (prefix, message []byte, err error) {
 	return data[:end], data[end:], nil
 }
 
-func stripPrefix(data []byte) ([]byte, error) {
-	_, message, err := splitPrefix(data)
+// stripPrefix returns a protobuf message without its prefix.
+func stripPrefix(data []byte) (message []byte, err error) {
+	if _, message, err = splitID(data); err == nil {
+		_, message, err = splitIndexes(message)
+	}
 	return message, err
 }
 
-func schemaID(prefix []byte) uint32 { return binary.BigEndian.Uint32(prefix[1:]) }
-
-// indexesIn reads the indexes of a prefix that splitPrefix has checked.
-func indexesIn(prefix []byte) (indexes []int64) {
-	_, size := binary.Varint(prefix[idEnd:])
-	for rest := prefix[idEnd+size:]; len(rest) > 0; rest = rest[size:] {
+// indexesIn reads the indexes that splitIndexes has checked.
+func indexesIn(encoded []byte) (indexes []int64) {
+	_, size := binary.Varint(encoded)
+	for rest := encoded[size:]; len(rest) > 0; rest = rest[size:] {
 		var index int64
 		index, size = binary.Varint(rest)
 		indexes = append(indexes, index)

@@ -3,144 +3,137 @@ package parser
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"slices"
+	"sync"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
 
-	"github.com/firehose/firehose/internal/client/httpclient"
+	"github.com/firehose/firehose/internal/codec/avro"
+	"github.com/firehose/firehose/internal/codec/jsontext"
+	"github.com/firehose/firehose/internal/codec/shape"
 )
 
-const maxReferences = 500
+// The registry's names for the kinds of schema.
+const (
+	avroType     = "AVRO"
+	jsonType     = "JSON"
+	protobufType = "PROTOBUF"
+)
 
 // registeredSchema is the compiled schema of one id in the registry.
 type registeredSchema struct {
+	// bare and prefixed read data without and with a prefix. They are nil for protobuf.
+	bare, prefixed *Decoder
+
+	name   string
 	schema *Schema
 	file   protoreflect.FileDescriptor
 	// explicitMapEntries is true if the schema's text declares its maps as messages with
 	// the map_entry option. Java's serializer can register them that way.
 	explicitMapEntries bool
+
+	mu sync.RWMutex
+	// byIndexes holds the decoders of protobuf data without and with a prefix.
+	byIndexes map[bool]map[string]*Decoder
 }
 
-func (s *registeredSchema) message(indexes []int64) (*Message, error) {
-	desc, err := s.messageAt(indexes)
+// decoder returns the decoder for a record. rest is what follows the id, in its prefix or its header.
+func (s *registeredSchema) decoder(rest []byte, hasPrefix bool) (*Decoder, error) {
+	switch {
+	case s.file == nil && hasPrefix:
+		return s.prefixed, nil
+	case s.file == nil:
+		return s.bare, nil
+	}
+	indexes, _, err := splitIndexes(rest)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.RLock()
+	decoder := s.byIndexes[hasPrefix][string(indexes)]
+	s.mu.RUnlock()
+	if decoder != nil {
+		return decoder, nil
+	}
+	desc, err := s.messageAt(indexesIn(indexes))
 	if err = cmp.Or(err, s.schema.types.unusable[desc]); err != nil {
 		return nil, err
 	}
-	return s.schema.cachedMessage(desc, stripPrefix), nil
+	decoder = &Decoder{name: s.name, message: s.schema.cachedMessage(desc, hasPrefix)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	addToCache(s.byIndexes[hasPrefix], string(indexes), decoder)
+	return decoder, nil
 }
 
-// storedSchema is the registry's answer for an id, or for a subject's version.
-type storedSchema struct {
-	Type       string `json:"schemaType"`
-	Text       string `json:"schema"`
-	References []struct {
-		Name    string `json:"name"`
-		Subject string `json:"subject"`
-		Version int    `json:"version"`
-	} `json:"references"`
-}
-
-func (c *Confluent) fetch(ctx context.Context, id uint32) (*registeredSchema, error) {
-	root, err := c.getSchema(ctx, fmt.Sprintf("/schemas/ids/%d", id), "")
-	if err != nil {
-		return nil, err
+func compileRegistered(ctx context.Context, id, schemaType, text string, references []namedText) (*registeredSchema, error) {
+	texts := []string{text}
+	for _, reference := range references {
+		texts = append(texts, reference.text)
 	}
-	if root.Type != "PROTOBUF" {
-		return nil, fmt.Errorf("its type is %.20s, and only PROTOBUF is supported", cmp.Or(root.Type, "AVRO"))
-	}
-	name := fmt.Sprintf("schema-%d.proto", id)
-	texts, err := c.withReferences(ctx, name, root)
-	if err != nil {
-		return nil, err
-	}
-	return compileRegistered(ctx, name, texts)
-}
-
-// withReferences returns the text of a schema and of all the files that it refers
-// to, by file name. If two versions of a file are referred to, it uses the one that
-// is fewer imports away from the root.
-func (c *Confluent) withReferences(ctx context.Context, name string, root *storedSchema) (map[string]string, error) {
-	texts, size := map[string]string{name: root.Text}, len(root.Text)
-	for queue := root.References; len(queue) > 0; queue = queue[1:] {
-		reference := queue[0]
-		if _, seen := texts[reference.Name]; seen || wellKnown(reference.Name) != nil {
-			continue
-		}
-		if len(texts) > maxReferences {
-			return nil, fmt.Errorf("it refers to more than the limit of %d files", maxReferences)
-		}
-		// Old records may still need a schema that has been soft-deleted.
-		stored, err := c.getSchema(ctx, fmt.Sprintf("/subjects/%s/versions/%d", url.PathEscape(reference.Subject), reference.Version), "deleted=true")
+	var bare *Decoder
+	switch schemaType {
+	case protobufType:
+		return compileProtobuf(ctx, id, text, references)
+	case avroType:
+		plan, err := avro.Compile(text, texts[1:]...)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("it is not a usable Avro schema: %w", err)
 		}
-		if size += len(stored.Text); size > maxSchemaBytes {
-			return nil, errTooLarge
+		if bare = avroDecoder("schema "+id+" (Avro)", plan, texts); plan.IsBytes() {
+			bare.appendJSON = plan.AppendBytesJSON // Confluent's serializers write no length in this one case
 		}
-		texts[reference.Name] = stored.Text
-		queue = append(queue, stored.References...)
+	case jsonType:
+		// Records are read without their JSON Schema, so one that is not JSON only describes nothing.
+		compact := func(text string) []byte {
+			compacted, _ := jsontext.AppendCompact(nil, []byte(text))
+			return compacted
+		}
+		named := map[string][]byte{}
+		for _, reference := range references {
+			named[reference.name] = compact(reference.text)
+		}
+		bare = jsonSchemaDecoder("schema "+id+" (JSON Schema)", shape.OfJSONSchema(compact(text), named), texts)
+	default:
+		return nil, fmt.Errorf("its type is %.20s, and not AVRO, JSON or PROTOBUF", schemaType)
 	}
-	return texts, nil
+	prefixed := *bare
+	prefixed.hasPrefix = true
+	return &registeredSchema{bare: bare, prefixed: &prefixed}, nil
 }
 
-// getSchema downloads one schema. Every error counts as "unavailable", unless the
-// schema is too large or the registry itself says that it does not exist. Otherwise
-// a wrong URL or password would send a whole topic to the DLQ.
-func (c *Confluent) getSchema(ctx context.Context, path, query string) (*storedSchema, error) {
-	var stored storedSchema
-	err := c.getJSON(ctx, path, query, &stored)
-	switch {
-	case err == nil && stored.Text == "":
-		return nil, unavailableError{c.notARegistry(path)}
-	case err == nil:
-		return &stored, nil
-	case errors.Is(err, errTooLarge) || saysNotFound(err):
-		return nil, err
-	}
-	return nil, unavailableError{err}
-}
-
-// saysNotFound reports whether the registry answered with one of its own "not found"
-// codes, such as 40403. A wrong URL gives only a plain 404.
-func saysNotFound(err error) bool {
-	var body struct {
-		Code int `json:"error_code"`
-	}
-	answer, ok := errors.AsType[*statusError](err)
-	return ok && answer.status == http.StatusNotFound && json.Unmarshal(answer.body, &body) == nil && body.Code/100 == http.StatusNotFound
-}
-
-func (c *Confluent) getJSON(ctx context.Context, path, query string, into any) error {
-	data, err := c.registry.get(ctx, path, query)
-	if err == nil && json.Unmarshal(data, into) != nil {
-		return c.notARegistry(path)
-	}
-	return err
-}
-
-func (c *Confluent) notARegistry(path string) error {
-	return fmt.Errorf("%s does not answer %s as a schema registry does", httpclient.Redact(c.registry.url), path)
-}
-
-func compileRegistered(ctx context.Context, root string, texts map[string]string) (*registeredSchema, error) {
-	set := newFileSet(" among the schema's references")
-	for name, text := range texts {
+func compileProtobuf(ctx context.Context, id, text string, references []namedText) (*registeredSchema, error) {
+	root, set := "schema-"+id+".proto", newFileSet(" among the schema's references")
+	for _, file := range append(references, namedText{root, text}) {
 		// The parser's own checks would refuse the map_entry option.
-		set.addSource(name, []byte(text), false)
+		set.addSource(file.name, []byte(file.text), false)
 	}
 	schema, err := set.link(ctx)
 	if err = cmp.Or(set.failed[root].err, err); err != nil {
 		return nil, err
 	}
+	file := withMessages(schema.files[root])
 	return &registeredSchema{
-		schema: schema, file: schema.files[root], explicitMapEntries: slices.ContainsFunc(set.unlinked(root).MessageType, declaresMapEntry),
+		name: "schema " + id + " (protobuf)", schema: schema, file: file, byIndexes: map[bool]map[string]*Decoder{false: {}, true: {}},
+		explicitMapEntries: slices.ContainsFunc(set.unlinked(file.Path()).GetMessageType(), declaresMapEntry),
 	}, nil
+}
+
+// withMessages returns the file whose messages a record's indexes count. A schema that declares no
+// message, and imports one file publicly, stands for that file.
+func withMessages(file protoreflect.FileDescriptor) protoreflect.FileDescriptor {
+	var public []protoreflect.FileDescriptor
+	for i := range file.Imports().Len() {
+		if imported := file.Imports().Get(i); imported.IsPublic {
+			public = append(public, imported.FileDescriptor)
+		}
+	}
+	if file.Messages().Len() > 0 || len(public) != 1 {
+		return file
+	}
+	return withMessages(public[0])
 }
 
 func declaresMapEntry(message *descriptorpb.DescriptorProto) bool {

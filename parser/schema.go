@@ -1,4 +1,4 @@
-// Package parser loads protobuf schemas, and reads records with them. No generated
+// Package parser loads schemas, and reads records with them. No generated
 // code is needed.
 //
 // Get a [Schema] from [LoadFiles], [ParseDescriptorSet] or [Stencil.Fetch], and then
@@ -6,6 +6,9 @@
 // class. For records in Confluent's wire format, [Confluent.Message] finds the type
 // from the record itself. The resulting [Message] converts records to and from JSON,
 // and is what package template compiles against.
+//
+// A [Decoder] converts Avro and JSON Schema records to JSON. Get one from [LoadAvro], or
+// from [Confluent.ValueDecoder] for a record of any kind.
 package parser
 
 import (
@@ -43,7 +46,12 @@ type Schema struct {
 	problems  []error
 
 	mu       sync.Mutex
-	messages map[protoreflect.MessageDescriptor]*Message
+	messages map[messageKey]*Message
+}
+
+type messageKey struct {
+	desc      protoreflect.MessageDescriptor
+	hasPrefix bool
 }
 
 // ParseDescriptorSet reads a binary FileDescriptorSet. The set's files may be in any
@@ -58,7 +66,7 @@ func ParseDescriptorSet(data []byte) (*Schema, error) {
 
 func newSchema(l *linker) *Schema {
 	s := &Schema{
-		files: l.linked, javaNames: map[string][]protoreflect.FullName{}, messages: map[protoreflect.MessageDescriptor]*Message{},
+		files: l.linked, javaNames: map[string][]protoreflect.FullName{}, messages: map[messageKey]*Message{},
 		types: typeIndex{
 			declared:   map[protoreflect.FullName][]protoreflect.MessageDescriptor{},
 			unusable:   map[protoreflect.MessageDescriptor]error{},
@@ -120,7 +128,7 @@ func (s *Schema) index(desc protoreflect.MessageDescriptor) {
 func (s *Schema) hasUsableMessage() bool {
 	for path, file := range s.files {
 		for i := range file.Messages().Len() {
-			if s.types.unusable[file.Messages().Get(i)] == nil && wellKnown(path) == nil && commonTypes(path) == nil {
+			if s.types.unusable[file.Messages().Get(i)] == nil && !isBuiltIn(path) {
 				return true
 			}
 		}
@@ -140,18 +148,22 @@ func (s *Schema) Message(class string) (*Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.cachedMessage(desc, nil), nil
+	return s.cachedMessage(desc, false), nil
 }
 
-// cachedMessage compiles a message type on first use. The cache ignores unwrap,
-// because all calls on one schema pass the same function.
-func (s *Schema) cachedMessage(desc protoreflect.MessageDescriptor, unwrap func([]byte) ([]byte, error)) *Message {
+// cachedMessage compiles a message type on first use, for records with or without Confluent's prefix.
+func (s *Schema) cachedMessage(desc protoreflect.MessageDescriptor, hasPrefix bool) *Message {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	message := s.messages[desc]
+	key := messageKey{desc, hasPrefix}
+	message := s.messages[key]
 	if message == nil {
+		var unwrap func([]byte) ([]byte, error)
+		if hasPrefix {
+			unwrap = stripPrefix
+		}
 		message = newMessage(desc, &s.types, unwrap)
-		s.messages[desc] = message
+		s.messages[key] = message
 	}
 	return message
 }

@@ -44,6 +44,9 @@ var googleTypes = []protoreflect.FileDescriptor{
 
 const (
 	confluentDecimal = "confluent/type/decimal.proto"
+	confluentVariant = "confluent/type/variant.proto"
+	// confluentMeta declares only custom options, which are ignored. So an empty file can replace it.
+	confluentMeta = "confluent/meta.proto"
 	// confluentGoDecimal is the path under which Confluent's Go client registers it.
 	confluentGoDecimal = "confluent/types/decimal.proto"
 )
@@ -65,6 +68,13 @@ func commonTypes(name string) *descriptorpb.FileDescriptorProto {
 			{Name: new("precision"), JsonName: new("precision"), Number: proto.Int32(2), Type: descriptorpb.FieldDescriptorProto_TYPE_UINT32.Enum()},
 			{Name: new("scale"), JsonName: new("scale"), Number: proto.Int32(3), Type: descriptorpb.FieldDescriptorProto_TYPE_INT32.Enum()},
 		}}}
+	case confluentVariant:
+		file.MessageType = []*descriptorpb.DescriptorProto{{Name: new("Variant"), Field: []*descriptorpb.FieldDescriptorProto{
+			{Name: new("metadata"), JsonName: new("metadata"), Number: proto.Int32(1), Type: descriptorpb.FieldDescriptorProto_TYPE_BYTES.Enum()},
+			{Name: new("value"), JsonName: new("value"), Number: proto.Int32(2), Type: descriptorpb.FieldDescriptorProto_TYPE_BYTES.Enum()},
+		}}}
+	case confluentMeta:
+		file.Package = new("confluent")
 	case confluentGoDecimal:
 		file.Dependency, file.PublicDependency = []string{confluentDecimal}, []int32{0}
 	default:
@@ -72,6 +82,9 @@ func commonTypes(name string) *descriptorpb.FileDescriptorProto {
 	}
 	return file
 }
+
+// isBuiltIn reports whether a file can be imported without being supplied.
+func isBuiltIn(name string) bool { return wellKnown(name) != nil || commonTypes(name) != nil }
 
 // substituteFile returns a file to use for an import that is missing. Except for the
 // common types, the file is empty. That is often enough, because many files are

@@ -20,6 +20,8 @@ const (
 	maxRedirects   = 5
 )
 
+var errNoURL = errors.New("the URL of the schema registry is not set")
+
 // registry makes requests to a schema registry.
 type registry struct {
 	url     string
@@ -60,7 +62,7 @@ func (r *statusError) Error() string { return r.text }
 // path must already be escaped.
 func (r *registry) get(ctx context.Context, path, query string) ([]byte, error) {
 	if r.url == "" {
-		return nil, errors.New("the URL of the schema registry is not set")
+		return nil, errNoURL
 	}
 	target, err := url.Parse(r.url)
 	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {

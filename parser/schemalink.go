@@ -223,7 +223,7 @@ func (l *linker) explainImports(name string) (explanation string) {
 	for _, path := range l.unlinked(name).GetDependency() {
 		if err := l.failed[path].err; err != nil {
 			explanation += "; an import cannot be used: " + err.Error()
-		} else if l.unlinked(path) == nil && wellKnown(path) == nil && commonTypes(path) == nil {
+		} else if l.unlinked(path) == nil && !isBuiltIn(path) {
 			missing = append(missing, path)
 		}
 	}

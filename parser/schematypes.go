@@ -2,8 +2,8 @@ package parser
 
 import (
 	"fmt"
-	"strings"
 
+	"github.com/jhump/protoreflect/v2/protoresolve"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
@@ -123,7 +123,7 @@ func (x *typeIndex) FindMessageByName(name protoreflect.FullName) (protoreflect.
 
 // FindMessageByURL implements protoregistry.MessageTypeResolver.
 func (x *typeIndex) FindMessageByURL(url string) (protoreflect.MessageType, error) {
-	return x.FindMessageByName(protoreflect.FullName(url[strings.LastIndexByte(url, '/')+1:]))
+	return x.FindMessageByName(protoresolve.TypeNameFromURL(url))
 }
 
 // FindExtensionByName implements protoregistry.ExtensionTypeResolver.
