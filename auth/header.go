@@ -11,7 +11,7 @@ import (
 // Basic adds HTTP Basic credentials to every request, and replaces any existing
 // Authorization header. It does not send them after a redirect to another host.
 func Basic(next http.RoundTripper, user string, password Secret) http.RoundTripper {
-	return &authorizer{orDefault(next), derived[[]string]{secret: password, derive: func(password string) ([]string, bool) {
+	return &authorizer{orDefault(next), "Authorization", derived[[]string]{secret: password, derive: func(password string) ([]string, bool) {
 		return []string{"Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))}, true
 	}}}
 }
@@ -23,13 +23,26 @@ func Bearer(next http.RoundTripper, token Secret) http.RoundTripper {
 	if !token.IsSet() {
 		return orDefault(next)
 	}
-	return &authorizer{orDefault(next), derived[[]string]{secret: token, derive: func(token string) ([]string, bool) {
+	return &authorizer{orDefault(next), "Authorization", derived[[]string]{secret: token, derive: func(token string) ([]string, bool) {
 		return []string{"Bearer " + strings.TrimSpace(token)}, true
+	}}}
+}
+
+// Header puts a secret, such as an API key, into the named header of every request, and
+// replaces any existing value. It does not send the secret after a redirect to another
+// host. If the secret is unset, requests are not changed.
+func Header(next http.RoundTripper, name string, value Secret) http.RoundTripper {
+	if !value.IsSet() {
+		return orDefault(next)
+	}
+	return &authorizer{orDefault(next), http.CanonicalHeaderKey(name), derived[[]string]{secret: value, derive: func(value string) ([]string, bool) {
+		return []string{strings.TrimSpace(value)}, true
 	}}}
 }
 
 type authorizer struct {
 	next   http.RoundTripper
+	name   string
 	header derived[[]string]
 }
 
@@ -37,7 +50,7 @@ func (a *authorizer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if redirectedAway(req) {
 		return a.next.RoundTrip(req)
 	}
-	return a.next.RoundTrip(withAuthorization(req, a.header.get()))
+	return a.next.RoundTrip(withHeader(req, a.name, a.header.get()))
 }
 
 // derived caches a value that is computed from a secret. The value is computed again
@@ -68,9 +81,9 @@ func (d *derived[T]) get() T {
 	return value
 }
 
-func withAuthorization(req *http.Request, value []string) *http.Request {
+func withHeader(req *http.Request, name string, value []string) *http.Request {
 	req = withOwnHeader(req, 1)
-	req.Header["Authorization"] = value
+	req.Header[name] = value
 	return req
 }
 

@@ -18,7 +18,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
@@ -53,11 +52,10 @@ type OAuth2 struct {
 	OnFetch func(error)
 }
 
-// fetch requests one token, and returns it with its lifetime. Its errors contain no
-// credentials.
-func (o OAuth2) fetch() (value string, lifetime time.Duration, err error) {
+// fetch requests one token. Its errors contain no credentials.
+func (o OAuth2) fetch() (*oauth2.Token, error) {
 	if o.TokenURL == "" {
-		return "", 0, errors.New("the URL of the token endpoint is not set")
+		return nil, errors.New("the URL of the token endpoint is not set")
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(o.Timeout, defaultTokenTimeout))
 	defer cancel()
@@ -81,12 +79,9 @@ func (o OAuth2) fetch() (value string, lifetime time.Duration, err error) {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}))
 	if err != nil {
-		return "", 0, withoutCredentials(err, grant)
+		return nil, withoutCredentials(err, grant)
 	}
-	if !httpguts.ValidHeaderFieldValue(reply.AccessToken) {
-		return "", 0, errors.New("the token cannot be sent in a header")
-	}
-	return reply.AccessToken, lifetimeOf(reply), nil
+	return reply, nil
 }
 
 // lifetimeOf takes a token's lifetime from expires_in, or else from the claim exp if the token is a JWT.

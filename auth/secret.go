@@ -1,6 +1,6 @@
 // Package auth provides credentials for HTTP and TLS connections.
 //
-// A [Secret] is a value that is masked when it is printed. [Basic], [Bearer],
+// A [Secret] is a value that is masked when it is printed. [Basic], [Bearer], [Header],
 // [Signed] and [Tokens.RoundTripper] wrap an [net/http.RoundTripper] so that it
 // authenticates each request. They use [net/http.DefaultTransport] if they are given
 // nil. [TLS] builds client and server configurations.

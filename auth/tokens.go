@@ -9,6 +9,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
+	"golang.org/x/oauth2"
 )
 
 // ErrToken is in the chain of every failure to get an OAuth2 token.
@@ -28,7 +31,8 @@ const (
 // concurrent use. It does not need to be closed: its only goroutine is a request for
 // a token, which ends within OAuth2.Timeout.
 type Tokens struct {
-	config  OAuth2
+	fetch   func() (*oauth2.Token, error)
+	onFetch func(error)
 	current atomic.Pointer[token]
 
 	mu       sync.Mutex
@@ -57,7 +61,15 @@ type tokenFetch struct {
 }
 
 // NewTokens returns Tokens that request their first token when it is needed.
-func NewTokens(config OAuth2) *Tokens { return &Tokens{config: config} }
+func NewTokens(config OAuth2) *Tokens { return TokensFrom(config.fetch, config.OnFetch) }
+
+// TokensFrom is like NewTokens, but gets its tokens in another way than the client
+// credentials grant. fetch must return a new token each time, must limit its own
+// duration, and must keep secrets out of its errors. onFetch may be nil, and is
+// like OAuth2.OnFetch.
+func TokensFrom(fetch func() (*oauth2.Token, error), onFetch func(error)) *Tokens {
+	return &Tokens{fetch: fetch, onFetch: onFetch}
+}
 
 // Token returns a valid access token. A token is renewed 60 seconds before it
 // expires, or after half of its lifetime if that is later. If the renewal fails, the
@@ -134,12 +146,19 @@ func (t *Tokens) startFetch() *tokenFetch {
 
 func (t *Tokens) run(fetch *tokenFetch) {
 	defer close(fetch.done)
-	value, lifetime, err := t.config.fetch()
-	if t.config.OnFetch != nil {
+	get := t.fetch
+	if get == nil {
+		get = OAuth2{}.fetch // which reports that the zero Tokens has no endpoint
+	}
+	reply, err := get()
+	if err == nil && !httpguts.ValidHeaderFieldValue(reply.AccessToken) {
+		err = errors.New("the token cannot be sent in a header")
+	}
+	if t.onFetch != nil {
 		if err != nil {
-			t.config.OnFetch(fmt.Errorf("%w: %w", ErrToken, err))
+			t.onFetch(fmt.Errorf("%w: %w", ErrToken, err))
 		} else {
-			t.config.OnFetch(nil)
+			t.onFetch(nil)
 		}
 	}
 
@@ -150,6 +169,7 @@ func (t *Tokens) run(fetch *tokenFetch) {
 		t.fetches.extend(firstFetchBackoff)
 		return
 	}
+	value, lifetime := reply.AccessToken, lifetimeOf(reply)
 	expiresAt := time.Now().Add(lifetime)
 	fetch.token = &token{value, []string{"Bearer " + value}, expiresAt.Add(-min(renewalMargin, lifetime/2)), expiresAt}
 	t.fetches = backoff{}
@@ -234,7 +254,7 @@ func (s *tokenSender) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return failUnsent(req, err)
 	}
-	resp, err := s.next.RoundTrip(withAuthorization(req, current.header))
+	resp, err := s.next.RoundTrip(withHeader(req, "Authorization", current.header))
 	switch {
 	case err != nil:
 		return nil, err
@@ -295,7 +315,7 @@ func (s *tokenSender) tryAgain(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	again := withAuthorization(req, fresh.header)
+	again := withHeader(req, "Authorization", fresh.header)
 	if hasBody(req) {
 		if again.Body, err = req.GetBody(); err != nil {
 			return nil, err

@@ -3,6 +3,8 @@ package rig
 import (
 	"net/http"
 	"strings"
+
+	_ "github.com/firehose/firehose/internal/testing/nocloud" // which does the same for the test's own process
 )
 
 // metadataEnv returns the variables that keep cloud SDKs on loopback. Without them,

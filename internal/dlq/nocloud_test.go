@@ -1,0 +1,3 @@
+package dlq
+
+import _ "github.com/firehose/firehose/internal/testing/nocloud"

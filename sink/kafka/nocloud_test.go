@@ -1,0 +1,3 @@
+package kafkasink
+
+import _ "github.com/firehose/firehose/internal/testing/nocloud"
