@@ -1,5 +1,5 @@
 // Package dlq stores the records that could not be delivered, and reads them back. Later releases must
-// still be able to read both stored formats: the Kafka headers and the JSON lines.
+// still be able to read every stored format: the Kafka headers, a file's lines and a bucket's objects.
 package dlq
 
 import (

@@ -37,6 +37,21 @@ type lineHeader struct {
 	Value []byte `json:"value"`
 }
 
+func toLineHeaders(headers []record.Header) []lineHeader {
+	converted := make([]lineHeader, len(headers))
+	for i, h := range headers {
+		converted[i] = lineHeader{Name: string(h.Name), Value: h.Value}
+	}
+	return converted
+}
+
+func fromLineHeaders(headers []lineHeader) (converted []record.Header) {
+	for _, h := range headers {
+		converted = append(converted, record.Header{Name: []byte(h.Name), Value: h.Value})
+	}
+	return converted
+}
+
 // File appends dead letters to a file, as JSON lines.
 type File struct{ path, group string }
 
@@ -55,15 +70,12 @@ func (f *File) Write(_ context.Context, letters []delivery.Letter) error {
 		r := letter.Record
 		l := line{
 			Time: time.Now().UTC(), ErrorType: letter.Failure.Type, Error: errorText(letter.Failure), Status: letter.Failure.Status, Attempts: letter.Attempts,
-			Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Key: r.Key, Value: r.Value, Headers: []lineHeader{}, Group: f.group, Output: formatOutput(letter.Output),
+			Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Key: r.Key, Value: r.Value, Headers: toLineHeaders(r.Headers), Group: f.group, Output: formatOutput(letter.Output),
 		}
 		// A timestamp in the wrong unit can have a year outside 0 to 9999, which encoding/json
 		// refuses. Leave it out.
 		if year := r.Timestamp.UTC().Year(); year >= 0 && year <= 9999 {
 			l.Timestamp = r.Timestamp.UTC()
-		}
-		for _, h := range r.Headers {
-			l.Headers = append(l.Headers, lineHeader{Name: string(h.Name), Value: h.Value})
 		}
 		if err := encoder.Encode(l); err != nil {
 			return err

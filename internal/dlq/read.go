@@ -9,7 +9,7 @@ import (
 
 // Stored is a dead letter that has been read back.
 type Stored struct {
-	// Record is the original record. Dead letters written by Java Firehose do not store the original
+	// Record is the original record. Java Firehose's dead letters in Kafka do not store the original
 	// topic, partition and offset. For those, Record has the ones in the DLQ, and Type is empty.
 	Record record.Record
 	// Output says which of the record's outputs has failed.
@@ -22,7 +22,7 @@ type Stored struct {
 	Type   record.ErrorType
 	Error  string
 	Status int
-	// Position is the dead letter's offset in the DLQ's partition, or its line number in the file.
+	// Position is the dead letter's offset in the DLQ's partition, or the number of its line in the file or the bucket.
 	Position int64
 }
 
@@ -35,12 +35,14 @@ type BookmarkName struct {
 	OldID string
 }
 
-// Reader reads one partition or one file of dead letters. It does not see those that are added after
+// Reader reads one partition, file or bucket of dead letters. It does not see those that are added after
 // it was opened.
 type Reader struct {
 	Name string
 	// First is the first position, and End is one past the last. Bookmark is the position at which to resume.
 	First, Bookmark, End int64
+	// EndIsBound reports whether End is only an upper bound, because the letters cannot be counted without reading them.
+	EndIsBound bool
 	// Read calls visit for each dead letter, starting at the position from. The argument of visit is
 	// valid only during that call.
 	Read func(ctx context.Context, from int64, visit func(*Stored) error) error

@@ -81,11 +81,8 @@ func fromLine(text []byte) (*Stored, error) {
 		return nil, errors.New("it has no error_type")
 	}
 	letter := &Stored{
-		Record: record.Record{Topic: l.Topic, Partition: l.Partition, Offset: l.Offset, Timestamp: l.Timestamp, Key: l.Key, Value: l.Value},
+		Record: record.Record{Topic: l.Topic, Partition: l.Partition, Offset: l.Offset, Timestamp: l.Timestamp, Key: l.Key, Value: l.Value, Headers: fromLineHeaders(l.Headers)},
 		Group:  l.Group, Time: l.Time, Type: l.ErrorType, Error: l.Error, Status: l.Status, Output: parseOutput(l.Output),
-	}
-	for _, h := range l.Headers {
-		letter.Record.Headers = append(letter.Record.Headers, record.Header{Name: []byte(h.Name), Value: h.Value})
 	}
 	return letter, nil
 }

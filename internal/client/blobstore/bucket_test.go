@@ -1,0 +1,130 @@
+package blobstore
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// serve gives each request the next handler, and returns the server's URL and the number of its requests.
+func serve(t *testing.T, handlers ...http.HandlerFunc) (string, *atomic.Int32) {
+	var count atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		handlers[min(int(count.Add(1)), len(handlers))-1](w, r)
+	}))
+	t.Cleanup(server.Close)
+	return server.URL, &count
+}
+
+func answer(status int, body string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("ETag", `"1"`)
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
+	}
+}
+
+func hangUp(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
+
+var threeAttempts = Retry{Attempts: 3}
+
+func newS3(endpoint string) *Bucket {
+	return NewS3(S3Options{Bucket: "b", Endpoint: endpoint}, http.DefaultTransport, threeAttempts)
+}
+
+func newGCS(endpoint string) *Bucket {
+	return NewGCS(GCSOptions{Bucket: "b", Endpoint: endpoint}, http.DefaultTransport, threeAttempts)
+}
+
+func TestCreateSucceedsOnlyIfTheStoreConfirmsIt(t *testing.T) {
+	type handlers = []http.HandlerFunc
+	precondition := func(reason string) http.HandlerFunc {
+		return answer(412, `{"error":{"message":"no","errors":[{"reason":"`+reason+`"}]}}`)
+	}
+	for name, c := range map[string]struct {
+		open     func(string) *Bucket
+		handlers handlers
+		requests int32
+		want     string
+	}{
+		"failures that pass":   {newS3, handlers{hangUp, answer(503, ""), answer(200, "")}, 3, "<nil>"},
+		"a store that is down": {newS3, handlers{answer(500, "")}, 3, "write s3://b/x: status 500"},
+		"a refusal":            {newS3, handlers{answer(403, "<Error><Code>AccessDenied</Code><Message>no</Message></Error>")}, 1, "status 403: AccessDenied: no"},
+		"a redirect":           {newS3, handlers{answer(301, "<Error><Code>PermanentRedirect</Code><Endpoint>there</Endpoint></Error>")}, 1, "the bucket is in there"},
+		"a web page for S3":    {newS3, handlers{answer(200, "<html>")}, 1, "check the endpoint"},
+		"an API for GCS":       {newGCS, handlers{answer(200, "{}")}, 1, "check the endpoint"},
+		"a lost answer":        {newGCS, handlers{hangUp, precondition("conditionNotMet")}, 2, "<nil>"},
+		"a policy":             {newGCS, handlers{precondition("orgPolicyConstraintFailed")}, 1, "write gs://b/x: status 412: no"},
+	} {
+		endpoint, requests := serve(t, c.handlers...)
+		if err := c.open(endpoint).Create(t.Context(), "x", []byte("content")); !strings.Contains(fmt.Sprint(err), c.want) || requests.Load() != c.requests {
+			t.Errorf("%s: got %v after %d requests, want %s after %d", name, err, requests.Load(), c.want, c.requests)
+		}
+	}
+}
+
+func TestAttemptThatHangsIsRepeated(t *testing.T) {
+	endpoint, requests := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, answer(404, ""))
+	bucket := newS3(endpoint)
+	bucket.Retry = Retry{Attempts: 20, Timeout: Series{First: 50 * time.Millisecond, Max: time.Minute, Factor: 2}}
+	if _, err := bucket.Get(t.Context(), "x"); !errors.Is(err, fs.ErrNotExist) || requests.Load() < 2 {
+		t.Errorf("got %v after %d requests, want the second answer", err, requests.Load())
+	}
+}
+
+func TestTotalTimeoutEndsTheRetriesWithTheLastError(t *testing.T) {
+	endpoint, _ := serve(t, answer(503, ""))
+	bucket := newS3(endpoint)
+	bucket.Retry = Retry{Attempts: 1000, Wait: Series{First: time.Hour, Max: time.Hour, Factor: 1}, Total: 100 * time.Millisecond}
+	if err := bucket.Create(t.Context(), "x", nil); err == nil || !strings.HasPrefix(err.Error(), "write s3://b/x") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestListingsHaveEveryPage(t *testing.T) {
+	second := func(parameter, body string) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Query().Get(parameter) == "a+/=" {
+				_, _ = io.WriteString(w, body)
+			}
+		}
+	}
+	const at = "2026-03-05T14:00:00.000Z"
+	s3Page := func(name, more string) string {
+		return "<ListBucketResult><Contents><Key>" + name + "</Key><Size>7</Size><LastModified>" + at + "</LastModified></Contents>" + more + "</ListBucketResult>"
+	}
+	gcsPage := func(name, more string) string {
+		return `{"items":[{"name":"` + name + `","size":"7","timeCreated":"` + at + `"}]` + more + "}"
+	}
+	s3Endpoint, _ := serve(t, answer(200, s3Page("1", "<IsTruncated>true</IsTruncated><NextContinuationToken>a+/=</NextContinuationToken>")),
+		answer(503, ""), second("continuation-token", s3Page("2", "")))
+	gcsEndpoint, _ := serve(t, answer(200, gcsPage("1", `,"nextPageToken":"a+/="`)), second("pageToken", gcsPage("2", "")))
+	for _, bucket := range []*Bucket{newS3(s3Endpoint), newGCS(gcsEndpoint)} {
+		objects, err := bucket.List(t.Context(), "")
+		if got, want := fmt.Sprint(objects, err), "[{1 7 2026-03-05 14:00:00 +0000 UTC} {2 7 2026-03-05 14:00:00 +0000 UTC}] <nil>"; got != want {
+			t.Errorf("%s: got %s, want %s", bucket.URL, got, want)
+		}
+	}
+}
+
+func TestS3Addresses(t *testing.T) {
+	for want, options := range map[string]S3Options{
+		"https://letters.s3.eu-west-1.amazonaws.com/":     {Bucket: "letters", Region: "eu-west-1"},
+		"https://s3.cn-north-1.amazonaws.com.cn/a.b/":     {Bucket: "a.b", Region: "cn-north-1"},
+		"https://s3.eu-west-1.amazonaws.com/letters/":     {Bucket: "letters", Region: "eu-west-1", Addressing: PathAddressing},
+		"http://store:9000/letters/":                      {Bucket: "letters", Endpoint: "http://store:9000/"},
+		"https://letters-1.cos.ap-beijing.myqcloud.com/": {Bucket: "letters-1", Endpoint: "https://cos.ap-beijing.myqcloud.com", Addressing: VirtualAddressing},
+	} {
+		if got := options.root(); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

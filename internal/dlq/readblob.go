@@ -1,0 +1,211 @@
+package dlq
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firehose/firehose/internal/client/blobstore"
+)
+
+const (
+	// parallelReads is the number of small objects that are fetched at a time.
+	parallelReads = 8
+	// maxClockSkew is how far a store's clock may be behind a worker's.
+	maxClockSkew = 15 * time.Minute
+)
+
+// BlobQuery limits which objects a reader fetches.
+type BlobQuery struct {
+	// Topic reports whether a topic's folder is read.
+	Topic func(string) bool
+	// Since, if set, leaves out the objects that are too old to have a dead letter from that time on.
+	Since time.Time
+	// Unreadable is called for each line that is not a dead letter.
+	Unreadable func(object string, line int64, err error)
+}
+
+// letterObject matches the name of an object with dead letters, after its topic's folder.
+var letterObject = regexp.MustCompile(`^\d{4}-\d\d-\d\d/[^/]+$`)
+
+// Reader returns a reader of the bucket's dead letters, the oldest object first. Its positions count
+// lines, and those that were replayed come first. So it can be read only from First or from Bookmark.
+func (b Blob) Reader(ctx context.Context, name BookmarkName, query BlobQuery) (Reader, error) {
+	r := &blobReader{blob: b, query: query, bookmark: b.bookmark(name)}
+	var err error
+	if r.objects, err = b.letterObjects(ctx, query); err != nil {
+		return Reader{}, err
+	}
+	if r.progress, err = r.bookmark.load(ctx); err != nil {
+		return Reader{}, err
+	}
+	reader := Reader{Name: b.String(), EndIsBound: true, Read: r.read}
+	for _, object := range r.objects {
+		reader.Bookmark += r.progress[r.key(object)].Lines
+		if r.progress[r.key(object)].Complete {
+			reader.End += r.progress[r.key(object)].Lines
+		} else {
+			reader.End += object.Size // a line has at least one byte
+		}
+	}
+	// The bookmark is also saved while a replay stops. The store's own timeouts limit that.
+	reader.SaveBookmark = func(position int64) error { return r.save(context.WithoutCancel(ctx), position) }
+	return reader, nil
+}
+
+func (b Blob) letterObjects(ctx context.Context, query BlobQuery) (objects []blobstore.Object, err error) {
+	root := b.root()
+	folders, err := b.Store.Folders(ctx, root)
+	if err != nil {
+		return nil, err
+	}
+	for _, folder := range folders {
+		if !query.Topic(strings.TrimSuffix(strings.TrimPrefix(folder, root), "/")) {
+			continue
+		}
+		found, err := b.Store.List(ctx, folder)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, slices.DeleteFunc(found, func(o blobstore.Object) bool {
+			return !letterObject.MatchString(strings.TrimPrefix(o.Name, folder)) || o.Created.Add(maxClockSkew).Before(query.Since)
+		})...)
+	}
+	uuidOf := func(o blobstore.Object) string { return o.Name[strings.LastIndex(o.Name, "/"):] }
+	slices.SortFunc(objects, func(a, b blobstore.Object) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(uuidOf(a), uuidOf(b))) })
+	return objects, nil
+}
+
+type blobReader struct {
+	blob     Blob
+	query    BlobQuery
+	objects  []blobstore.Object
+	bookmark *blobBookmark
+	// progress is what the bookmark had when the reader was opened.
+	progress map[string]blobProgress
+
+	mu sync.Mutex
+	// unsaved has the objects that have been fetched, and that the bookmark does not have as complete.
+	unsaved []objectSpan
+	// restarts reports whether the next step of the bookmark must discard the earlier ones.
+	restarts bool
+}
+
+// objectSpan gives the positions of an object's lines. Those before start were read by an earlier replay.
+type objectSpan struct {
+	key               string
+	first, start, end int64
+}
+
+func (r *blobReader) key(object blobstore.Object) string {
+	return strings.TrimPrefix(object.Name, r.blob.root())
+}
+
+func (r *blobReader) read(ctx context.Context, from int64, visit func(*Stored) error) error {
+	progress := r.progress
+	if from == 0 {
+		progress = nil
+	}
+	r.mu.Lock()
+	r.unsaved, r.restarts = nil, from == 0
+	r.mu.Unlock()
+	left := slices.DeleteFunc(slices.Clone(r.objects), func(o blobstore.Object) bool { return progress[r.key(o)].Complete })
+	position := from
+	return r.blob.eachObject(ctx, left, func(object blobstore.Object, content []byte) error {
+		lines := slices.Collect(bytes.Lines(content))
+		skipped := min(progress[r.key(object)].Lines, int64(len(lines)))
+		span := objectSpan{key: r.key(object), first: position - skipped, start: position, end: position - skipped + int64(len(lines))}
+		r.mu.Lock()
+		r.unsaved = append(r.unsaved, span)
+		r.mu.Unlock()
+		for ; position < span.end; position++ {
+			index := position - span.first
+			text := bytes.Trim(lines[index], "\uFEFF \t\r\n")
+			if len(text) == 0 {
+				continue
+			}
+			letter, err := fromBlobLine(text, object.Created)
+			if errors.Is(err, errNewerFormat) {
+				return fmt.Errorf("%s/%s: %w", r.blob.URL, object.Name, err)
+			} else if err != nil {
+				r.query.Unreadable(object.Name, index+1, err)
+				continue
+			}
+			letter.Position = position
+			if err := cmp.Or(ctx.Err(), visit(letter)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// save adds the lines before the position to the bookmark. It is called from one goroutine, with rising positions.
+func (r *blobReader) save(ctx context.Context, position int64) error {
+	r.mu.Lock()
+	step, complete := bookmarkStep{Restart: r.restarts, Objects: map[string]blobProgress{}}, 0
+	for _, span := range r.unsaved {
+		if span.end <= position {
+			complete++
+		} else if span.start >= position {
+			break
+		}
+		step.Objects[span.key] = blobProgress{Lines: min(position, span.end) - span.first, Complete: span.end <= position}
+	}
+	r.mu.Unlock()
+	if len(step.Objects) == 0 {
+		return nil
+	}
+	if err := r.bookmark.add(ctx, step); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.unsaved, r.restarts = r.unsaved[complete:], false
+	return nil
+}
+
+// eachObject calls visit with the content of each object, in order. It passes
+// over objects that have been deleted since they were listed.
+func (b Blob) eachObject(ctx context.Context, objects []blobstore.Object, visit func(blobstore.Object, []byte) error) error {
+	for len(objects) > 0 {
+		// Small objects are fetched together, because their cost is the round trip. A large one is fetched alone.
+		count, size := 1, objects[0].Size
+		for ; count < min(len(objects), parallelReads) && size+objects[count].Size <= maxObjectBytes; count++ {
+			size += objects[count].Size
+		}
+		contents := make([][]byte, count)
+		fetches, fetching := errgroup.WithContext(ctx)
+		for i := range contents {
+			fetches.Go(func() (err error) {
+				if contents[i], err = b.Store.Get(fetching, objects[i].Name); errors.Is(err, fs.ErrNotExist) {
+					return nil
+				}
+				return err
+			})
+		}
+		if err := fetches.Wait(); err != nil {
+			return cmp.Or(ctx.Err(), err)
+		}
+		for i, content := range contents {
+			if content == nil {
+				continue
+			}
+			if err := visit(objects[i], content); err != nil {
+				return err
+			}
+		}
+		objects = objects[count:]
+	}
+	return nil
+}
