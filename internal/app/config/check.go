@@ -98,6 +98,7 @@ func (c *checker) source() {
 func (c *checker) listener() {
 	in := c.Inbound
 	c.onlyWith("SOURCE_HTTP_AUTH_TOKEN", c.IsSet("SOURCE_HTTP_AUTH_TOKEN"), "SOURCE_HTTP_AUTH_HEADER")
+	c.signature()
 	c.together("SOURCE_HTTP_AUTH_USERNAME", "SOURCE_HTTP_AUTH_PASSWORD")
 	c.together("SOURCE_HTTP_TLS_CERT", "SOURCE_HTTP_TLS_KEY")
 	c.onlyWith("SOURCE_HTTP_TLS_CERT", in.TLSCert != "", "SOURCE_HTTP_TLS_CLIENT_CA")

@@ -20,6 +20,7 @@ import (
 	"github.com/firehose/firehose/internal/source/intake"
 	"github.com/firehose/firehose/internal/source/poll"
 	"github.com/firehose/firehose/internal/source/webhook"
+	"github.com/firehose/firehose/internal/source/webhook/signature"
 )
 
 func formatOptions(in config.Inbound) format.Options {
@@ -29,14 +30,35 @@ func formatOptions(in config.Inbound) format.Options {
 	}
 }
 
-func (w *Worker) webhookSettings(in config.Inbound) webhook.Settings {
+// newVerifier returns nil if the route's requests need no signature.
+func (w *Worker) newVerifier(s *config.Settings) (*signature.Verifier, error) {
+	in, variable := s.Inbound.Signature, s.Variable("SOURCE_HTTP_SIGNATURE_SECRET")
+	if in.Scheme == "none" {
+		return nil, nil
+	}
+	secret := w.secret(in.Secret)
+	verifier, err := signature.New(signature.Options{
+		Scheme: in.Scheme, Secret: secret, Tolerance: in.Tolerance.Duration(), Header: in.Header, Prefix: in.Prefix, Hash: in.Hash, Encoding: in.Encoding,
+	})
+	if !secret.IsSet() {
+		return verifier, nil // a missing secret has been reported already, and this verifier accepts nothing
+	}
+	if warning := verifier.Warning(); warning != "" {
+		w.warn(variable + " " + warning)
+	}
+	return verifier, withSetting(variable, err)
+}
+
+func (w *Worker) webhookSettings(s *config.Settings) (webhook.Settings, error) {
+	in := s.Inbound
+	verifier, err := w.newVerifier(s)
 	return webhook.Settings{
 		Paths: in.Paths, Methods: in.Methods,
 		AuthHeader: in.AuthHeader, AuthToken: w.secret(in.AuthToken), Username: in.Username, Password: w.secret(in.Password),
 		MaxBodyBytes: in.MaxBodyBytes, MaxConcurrent: in.MaxConcurrent, MaxWaiting: in.MaxWaiting,
 		Reply: in.Reply, SuccessStatus: in.SuccessStatus, AckTimeout: in.AckTimeout.Duration(), EmptyBody: in.EmptyBody,
-		Format: in.Format, Framing: in.Framing,
-	}
+		Format: in.Format, Framing: in.Framing, Signature: verifier, AnswersSlack: in.Signature.Scheme == "slack",
+	}, err
 }
 
 func newIntake(r *route) (*intake.Intake, error) {
@@ -59,8 +81,9 @@ func (w *Worker) newWebhookSource() (source, error) {
 		if policyOf(r.settings).DLQ == delivery.LogDLQ {
 			recordIntake.LogDLQ = dlq.Log{Logger: w.options.Log}
 		}
-		routes = append(routes, webhook.Route{Name: r.settings.Route, Settings: w.webhookSettings(r.settings.Inbound), Intake: recordIntake, Forwarded: r.settings.HTTP.Forward})
-		problems = append(problems, err)
+		settings, settingsErr := w.webhookSettings(r.settings)
+		routes = append(routes, webhook.Route{Name: r.settings.Route, Settings: settings, Intake: recordIntake, Forwarded: r.settings.HTTP.Forward})
+		problems = append(problems, err, settingsErr)
 	}
 	problems = append(problems, webhook.CheckPaths(routes))
 	limit := s.Application.ShutdownTimeout.Duration()

@@ -31,6 +31,9 @@ type csvFormat struct {
 }
 
 func parseDelimiter(setting string) (rune, error) {
+	if setting == "" {
+		return ',', nil
+	}
 	if strings.EqualFold(setting, "tab") || setting == `\t` {
 		return '\t', nil
 	}

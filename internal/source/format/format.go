@@ -70,9 +70,14 @@ func New(in Options) (*Decoder, error) {
 	if in.AvroSchema != "" && in.Format != "avro" {
 		refuse("AVRO_SCHEMA", errors.New("has no effect without SOURCE_HTTP_FORMAT=avro"))
 	}
+	if in.Framing == "concatenated" && in.Format != "json" || in.Framing == "array" && in.Format == "form" {
+		refuse("FRAMING", fmt.Errorf("%s cannot be used with SOURCE_HTTP_FORMAT=%s", in.Framing, in.Format))
+	}
 	switch in.Format {
 	case "json":
 		d.frameText(in.Framing, d.jsonBody, d.jsonLine, d.jsonElement)
+	case "form":
+		d.frameText(in.Framing, d.formBody, d.formValue, nil)
 	case "string":
 		d.frameText(in.Framing, stringBody, stringValue, stringElement)
 	case "bytes", "protobuf":
@@ -96,7 +101,7 @@ func New(in Options) (*Decoder, error) {
 			d.frameBinary(in.Framing, convert)
 		}
 	default:
-		refuse("FORMAT", fmt.Errorf("%q must be one of json, csv, protobuf, avro, parquet, string, bytes", in.Format))
+		refuse("FORMAT", fmt.Errorf("%q must be one of json, csv, form, protobuf, avro, parquet, string, bytes", in.Format))
 	}
 	if len(problems) > 0 {
 		return nil, errors.Join(problems...)

@@ -31,6 +31,8 @@ func (d *Decoder) frameText(framing string, body func([]byte) (Row, bool), line,
 		d.read = asLines(d.lines(line))
 	case "array":
 		d.read = asText(d.elements(element))
+	case "concatenated":
+		d.read = asText(d.values(element))
 	default:
 		d.whole = body
 		d.read = d.all(body)
@@ -168,6 +170,34 @@ func (l limits) elements(convert converter) reader {
 			return err
 		}
 		return errors.New("text follows the array, but SOURCE_HTTP_FRAMING=array takes only one")
+	}
+}
+
+// values reads a record from each of several JSON values, with white space or nothing between them.
+func (l limits) values(convert converter) reader {
+	return func(in input, emit func(Row) bool) error {
+		source := &window{limits: l, source: in}
+		values := json.NewDecoder(source)
+		for number := 1; ; number++ {
+			var value json.RawMessage
+			switch err := values.Decode(&value); {
+			case errors.Is(err, io.EOF):
+				return nil
+			case errors.Is(err, io.ErrUnexpectedEOF):
+				return fmt.Errorf("record %d: not JSON: the value is cut short", number)
+			case isSyntaxError(err) && bytes.HasPrefix(trimSpace(source.kept), []byte(",")):
+				return fmt.Errorf("record %d: not JSON: with SOURCE_HTTP_FRAMING=concatenated, no comma may stand between the values", number)
+			case isSyntaxError(err):
+				return fmt.Errorf("record %d: not JSON: %w%s", number, err, jsonHint(source.kept))
+			case err != nil:
+				return fmt.Errorf("record %d: %w", number, err)
+			case len(value) > l.maxBytes:
+				return fmt.Errorf("record %d: %w", number, l.tooLong("the record"))
+			}
+			if source.take(values.InputOffset()); !emit(convert.row(value, "record", number)) {
+				return nil
+			}
+		}
 	}
 }
 

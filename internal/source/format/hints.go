@@ -4,13 +4,24 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"regexp"
 )
 
 // A hint is added to an error, to name what is probably wrong with the input.
 const (
-	crHint    = "; some of its lines end in CR alone, so save it with LF or CRLF"
-	fenceHint = "; it has the ``` line of a Markdown code block, so remove that"
+	crHint           = "; some of its lines end in CR alone, so save it with LF or CRLF"
+	fenceHint        = "; it has the ``` line of a Markdown code block, so remove that"
+	formHint         = "; it looks like a form, so set SOURCE_HTTP_FORMAT=form"
+	concatenatedHint = "; for JSON values one after another, set SOURCE_HTTP_FRAMING=concatenated"
 )
+
+var startOfForm = regexp.MustCompile(`^[A-Za-z_][\w.%\[\]-]*=`)
+
+// hasSeveralValues reports whether an object or an array follows the first JSON value in text.
+func hasSeveralValues(text []byte) bool {
+	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage)))
+	return ok && syntax.Offset > 0 && bytes.ContainsAny(text[syntax.Offset-1:syntax.Offset], "{[") && json.Valid(text[:syntax.Offset-1])
+}
 
 func endsLinesInCR(text []byte) bool {
 	return bytes.ContainsRune(text, '\r') && !bytes.ContainsRune(text, '\n')

@@ -39,6 +39,10 @@ func (d *Decoder) jsonBody(body []byte) (Row, bool) {
 	switch {
 	case len(rest) > 0 && json.Valid(first):
 		err = fmt.Errorf("%w: more follows the first value; for a value on each line, set SOURCE_HTTP_FRAMING=newline", err)
+	case hasSeveralValues(text):
+		err = fmt.Errorf("%w%s", err, concatenatedHint)
+	case startOfForm.Match(text):
+		err = fmt.Errorf("%w%s", err, formHint)
 	case jsontext.IsArray(value):
 		err = fmt.Errorf("%w; for an array of records, set SOURCE_HTTP_FRAMING=array", err)
 	}
@@ -54,6 +58,8 @@ func (d *Decoder) jsonLine(line []byte) ([]byte, error) {
 	switch last := line[len(line)-1]; {
 	case endsLinesInCR(line):
 		err = fmt.Errorf("%w%s", err, crHint)
+	case hasSeveralValues(line):
+		err = fmt.Errorf("%w%s", err, concatenatedHint)
 	case line[0] == '[' || last == ',' && json.Valid(line[:len(line)-1]):
 		err = fmt.Errorf("%w; for an array of records, set SOURCE_HTTP_FRAMING=array", err)
 	case last == '{':

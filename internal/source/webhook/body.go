@@ -12,44 +12,59 @@ import (
 	"github.com/firehose/firehose/internal/client/httpclient"
 )
 
-// smallBody is how many bytes a request may read before it must reserve memory from the route's limit.
-// So a slow client can block only other large requests, and only after it has sent this much.
-const smallBody = 64 << 10
-
 // readBody reads the request's body, without decompressing it.
 func (x *exchange) readBody(ctx context.Context, w http.ResponseWriter, r *http.Request) ([]byte, answer) {
 	if r.Body == http.NoBody {
 		return nil, answer{}
 	}
-	limit := int64(x.Settings.MaxBodyBytes)
 	// Read one byte more than is expected, so that the read reaches the end of the body.
-	wanted := limit + 1
+	wanted := x.Settings.MaxBodyBytes + 1
 	if r.ContentLength >= 0 {
-		wanted = r.ContentLength + 1
+		wanted = int(r.ContentLength) + 1
 	}
-	size := int(min(wanted, smallBody))
+	size := min(wanted, pieceBytes)
 	if cap(x.scratch.body) < size {
 		x.scratch.body = make([]byte, 0, size)
 	}
 	body, err := fill(x.scratch.body[:0:size], r.Body)
-	if err == nil && wanted > smallBody {
-		restart := x.pauseReadDeadline(w, r)
-		if x.bodyMemory.Acquire(ctx, wanted) != nil {
-			return nil, x.interrupted(ctx)
+	if err == nil && wanted > size {
+		return x.readPieces(ctx, w, r, body, wanted)
+	}
+	return body, x.judgeRead(len(body), err)
+}
+
+// readPieces reads the rest of a body that is larger than its first piece.
+func (x *exchange) readPieces(ctx context.Context, w http.ResponseWriter, r *http.Request, first []byte, wanted int) ([]byte, answer) {
+	guard := &stallGuard{memory: &x.bodyMemory, control: http.NewResponseController(w)}
+	pieces, size := [][]byte{first}, len(first)
+	var err error
+	for err == nil && size < wanted {
+		if outcome := x.reservePiece(ctx, guard.control); outcome.refused() {
+			return nil, outcome
 		}
-		x.reserved = wanted
-		restart()
-		body, err = readUpTo(body, r.Body, int(wanted))
+		piece, wasCutOff := make([]byte, 0, min(wanted-size, pieceBytes)), false
+		if piece, wasCutOff, err = guard.read(piece, r); wasCutOff {
+			return nil, refusal(http.StatusRequestTimeout, "the body arrived too slowly while other requests were waiting for its memory; send the request again")
+		}
+		pieces, size = append(pieces, piece), size+len(piece)
 	}
+	if outcome := x.judgeRead(size, err); outcome.refused() {
+		return nil, outcome
+	}
+	return bytes.Join(pieces, nil), answer{}
+}
+
+// judgeRead refuses a body unless it was read to its end.
+func (rt *route) judgeRead(size int, err error) answer {
 	switch {
-	case int64(len(body)) > limit:
-		return nil, x.tooLarge("the body")
+	case size > rt.Settings.MaxBodyBytes:
+		return rt.tooLarge("the body")
 	case errors.Is(err, io.EOF):
-		return body, answer{}
+		return answer{}
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, refusal(http.StatusRequestTimeout, fmt.Sprintf("the body did not arrive within %v (SOURCE_HTTP_READ_TIMEOUT_MS)", x.server.options.ClientTimeout))
+		return refusal(http.StatusRequestTimeout, fmt.Sprintf("the body did not arrive within %v (SOURCE_HTTP_READ_TIMEOUT_MS)", rt.server.options.ClientTimeout))
 	}
-	return nil, refusal(http.StatusBadRequest, fmt.Sprintf("the body is cut short or badly framed: %v", err))
+	return refusal(http.StatusBadRequest, fmt.Sprintf("the body is cut short or badly framed: %v", err))
 }
 
 // fill reads until the buffer is full or a read fails. Unlike io.ReadFull, it returns the source's own

@@ -49,11 +49,17 @@ func addChallenges(in *Settings, header http.Header) {
 }
 
 // excludedHeaders returns the request headers that are not copied into records. A header with the
-// route's own credentials is always excluded. Otherwise Authorization and Cookie are copied only if
-// the sink forwards them, or with SOURCE_HTTP_REPLY=sink.
+// route's own credentials is always excluded. Otherwise Authorization, Cookie and the signature are
+// copied only if the sink forwards them, or with SOURCE_HTTP_REPLY=sink.
 func excludedHeaders(settings Route) map[string]bool {
 	in := settings.Settings
 	names := map[string]bool{"Authorization": in.Reply != "sink", "Cookie": in.Reply != "sink"}
+	if in.Signature != nil {
+		// Whoever has a record and its signature could send the request again.
+		for _, name := range in.Signature.Headers() {
+			names[name] = in.Reply != "sink"
+		}
+	}
 	for _, name := range settings.Forwarded {
 		delete(names, http.CanonicalHeaderKey(name))
 	}

@@ -14,13 +14,14 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// exchange is a request that is being handled. It has one of the route's slots, and may have reserved memory.
+// exchange is a request that is being handled.
 type exchange struct {
 	*route
 	scratch *scratch
-	// reserved is the number of bytes that it has taken from the route's bodyMemory.
-	reserved    int64
-	isExpanding bool
+	// readDeadline is when the body must have arrived.
+	readDeadline         time.Time
+	reserved             reservation
+	hasSlot, isExpanding bool
 }
 
 // scratch has the buffers of one request. The engine copies what it needs, so the next request can reuse them.
@@ -34,8 +35,47 @@ var scratches = sync.Pool{New: func() any { return &scratch{timer: time.NewTimer
 
 const briefWait = 50 * time.Millisecond
 
+// run takes a slot only once the body has arrived and its signature is correct. So neither a slow caller
+// nor an unknown one can keep a slot from the others.
 func (x *exchange) run(ctx context.Context, w http.ResponseWriter, r *http.Request) answer {
-	rows, outcome := x.readRows(ctx, w, r)
+	body, outcome := x.readSigned(ctx, w, r)
+	if outcome.refused() {
+		return outcome
+	}
+	if x.Settings.AnswersSlack {
+		if reply, isChallenge := slackChallenge(body); isChallenge {
+			return reply
+		}
+	}
+	if outcome := x.awaitSlot(ctx); outcome.refused() {
+		return outcome
+	}
+	x.hasSlot = true
+	return x.deliver(ctx, r, body)
+}
+
+// readSigned reads the body, and checks its signature if the route has a secret for that.
+func (x *exchange) readSigned(ctx context.Context, w http.ResponseWriter, r *http.Request) ([]byte, answer) {
+	verifier := x.Settings.Signature
+	if verifier == nil {
+		return x.readBody(ctx, w, r)
+	}
+	claim, err := verifier.Read(r.Header, time.Now())
+	if err != nil {
+		return nil, refusal(http.StatusUnauthorized, err.Error())
+	}
+	body, outcome := x.readBody(ctx, w, r)
+	if outcome.refused() {
+		return nil, outcome
+	}
+	if err := verifier.Verify(claim, body); err != nil {
+		return nil, refusal(http.StatusUnauthorized, err.Error())
+	}
+	return body, answer{}
+}
+
+func (x *exchange) deliver(ctx context.Context, r *http.Request, body []byte) answer {
+	rows, outcome := x.rowsOf(ctx, body, r.Header.Get("Content-Encoding"))
 	switch {
 	case outcome.refused():
 		return outcome
@@ -74,13 +114,8 @@ func (x *exchange) run(ctx context.Context, w http.ResponseWriter, r *http.Reque
 	return answer{status: x.Settings.SuccessStatus}
 }
 
-func (x *exchange) readRows(ctx context.Context, w http.ResponseWriter, r *http.Request) ([]format.Row, answer) {
-	body, outcome := x.readBody(ctx, w, r)
-	if outcome.refused() {
-		return nil, outcome
-	}
-	encoding := r.Header.Get("Content-Encoding")
-	if x.hasRows || encoding != "" || len(body) >= smallBody {
+func (x *exchange) rowsOf(ctx context.Context, body []byte, encoding string) (rows []format.Row, outcome answer) {
+	if x.hasRows || encoding != "" || len(body) >= largeBody {
 		if x.expanding.Acquire(ctx, 1) != nil {
 			return nil, x.interrupted(ctx)
 		}
@@ -91,7 +126,6 @@ func (x *exchange) readRows(ctx context.Context, w http.ResponseWriter, r *http.
 			return nil, outcome
 		}
 	}
-	var rows []format.Row
 	if len(body) > 0 {
 		var err error
 		if rows, err = x.Intake.Rows(body); err != nil {
@@ -160,14 +194,14 @@ func (x *exchange) releaseMemory() {
 	if x.isExpanding {
 		x.expanding.Release(1)
 	}
-	if x.reserved > 0 {
-		x.bodyMemory.Release(x.reserved)
-	}
-	x.isExpanding, x.reserved = false, 0
+	x.bodyMemory.release(x.reserved)
+	x.isExpanding, x.reserved = false, reservation{}
 }
 
 func (x *exchange) end() {
 	x.releaseMemory()
 	scratches.Put(x.scratch)
-	<-x.slots
+	if x.hasSlot {
+		<-x.slots
+	}
 }

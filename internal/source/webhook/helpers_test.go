@@ -30,7 +30,7 @@ func defaultSettings() Settings {
 }
 
 // routeTo returns a route whose records have its name as their topic.
-func routeTo(t *testing.T, engine *testengine.Engine, name string, settings Settings) Route {
+func routeTo(t testing.TB, engine *testengine.Engine, name string, settings Settings) Route {
 	decoder, err := format.New(format.Options{Format: settings.Format, Framing: settings.Framing, MaxBodyBytes: settings.MaxBodyBytes, MaxRecords: 3})
 	rig.Must(t, err)
 	return Route{Name: name, Settings: settings, Intake: &intake.Intake{Engine: engine.Engine, Decoder: decoder, Topic: name, BadData: intake.Reject}}
@@ -48,6 +48,10 @@ type testServer struct {
 }
 
 func startServer(t *testing.T, routes ...Route) *testServer {
+	return startChangedServer(t, func(*Server) {}, routes...)
+}
+
+func startChangedServer(t *testing.T, change func(*Server), routes ...Route) *testServer {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	rig.Must(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
@@ -57,6 +61,7 @@ func startServer(t *testing.T, routes ...Route) *testServer {
 		t:      t, url: "http://" + listener.Addr().String(), cancel: cancel, wait: sync.OnceValue(func() error { return <-ended }),
 		client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: rig.WaitTimeout},
 	}
+	change(s.Server)
 	go func() { ended <- s.Run(ctx, listener) }()
 	t.Cleanup(func() {
 		cancel()

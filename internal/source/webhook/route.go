@@ -12,7 +12,9 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/firehose/firehose/auth"
+	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/source/intake"
+	"github.com/firehose/firehose/internal/source/webhook/signature"
 )
 
 // Settings are one route's settings. docs/http-in.md describes them, as SOURCE_HTTP_*.
@@ -25,6 +27,9 @@ type Settings struct {
 	AuthToken  auth.Secret
 	Username   string
 	Password   auth.Secret
+	// Signature is nil if requests need none. AnswersSlack makes the route answer Slack's URL challenge.
+	Signature    *signature.Verifier
+	AnswersSlack bool
 
 	MaxBodyBytes int
 	// MaxConcurrent requests are handled at once, and MaxWaiting more may wait.
@@ -50,11 +55,11 @@ type Route struct {
 }
 
 // A route's memory has three limits. MaxConcurrent limits the requests that are handled at once.
-// maxBodiesBytes limits the total size of their large bodies. maxExpanding limits how many bodies are
-// being decompressed or split into rows, which makes them larger.
+// bodyMemory limits the total size of the bodies. maxExpanding limits how many bodies are being
+// decompressed or split into rows, which makes them larger. A body of largeBody bytes counts as one of those.
 const (
-	maxBodiesBytes = 16 << 20
-	maxExpanding   = 2
+	maxExpanding = 2
+	largeBody    = 64 << 10
 )
 
 type route struct {
@@ -65,9 +70,10 @@ type route struct {
 	hasRows bool
 
 	// slots has an entry for each request that is being handled. waiting counts the requests that wait for a slot.
-	slots                 chan struct{}
-	waiting               atomic.Int64
-	bodyMemory, expanding *semaphore.Weighted
+	slots      chan struct{}
+	waiting    atomic.Int64
+	bodyMemory bodyMemory
+	expanding  *semaphore.Weighted
 }
 
 func newRoute(server *Server, settings Route) *route {
@@ -76,7 +82,7 @@ func newRoute(server *Server, settings Route) *route {
 		Route: settings, server: server, excludedHeaders: excludedHeaders(settings),
 		hasRows:    in.Framing != "none" || slices.Contains([]string{"csv", "avro", "parquet"}, in.Format),
 		slots:      make(chan struct{}, in.MaxConcurrent),
-		bodyMemory: semaphore.NewWeighted(max(maxBodiesBytes, int64(in.MaxBodyBytes)+1)),
+		bodyMemory: bodyMemory{pieces: make(chan struct{}, maxBodiesBytes/pieceBytes), overdraft: make(chan struct{}, 1)},
 		expanding:  semaphore.NewWeighted(maxExpanding),
 	}
 }
@@ -89,12 +95,13 @@ func (rt *route) serve(w http.ResponseWriter, r *http.Request) answer {
 	if r.ContentLength > int64(rt.Settings.MaxBodyBytes) {
 		return rt.tooLarge("the body")
 	}
-	ctx := &lazyDeadline{parent: r.Context(), deadline: time.Now().Add(rt.Settings.AckTimeout)}
-	defer ctx.release()
-	if outcome := rt.awaitSlot(ctx, w, r); outcome.refused() {
-		return outcome
+	if rt.server.stopping.Err() != nil {
+		return answerStopping
 	}
-	x := exchange{route: rt, scratch: scratches.Get().(*scratch)}
+	now := time.Now()
+	ctx := httpclient.WithLazyDeadline(r.Context(), now.Add(rt.Settings.AckTimeout))
+	defer ctx.Cancel()
+	x := exchange{route: rt, scratch: scratches.Get().(*scratch), readDeadline: now.Add(rt.server.options.ClientTimeout)}
 	outcome := x.run(ctx, w, r)
 	if outcome.body == nil {
 		x.end()
@@ -106,10 +113,7 @@ func (rt *route) serve(w http.ResponseWriter, r *http.Request) answer {
 	return outcome
 }
 
-func (rt *route) awaitSlot(ctx context.Context, w http.ResponseWriter, r *http.Request) answer {
-	if rt.server.stopping.Err() != nil {
-		return answerStopping
-	}
+func (rt *route) awaitSlot(ctx context.Context) answer {
 	select {
 	case rt.slots <- struct{}{}:
 		return answer{}
@@ -117,9 +121,8 @@ func (rt *route) awaitSlot(ctx context.Context, w http.ResponseWriter, r *http.R
 	}
 	defer rt.waiting.Add(-1)
 	if rt.waiting.Add(1) > int64(rt.Settings.MaxWaiting) {
-		return refusal(http.StatusTooManyRequests, "too many requests at once (SOURCE_HTTP_MAX_CONCURRENT_REQUESTS, SOURCE_HTTP_BUFFER_SIZE)")
+		return answerTooMany
 	}
-	defer rt.pauseReadDeadline(w, r)()
 	select {
 	case rt.slots <- struct{}{}:
 		return answer{}
@@ -130,19 +133,10 @@ func (rt *route) awaitSlot(ctx context.Context, w http.ResponseWriter, r *http.R
 	}
 }
 
-// pauseReadDeadline removes the read deadline during a wait that the client did not cause. It must be
-// called only before the body has been read to its end. After that, net/http would cancel the request
-// when the new deadline passed.
-func (rt *route) pauseReadDeadline(w http.ResponseWriter, r *http.Request) (restart func()) {
-	if r.Body == http.NoBody {
-		return func() {}
-	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Time{})
-	return func() { _ = control.SetReadDeadline(time.Now().Add(rt.server.options.ClientTimeout)) }
-}
-
-var answerStopping = refusal(http.StatusServiceUnavailable, "the worker is stopping; send the request again")
+var (
+	answerStopping = refusal(http.StatusServiceUnavailable, "the worker is stopping; send the request again")
+	answerTooMany  = refusal(http.StatusTooManyRequests, "too many requests at once (SOURCE_HTTP_MAX_CONCURRENT_REQUESTS, SOURCE_HTTP_BUFFER_SIZE)")
+)
 
 // interrupted answers a request whose context is done.
 func (rt *route) interrupted(ctx context.Context) answer {

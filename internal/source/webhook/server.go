@@ -21,7 +21,7 @@ const (
 	// idle connection first.
 	idleTimeout = 2 * time.Minute
 	// An HTTP/2 connection's window is large enough for the windows of all its streams. Otherwise the
-	// requests that wait for a slot could fill it, and block the requests that are being read.
+	// requests that wait for memory could fill it, and block the requests that are being read.
 	maxStreams, streamWindow = 16, 128 << 10
 )
 
@@ -30,7 +30,7 @@ type Options struct {
 	// TLS is nil for plain HTTP.
 	TLS *tls.Config
 	// ClientTimeout limits how long a client may take to send its request, and to read the answer. It
-	// starts again after the request has waited for a slot or for memory.
+	// is extended by the time that the request waits for memory.
 	ClientTimeout time.Duration
 	// Grace is how long requests in flight may take after a stop.
 	Grace time.Duration

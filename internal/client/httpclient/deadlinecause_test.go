@@ -1,4 +1,4 @@
-package webhook
+package httpclient
 
 import (
 	"context"
@@ -11,15 +11,14 @@ import (
 
 func TestLazyDeadlineDoesNotRaceAtItsFirstUse(t *testing.T) {
 	for range 100 {
-		ctx := &lazyDeadline{parent: t.Context(), deadline: time.Now().Add(time.Hour)}
+		ctx := WithLazyDeadline(t.Context(), time.Now().Add(time.Hour))
 		var channels [4]<-chan struct{}
 		var users sync.WaitGroup
 		for i := range channels {
 			users.Go(func() { channels[i] = ctx.Done() })
 		}
-		users.Go(func() { _ = ctx.Err() })
 		users.Go(func() { _ = context.Cause(ctx) })
-		users.Go(ctx.release)
+		users.Go(ctx.Cancel)
 		users.Wait()
 		for _, channel := range channels {
 			if channel != ctx.Done() {
@@ -32,8 +31,8 @@ func TestLazyDeadlineDoesNotRaceAtItsFirstUse(t *testing.T) {
 func TestALateFirstUseDoesNotMoveTheDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		ctx := &lazyDeadline{parent: t.Context(), deadline: start.Add(30 * time.Second)}
-		defer ctx.release()
+		ctx := WithLazyDeadline(t.Context(), start.Add(30*time.Second))
+		defer ctx.Cancel()
 		time.Sleep(20 * time.Second)
 		<-ctx.Done()
 		if waited := time.Since(start); waited != 30*time.Second || !errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
@@ -42,13 +41,17 @@ func TestALateFirstUseDoesNotMoveTheDeadline(t *testing.T) {
 	})
 }
 
-// A request's answer depends on the cause: a stop and a timeout have different messages.
+// A webhook's answer depends on the cause: a stop and a timeout have different messages.
 func TestLazyDeadlineDoesNotHideItsParentsCause(t *testing.T) {
-	parent, cancel := context.WithCancelCause(t.Context())
-	ctx := &lazyDeadline{parent: parent, deadline: time.Now().Add(time.Hour)}
-	defer ctx.release()
-	cancel(errStopping)
-	if cause := context.Cause(ctx); !errors.Is(cause, errStopping) {
-		t.Errorf("the cause is %v, want %v", cause, errStopping)
+	for _, isStarted := range []bool{false, true} {
+		parent, cancel := context.WithCancelCause(t.Context())
+		ctx, want := WithLazyDeadline(parent, time.Now().Add(time.Hour)), errors.New("stopping")
+		if isStarted {
+			ctx.Done()
+		}
+		if cancel(want); !errors.Is(context.Cause(ctx), want) {
+			t.Errorf("started %v: the cause is %v, want %v", isStarted, context.Cause(ctx), want)
+		}
+		ctx.Cancel()
 	}
 }
