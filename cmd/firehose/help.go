@@ -3,6 +3,7 @@ package main
 import (
 	"flag"
 	"fmt"
+	"strings"
 )
 
 func printUsage() {
@@ -15,7 +16,7 @@ func printUsage() {
 }
 
 func printCommandUsage(c command, flags *flag.FlagSet) {
-	fmt.Printf("Usage: firehose %s [flags]\n\n%s\n", c.name, c.summary)
+	fmt.Printf("Usage: firehose %s [flags]\n\n%s\n", strings.TrimSpace(c.name+" "+c.argument), c.summary)
 	flags.VisitAll(func(f *flag.Flag) {
 		value, usage := flag.UnquoteUsage(f)
 		if f.DefValue != "" && f.DefValue != "false" {

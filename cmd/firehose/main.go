@@ -21,20 +21,24 @@ const (
 
 // A command is one of the binary's subcommands.
 type command struct {
-	name, summary string
+	// name is one word or two. argument names the optional argument, if there is one.
+	name, argument, summary string
 	// declare adds the command's flags, and returns what runs once they are parsed.
 	declare func(*flag.FlagSet) func() error
 }
 
 func commands() []command {
 	return []command{
-		{"run", "Run the worker. This is the default.", declareRun},
-		{"demo", "Run a worker between an embedded broker and a flaky endpoint.", declareDemo},
-		{"check", "Try the settings, schema, broker, token and endpoint, and send no record.", declareCheck},
-		{"preview", "Print the requests that records would become, and send none.", declarePreview},
-		{"replay", "Send dead letters to the sink again.", declareReplay},
-		{"settings", "Print every setting, with its default and its meaning.", declareSettings},
-		{"version", "Print the version.", declareVersion},
+		{"run", "", "Run the worker. This is the default.", declareRun},
+		{"demo", "", "Run a worker between an embedded broker and a flaky endpoint.", declareDemo},
+		{"check", "", "Try the settings, schema, broker, token and endpoint, and send no record.", declareCheck},
+		{"preview", "", "Print the requests that records would become, and send none.", declarePreview},
+		{"status", "[ADDRESS]", "Print what a running worker is doing, and why it is stuck.", declareStatus},
+		{"dlq list", "", "Print dead letters, or count them by cause.", declareDLQList},
+		{"rewind", "", "Move the consumer group to a time, or print what that would repeat or skip.", declareRewind},
+		{"replay", "", "Send dead letters to the sink again.", declareReplay},
+		{"settings", "", "Print every setting, with its default and its meaning.", declareSettings},
+		{"version", "", "Print the version.", declareVersion},
 	}
 }
 
@@ -70,32 +74,51 @@ func dispatch(args []string) error {
 			printUsage()
 			return nil
 		}
-		name, args = args[1], []string{"-help"}
+		name, args = args[1], slices.Concat(args[2:], []string{"-help"})
 	case args[0] == "--version":
 		name, args = "version", args[1:]
 	case !strings.HasPrefix(args[0], "-"):
 		name, args = args[0], args[1:]
 	}
-	all := commands()
-	i := slices.IndexFunc(all, func(c command) bool { return strings.EqualFold(c.name, name) })
-	if i < 0 {
-		return badUsage(fmt.Errorf("there is no command %q; see firehose help", name))
+	c, args, err := findCommand(name, args)
+	if err != nil {
+		return badUsage(err)
 	}
-	c := all[i]
 	flags := flag.NewFlagSet(c.name, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	run := c.declare(flags)
-	err := flags.Parse(args)
+	if err = flags.Parse(args); err == nil && c.argument != "" && flags.NArg() > 1 {
+		// Parsing ends at the argument, but flags may follow it.
+		err = flags.Parse(slices.Concat(flags.Args()[1:], flags.Args()[:1]))
+	}
 	switch {
 	case errors.Is(err, flag.ErrHelp):
 		printCommandUsage(c, flags)
 		return nil
 	case err != nil:
 		return badUsage(fmt.Errorf("%w; see firehose help %s", err, c.name))
-	case flags.NArg() > 0:
+	case c.argument != "" && flags.NArg() > 1:
+		return badUsage(fmt.Errorf("%s takes only one argument; see firehose help %s", c.name, c.name))
+	case c.argument == "" && flags.NArg() > 0:
 		return badUsage(fmt.Errorf("%s takes no argument such as %q; see firehose help %s", c.name, flags.Arg(0), c.name))
 	}
 	return run()
+}
+
+// findCommand returns the command that starts with a word, and the arguments after its whole name.
+func findCommand(word string, args []string) (command, []string, error) {
+	for _, c := range commands() {
+		switch first, second, _ := strings.Cut(c.name, " "); {
+		case !strings.EqualFold(first, word):
+		case second == "" || slices.Equal(args, []string{"-help"}):
+			return c, args, nil
+		case len(args) > 0 && strings.EqualFold(second, args[0]):
+			return c, args[1:], nil
+		default:
+			return c, nil, fmt.Errorf("the command is %q; see firehose help %s", c.name, c.name)
+		}
+	}
+	return command{}, nil, fmt.Errorf("there is no command %q; see firehose help", word)
 }
 
 func badUsage(err error) error { return &worker.SettingsError{Err: err} }

@@ -6,58 +6,20 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"strings"
-	"time"
 
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/app/replay"
 	"github.com/firehose/firehose/internal/app/worker"
-	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
 func declareReplay(flags *flag.FlagSet) func() error {
 	var r replay.Replay
-	selection := &r.Selection
-	flags.Func("since", "Select only dead letters from this `time` on: 2026-03-05T14:00:00Z, a date in UTC, or an age such as 90m or 24h.", func(text string) (err error) {
-		if selection.Within, err = time.ParseDuration(strings.ToLower(strings.TrimSpace(text))); err != nil || selection.Within <= 0 {
-			selection.Since, err = parseTime(text)
-		}
-		return err
-	})
-	flags.Func("until", "Select only dead letters from before this `time`: 2026-03-05T15:00:00Z, or a date in UTC.", func(text string) (err error) {
-		selection.Until, err = parseTime(text)
-		return err
-	})
-	flags.Func("error-type", "Select only dead letters of these `types`, such as SINK_4XX_ERROR.", func(text string) error {
-		var types config.ErrorTypes
-		err := types.Decode(text)
-		selection.Types = append(selection.Types, types.Types...)
-		return err
-	})
-	flags.Func("status", "Select only dead letters with these `statuses`, such as 404,500-599.", func(text string) error {
-		var ranges config.StatusRanges
-		err := ranges.Decode(text)
-		if selection.Statuses = append(selection.Statuses, ranges...); err == nil && len(ranges) == 0 {
-			return errors.New("names no status")
-		}
-		return err
-	})
+	declareSelection(flags, &r.Selection, false)
 	flags.BoolVar(&r.FromStart, "from-start", false, "Also send what an earlier replay with the same selection and filter has sent.")
 	dryRun := flags.Bool("dry-run", false, "List the selected dead letters without sending them.")
 	route := declareRoute(flags)
 	return withEnvFiles(flags, func(env environment) error {
-		options, loadErr := loadOptions(env)
-		if err := keepOneRoute(&options, *route); err != nil {
-			return err
-		}
-		r.Settings, r.Log, options.Feed = options.Routes[0], options.Log, r.Feed
-		if dlq := r.Settings.DLQ; !dlq.Enable || dlq.Writer == "log" {
-			loadErr = errors.Join(loadErr, errors.New("DLQ_WRITER_TYPE: replay reads a KAFKA or FILE DLQ, with DLQ_SINK_ENABLE=true"))
-		}
-		// A worker with the same settings may be running at the same time, so do not use its admin
-		// port or add to its metrics.
-		options.Settings.Application.AdminAddress, options.Settings.Application.StatsD = "off", false
-		w, err := build(options, loadErr)
+		w, err := build(replayOptions(env, *route, &r))
 		if err != nil {
 			return err
 		}
@@ -74,16 +36,54 @@ func declareReplay(flags *flag.FlagSet) func() error {
 	})
 }
 
-func parseTime(text string) (time.Time, error) {
-	text = strings.TrimSpace(text)
-	if t, ok := jsontext.ParseTime([]byte(text)); ok {
-		return t, nil
+// declareSelection adds the flags that choose dead letters. A replay's end cannot be an age: it would
+// be another time in each run, and so have another bookmark.
+func declareSelection(flags *flag.FlagSet, selection *replay.Selection, mayEndAtAge bool) {
+	flags.Func("since", "Select only dead letters from this `time` on: 2026-03-05T14:00:00Z, a date in UTC, or an age such as 90m, 2h or 3d.", func(text string) (err error) {
+		age, isAge := parseAge(text)
+		if isAge {
+			selection.Within = age
+		} else {
+			selection.Since, err = parseTimeOrAge(text)
+		}
+		return err
+	})
+	parseEnd, forms := parseTime, "2026-03-05T15:00:00Z, or a date in UTC."
+	if mayEndAtAge {
+		parseEnd, forms = parseTimeOrAge, "2026-03-05T15:00:00Z, a date in UTC, or an age."
 	}
-	t, err := time.Parse(time.DateOnly, text)
-	if err != nil {
-		err = errors.New("not a time with its zone, such as 2026-03-05T14:00:00Z, nor a date such as 2026-03-05")
+	flags.Func("until", "Select only dead letters from before this `time`: "+forms, func(text string) (err error) {
+		selection.Until, err = parseEnd(text)
+		return err
+	})
+	flags.Func("error-type", "Select only dead letters of these `types`, such as SINK_4XX_ERROR.", func(text string) error {
+		var types config.ErrorTypes
+		err := types.Decode(text)
+		selection.Types = append(selection.Types, types.Types...)
+		return err
+	})
+	flags.Func("status", "Select only dead letters with these `statuses`, such as 404,500-599.", func(text string) error {
+		var ranges config.StatusRanges
+		err := ranges.Decode(text)
+		if selection.Statuses = append(selection.Statuses, ranges...); err == nil && len(ranges) == 0 {
+			return errors.New("names no status")
+		}
+		return err
+	})
+}
+
+// replayOptions returns the options of a worker that reads one route's DLQ through r.
+func replayOptions(env environment, route string, r *replay.Replay) (worker.Options, error) {
+	options, loadErr := loadOptions(env)
+	loadErr = errors.Join(loadErr, keepOneRoute(&options, route))
+	r.Settings, r.Log, options.Feed = options.Routes[0], options.Log, r.Feed
+	if dlq := r.Settings.DLQ; !dlq.Enable || dlq.Writer == "log" {
+		loadErr = errors.Join(loadErr, errors.New("DLQ_WRITER_TYPE: dead letters are read from a KAFKA or FILE DLQ, with DLQ_SINK_ENABLE=true"))
 	}
-	return t, err
+	// A worker with the same settings may be running at the same time, so do not use its admin
+	// port or add to its metrics.
+	options.Settings.Application.AdminAddress, options.Settings.Application.StatsD = "off", false
+	return options, loadErr
 }
 
 func runReplay(w *worker.Worker, r *replay.Replay) error {

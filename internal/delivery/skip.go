@@ -17,7 +17,7 @@ import (
 var (
 	ErrNoDurableDLQ = errors.New("there is no durable DLQ, so the record would be lost")
 	ErrNotOurs      = errors.New("this worker does not have that record")
-	ErrNotStuck     = errors.New("the record cannot be skipped")
+	ErrNotStuck     = errors.New("the record is not stuck")
 )
 
 // SkipResult says what has become of a record that was skipped. Higher values are less final.
@@ -67,12 +67,12 @@ func (e *Engine) Skip(ctx context.Context, id RecordID, output int32) (result Sk
 }
 
 func (s *scheduler) skip(id RecordID, output int32) (orders []*skipOrder, err error) {
-	if s.options.Policy.DLQ != DurableDLQ {
-		return nil, ErrNoDurableDLQ
-	}
 	found := s.find(id, output)
 	if len(found) == 0 {
 		return nil, s.explainAbsence(id)
+	}
+	if s.options.Policy.DLQ != DurableDLQ {
+		return nil, ErrNoDurableDLQ
 	}
 	chosen := slices.DeleteFunc(slices.Clone(found), func(it *Item) bool { return !s.isSkippable(it) || s.lastFailure(it) == nil })
 	if len(chosen) == 0 {

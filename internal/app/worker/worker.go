@@ -92,7 +92,9 @@ func New(options Options) (*Worker, error) {
 	w.aborted, w.abort = context.WithCancelCause(context.Background())
 	w.setPhase(telemetry.Starting)
 	var err error
-	w.telemetry, err = telemetry.New(telemetry.Options{StatsD: statsDOptions(options.Settings), Version: options.Version, Log: options.Log, State: w.State})
+	w.telemetry, err = telemetry.New(telemetry.Options{
+		StatsD: statsDOptions(options.Settings), Version: options.Version, Group: deadLetterGroup(options.Settings), Log: options.Log, State: w.State,
+	})
 	problems := []error{err, w.openSecrets(options.Settings)}
 	w.warn(options.Settings.Warnings...)
 	for _, settings := range options.Routes {
@@ -166,7 +168,7 @@ func (w *Worker) Abort(cause error) { w.abort(cause) }
 func (w *Worker) Run(ctx context.Context) error {
 	app := w.options.Settings.Application
 	if app.ServesAdmin() {
-		server, err := admin.Start(app.AdminAddress, w.telemetry)
+		server, err := admin.Start(app.AdminAddress, w.telemetry, w.controls())
 		if err != nil {
 			return err
 		}

@@ -20,8 +20,9 @@ var pageSource string
 var page = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("status").Funcs(template.FuncMap{
 		"number": withThousandsSeparators,
-		"clock":  func(t time.Time) string { return t.UTC().Format("Jan 2 15:04:05 MST") },
-		"age":    func(seconds float64) time.Duration { return time.Duration(seconds) * time.Second },
+		"clock":  clock,
+		"span": timeSpan,
+		"age":    func(seconds float64) string { return timeSpan(int64(seconds)) },
 		"mib":    func(bytes int) string { return fmt.Sprintf("%.1f", float64(bytes)/(1<<20)) },
 	}).Parse(pageSource))
 })
@@ -60,13 +61,26 @@ func newPlot(title string, samples []telemetry.Sample, valueOf func(telemetry.Sa
 	}
 }
 
-func writePage(w http.ResponseWriter, report telemetry.Report) {
+// refreshSeconds returns how often the page reloads itself, or 0 for never. A reload ends
+// the selection of a text, so it is rare while there are commands to copy.
+func refreshSeconds(r *http.Request, report telemetry.Report) int {
+	switch {
+	case r.URL.Query().Get("refresh") == "off":
+		return 0
+	case report.HasControls && len(report.StuckKeys)+len(report.StuckDestinations)+len(report.Pauses) > 0:
+		return 20
+	}
+	return 3
+}
+
+func writePage(w http.ResponseWriter, r *http.Request, report telemetry.Report) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
 	lag := newPlot("Lag", report.History, func(s telemetry.Sample) float64 { return float64(s.Lag) })
 	lag.Now, lag.Peak = report.Lag, max(lag.Peak, report.Lag) // use the current lag, so that the plot agrees with the table below it
 	_ = page().Execute(w, struct {                            // an error means that the client has disconnected
-		telemetry.Report
+		view
+		Refresh int
 		Plots []plot
-	}{report, []plot{newPlot("Delivered a second", report.History, func(s telemetry.Sample) float64 { return s.PerSecond }), lag}})
+	}{view{report, "http://" + r.Host}, refreshSeconds(r, report), []plot{newPlot("Delivered a second", report.History, func(s telemetry.Sample) float64 { return s.PerSecond }), lag}})
 }

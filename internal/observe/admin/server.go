@@ -1,4 +1,4 @@
-// Package admin serves the probes, the metrics and the status page.
+// Package admin serves the probes, the metrics, the status page and an operator's controls.
 package admin
 
 import (
@@ -25,12 +25,12 @@ type Server struct {
 }
 
 // Start listens on the address, and serves in the background until Close is called.
-func Start(address string, t *telemetry.Telemetry) (*Server, error) {
+func Start(address string, t *telemetry.Telemetry, controls Controls) (*Server, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("APPLICATION_ADMIN_ADDRESS: %w; choose another address, or off", err)
 	}
-	handler := http.TimeoutHandler(routes(t), responseTimeout, "the worker does not respond\n")
+	handler := http.TimeoutHandler(routes(t, controls), responseTimeout, "the worker does not respond\n")
 	s := &Server{Address: listener.Addr().String(), done: make(chan struct{})}
 	s.server = &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 	go func() {
@@ -40,8 +40,9 @@ func Start(address string, t *telemetry.Telemetry) (*Server, error) {
 	return s, nil
 }
 
-func routes(t *telemetry.Telemetry) http.Handler {
+func routes(t *telemetry.Telemetry, controls Controls) http.Handler {
 	mux := http.NewServeMux()
+	controls.addTo(mux)
 	mux.Handle("GET /{$}", http.RedirectHandler("/status", http.StatusFound))
 	mux.Handle("GET /metrics", t.Metrics())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, http.StatusOK, t.Report().State) })
@@ -55,14 +56,16 @@ func routes(t *telemetry.Telemetry) http.Handler {
 	mux.HandleFunc("GET /status", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Vary", "Accept")
 		w.Header().Set("Cache-Control", "no-store")
+		report := t.Report()
+		report.HasControls = controls.Token.IsSet()
 		if strings.Contains(r.Header.Get("Accept"), "text/html") && r.URL.Query().Get("format") != "json" {
-			writePage(w, t.Report())
+			writePage(w, r, report)
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
 		out := json.NewEncoder(w)
 		out.SetIndent("", "  ")
-		_ = out.Encode(t.Report()) // an error means that the client has disconnected
+		_ = out.Encode(report) // an error means that the client has disconnected
 	})
 	return mux
 }

@@ -1,5 +1,7 @@
 package health
 
+import "time"
+
 // Consumer is the state of a consumer group member, which the engine does not know.
 type Consumer struct {
 	// Joined reports whether the source has ever been a member of its group.
@@ -18,4 +20,17 @@ type Partition struct {
 	End, Committed int64
 	// Repeats estimates how many settled records the last commit could not describe. A restart would send them again.
 	Repeats int64
+	Retention Retention
+}
+
+// Retention is what is known of when Kafka deletes a partition's records.
+type Retention struct {
+	// Time and Bytes are the topic's retention.ms and retention.bytes. Each is nil if there is no such limit, or it is not known.
+	Time  *time.Duration
+	Bytes *int64
+	// BytesPerOffset is 0 until it has been measured. OffsetsPerSecond is how fast the partition has grown lately.
+	BytesPerOffset, OffsetsPerSecond float64
+	// SampledTime, unless zero, is the timestamp of the first record at or after SampledOffset.
+	SampledOffset int64
+	SampledTime   time.Time
 }

@@ -51,7 +51,7 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	report := newReport(state, now)
 	s.gauge("firehose_build_info", "The version, in a label.", 1, "version", c.options.Version)
 	s.gauge("firehose_ready", "Whether /readyz passes.", oneIf(state.Ready))
-	for _, cause := range causes {
+	for _, cause := range Causes() {
 		isBlocking := slices.ContainsFunc(report.Blockers, func(b *Blocker) bool { return b.Cause == cause })
 		s.gauge("firehose_held_up", "Whether records wait for this cause, as /status says.", oneIf(isBlocking), "cause", string(cause))
 	}
@@ -67,6 +67,10 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 			"topic", p.Topic, "partition", strconv.Itoa(int(p.Partition)))
 		s.gauge("firehose_partition_lag_without_parked", "The lag, less the records that are settled, parked, or wait for a stuck key or destination.",
 			float64(p.LagWithoutParked), "topic", p.Topic, "partition", strconv.Itoa(int(p.Partition)))
+		if p.RetentionHeadroom != nil {
+			s.gauge("firehose_retention_headroom_seconds", "Time until Kafka may delete the partition's oldest unsettled record.",
+				float64(*p.RetentionHeadroom), "topic", p.Topic, "partition", strconv.Itoa(int(p.Partition)))
+		}
 	}
 	if state.Kafka != nil {
 		s.gauge("firehose_repeats_after_restart", "Settled records that the commits' metadata had no room for.", float64(report.RepeatsAfterRestart))

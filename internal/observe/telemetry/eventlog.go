@@ -133,7 +133,7 @@ func (l *eventLog) logPeriodic(now time.Time) {
 	}
 }
 
-// summary logs the totals of each interval in which a count changed or the worker was stuck.
+// summary logs the totals of each interval in which a count changed or the worker was stuck or paused.
 type summary struct {
 	log    *slog.Logger
 	last   time.Time
@@ -150,6 +150,8 @@ func (s *summary) logIfDue(report Report, now time.Time) {
 		"dead_lettered", c.DeadLettered-before.DeadLettered, "dropped", c.Dropped-before.Dropped, "lag", report.Lag)
 	if report.State == "stuck" {
 		log.Warn("stuck", "cause", report.Cause, "why", report.Summary)
+	} else if report.State == paused {
+		log.Warn("paused", "why", report.Summary)
 	} else if c != before {
 		log.Info("progress")
 	}

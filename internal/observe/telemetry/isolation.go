@@ -44,6 +44,8 @@ type StuckDestination struct {
 	LastStatus int                  `json:"last_status,omitempty"`
 	Error      string               `json:"error,omitempty"`
 	Parked     int64                `json:"parked"`
+	// PausePath is the path and query of the request that pauses the destination, unless it is paused.
+	PausePath string `json:"pause_path,omitempty"`
 }
 
 // StuckKey is a record that has failed and will be tried again. The later records of its key wait for it.
@@ -61,6 +63,34 @@ type StuckKey struct {
 	Error       string    `json:"error"`
 	// Waiting estimates the key's later records.
 	Waiting int64 `json:"waiting"`
+	// Output is the number of the output that is stuck, if a jq program gave the record several.
+	Output int32 `json:"output,omitempty"`
+	// BatchSize counts the records of the request. This one is the first, and need not be the bad one.
+	BatchSize int `json:"batch_size"`
+	// ToDLQ reports whether it is the write to the DLQ that fails.
+	ToDLQ bool `json:"to_dlq,omitempty"`
+	// SkipPath is the path and query of the request that skips the record, if it can be skipped.
+	SkipPath string `json:"skip_path,omitempty"`
+}
+
+// Subject names the record, its key and its destination.
+func (k StuckKey) Subject() string {
+	text := fmt.Sprintf("Offset %d of %s/%d", k.Offset, k.Topic, k.Partition)
+	if k.Output > 0 {
+		text += fmt.Sprintf(", output %d", k.Output)
+	}
+	if k.Key != "" {
+		text += fmt.Sprintf(", key %q", k.Key)
+	}
+	if k.ToDLQ {
+		text += ", for the DLQ"
+	} else if k.Destination != "" {
+		text += ", for " + k.Destination
+	}
+	if k.BatchSize > 1 {
+		text += fmt.Sprintf(", first in a batch of %d", k.BatchSize)
+	}
+	return text
 }
 
 // textOf returns bytes as text that is safe on a page, in a label and on a terminal.
@@ -115,12 +145,18 @@ func (in *Isolation) addRoute(route RouteState, now time.Time) {
 		if d.Failure != nil {
 			stuck.LastStatus, stuck.Error = d.Failure.Status, d.Failure.Err.Error()
 		}
+		if d.IsPaused {
+			stuck.NextTry = time.Time{}
+		} else {
+			stuck.PausePath = controlPath("/pause", "destination", d.Name, "route", route.Name)
+		}
 		in.StuckDestinations = append(in.StuckDestinations, stuck)
 	}
 	for _, u := range engine.FailingRecords {
 		in.StuckKeys = append(in.StuckKeys, StuckKey{
 			Route: route.Name, Key: textOf(u.Key), Destination: nameOf(u.Destination), Topic: u.Topic, Partition: u.Partition, Offset: u.Offset,
 			Since: u.FailingSince, Attempts: u.Attempts, LastStatus: u.Failure.Status, Error: u.Failure.Err.Error(), Waiting: u.Behind,
+Output: u.Output.Number, BatchSize: u.BatchSize, ToDLQ: u.ToDLQ, SkipPath: skipPath(route, u),
 		})
 	}
 	if engine.Parked.IsFull {

@@ -13,26 +13,40 @@ import (
 
 // Report describes a worker's state and, if it is stuck, the reason. /status serves it as JSON.
 type Report struct {
-	// State is starting, healthy, slow, stuck or stopping.
+	// State is starting, healthy, slow, paused, stuck or stopping.
 	State string `json:"state"`
 	// Cause is the cause of the first blocker, if there is one. Summary describes the state in a sentence.
 	Cause   Cause  `json:"cause,omitempty"`
 	Summary string `json:"summary"`
 	Ready   bool   `json:"ready"`
 	Version string `json:"version"`
+	Worker Identity `json:"worker"`
+	// HasControls reports whether pause, resume and skip are on.
+	HasControls bool `json:"controls"`
+	Pauses []Pause `json:"pauses"`
 
 	Balance delivery.Counts `json:"balance"`
 	// Lag counts the offsets that are not settled. For sources other than Kafka, it counts the records in flight.
 	Lag int64 `json:"lag"`
 	// LagWithoutParked leaves out the records that are parked or wait for a stuck key or destination. More workers would not deliver those.
 	LagWithoutParked int64 `json:"lag_without_parked"`
+	// RetentionHeadroom is the least of the partitions' headrooms.
+	RetentionHeadroom *int64 `json:"retention_headroom_seconds,omitempty"`
 	Isolation
 	BufferBytes      int         `json:"buffer_bytes"`
 	BufferLimitBytes int         `json:"buffer_limit_bytes"`
 	Partitions       []Partition `json:"partitions"`
-	// Blockers has one blocker for each cause. Failing ones come before slow ones, and older before newer.
+	// Blockers has one blocker for each cause. Failing ones come first, then a pause, then slow ones, and older before newer.
 	Blockers []*Blocker `json:"holds"`
 	History  []Sample   `json:"history"`
+}
+
+// Identity tells a worker from the others.
+type Identity struct {
+	Host string `json:"host"`
+	// Group is empty for sources other than Kafka.
+	Group   string `json:"group,omitempty"`
+	Version string `json:"version"`
 }
 
 // Partition is one Kafka partition that the worker owns.
@@ -48,6 +62,8 @@ type Partition struct {
 	Parked           int64    `json:"parked"`
 	Paused           bool     `json:"paused"`
 	Blocker          *Blocker `json:"hold,omitempty"`
+	// RetentionHeadroom is the seconds until Kafka may delete the oldest unsettled record. It is nil if no limit is known.
+	RetentionHeadroom *int64 `json:"retention_headroom_seconds,omitempty"`
 }
 
 type partitionID struct {
@@ -56,7 +72,7 @@ type partitionID struct {
 }
 
 func newReport(state State, now time.Time) Report {
-	report := Report{Ready: state.Ready, Balance: state.Balance(), Partitions: []Partition{}, Blockers: []*Blocker{}, Isolation: newIsolation(state, now)}
+	report := Report{Ready: state.Ready, Balance: state.Balance(), Partitions: []Partition{}, Pauses: []Pause{}, Blockers: []*Blocker{}, Isolation: newIsolation(state, now)}
 	var dependencyBlockers []*Blocker
 	for _, problem := range state.Problems {
 		dependencyBlockers = append(dependencyBlockers, problemBlocker(problem, now))
@@ -72,15 +88,18 @@ func newReport(state State, now time.Time) Report {
 	for _, route := range state.Routes {
 		report.BufferBytes += route.Engine.BufferBytes
 		report.BufferLimitBytes += route.Engine.BufferLimit
+		report.addPauses(route, now)
 		for _, d := range route.Engine.BlockedDestinations {
-			if d.Reason == delivery.BreakerOpen && route.Engine.Counts.InFlight == 0 {
+			if d.Reason == delivery.BreakerOpen && !d.IsPaused && route.Engine.Counts.InFlight == 0 {
 				report.Blockers = append(report.Blockers, idleOutageBlocker(d, now))
 			}
 		}
 		for _, stream := range route.Engine.Streams {
-			blocker := recordBlocker(route.Engine, stream, state.Kafka != nil, now)
-			if blocker != nil {
-				report.Blockers = append(report.Blockers, blocker)
+			blocker := pauseBlocker(route, stream.Oldest, now)
+			if blocker == nil {
+				if blocker = recordBlocker(route.Engine, stream, state.Kafka != nil, now); blocker != nil {
+					report.Blockers = append(report.Blockers, blocker)
+				}
 			}
 			if p, isOwned := owned[partitionID{stream.Topic, stream.Partition}]; isOwned {
 				lag := max(0, p.End-stream.Position)
@@ -89,9 +108,11 @@ func newReport(state State, now time.Time) Report {
 				}
 				sendable := max(0, p.End-stream.Next) + stream.Sendable
 				report.Lag, report.LagWithoutParked = report.Lag+lag, report.LagWithoutParked+sendable
+				headroom := headroomOf(p, stream, now)
+				report.RetentionHeadroom = least(report.RetentionHeadroom, headroom)
 				report.Partitions = append(report.Partitions, Partition{
 					Topic: p.Topic, Partition: p.Partition, Position: stream.Position, Committed: p.Committed, End: p.End,
-					Lag: lag, LagWithoutParked: sendable, Parked: stream.Parked, Paused: stream.Paused, Blocker: blocker,
+					Lag: lag, LagWithoutParked: sendable, Parked: stream.Parked, Paused: stream.Paused, Blocker: blocker, RetentionHeadroom: headroom,
 				})
 			}
 		}
@@ -106,10 +127,13 @@ func newReport(state State, now time.Time) Report {
 
 func worstOfEachCause(blockers []*Blocker) []*Blocker {
 	rank := func(b *Blocker) int {
-		if b.Failing {
+		switch {
+		case b.Failing:
 			return 0
+		case b.Cause == paused:
+			return 1
 		}
-		return 1
+		return 2
 	}
 	slices.SortFunc(blockers, func(a, b *Blocker) int {
 		return cmp.Or(rank(a)-rank(b), a.Since.Compare(b.Since), cmp.Compare(a.Sentence, b.Sentence))
@@ -127,6 +151,8 @@ func (r *Report) setStateAndSummary(state State) {
 		worst := r.Blockers[0]
 		if r.State, r.Cause, r.Summary = "slow", worst.Cause, worst.Sentence; worst.Failing {
 			r.State = "stuck"
+		} else if worst.Cause == paused {
+			r.State = paused
 		}
 	case state.Phase == Starting:
 		r.State, r.Summary = "starting", "The worker is loading its schema."

@@ -5,6 +5,7 @@ package telemetry
 import (
 	"context"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
 
@@ -16,6 +17,8 @@ type Options struct {
 	// StatsD is nil if no StatsD metrics are sent.
 	StatsD  *StatsDOptions
 	Version string
+	// Group is the consumer group, if the source is Kafka.
+	Group string
 	Log     *slog.Logger
 	// State returns the worker's state. It is called concurrently, but not before New has returned.
 	State func() State
@@ -47,6 +50,8 @@ func New(options Options) (*Telemetry, error) {
 func (t *Telemetry) Report() Report {
 	report := newReport(t.options.State(), time.Now())
 	report.Version, report.History = t.options.Version, t.history.list()
+	host, _ := os.Hostname() // a report is useful without it
+	report.Worker = Identity{Host: host, Group: t.options.Group, Version: t.options.Version}
 	return report
 }
 

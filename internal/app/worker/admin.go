@@ -1,0 +1,65 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/IBM/sarama"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/client/kafkaclient"
+	"github.com/firehose/firehose/internal/observe/admin"
+	"github.com/firehose/firehose/internal/source/kafka"
+	"github.com/firehose/firehose/record"
+)
+
+func (w *Worker) controls() admin.Controls {
+	controls := admin.Controls{Token: w.secret(w.options.Settings.Application.AdminToken), Log: w.options.Log}
+	for _, r := range w.routes {
+		controls.Routes = append(controls.Routes, admin.Route{Name: r.settings.Route, Engine: r.engine})
+	}
+	return controls
+}
+
+// Rewind plans a move of the worker's consumer group, and carries it out if execute is set. It
+// fills in the rewind's group, topics and fingerprint. The plan is nil if it could not be made.
+func (w *Worker) Rewind(rewind kafka.Rewind, execute bool) (*kafka.RewindPlan, error) {
+	s := w.options.Settings
+	settings, err := kafkaclient.Consumer(config.ConsumerPrefix, s.ConsumerProperties)
+	if err != nil {
+		return nil, &SettingsError{err}
+	}
+	client, err := sarama.NewClient(s.Kafka.Brokers, settings.Config)
+	if err != nil {
+		return nil, kafkaclient.Explain(err)
+	}
+	defer client.Close()
+	rewind.Group, rewind.Fingerprint = s.Kafka.Group, fingerprint(s, w.routes[0].output.routing)
+	rewind.Topics, _ = s.Kafka.TopicPattern() // config.Load has already reported an invalid pattern
+	plan, err := rewind.Plan(client)
+	if err == nil && execute {
+		err = plan.Execute(client)
+	}
+	return plan, kafkaclient.Explain(err)
+}
+
+// Decode returns a record's key and value as JSON, by the route's schema. Each is nil if it has no
+// schema. Options.TakesJSON must be set, and the schemas must be loaded.
+func (w *Worker) Decode(ctx context.Context, r *record.Record) (key, value []byte, err error) {
+	classes, err := w.routes[0].plans.ClassesOf(ctx, r)
+	if err != nil {
+		return nil, nil, err
+	}
+	if classes.Key != nil && len(r.Key) > 0 {
+		if key, err = classes.Key.AppendJSON(nil, r.Key); err != nil {
+			key = nil // the caller shows it as it is
+		}
+	}
+	if classes.Value == nil || r.Value == nil {
+		return key, nil, nil
+	}
+	if value, err = classes.Value.AppendJSON(nil, r.Value); err != nil {
+		return key, nil, fmt.Errorf("the value does not fit its schema: %w", record.Classified(err, record.DeserializationError).Err)
+	}
+	return key, value, nil
+}

@@ -1,0 +1,65 @@
+package admin
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/firehose/firehose/internal/observe/telemetry"
+)
+
+// view is a report as the page and the terminal show it.
+type view struct {
+	telemetry.Report
+	// base is the admin server's URL, as the reader has reached it.
+	base string
+}
+
+// Command returns the command for a control's path, or "" if there is no path or the controls are off.
+func (v view) Command(path string) string {
+	if path == "" || !v.HasControls {
+		return ""
+	}
+	return command(v.base, path)
+}
+
+// PauseAllPath returns "" if all sending is paused already.
+func (v view) PauseAllPath() string {
+	if slices.ContainsFunc(v.Pauses, func(p telemetry.Pause) bool { return p.Destination == "" && p.Route == "" }) {
+		return ""
+	}
+	return "/pause"
+}
+
+// Identity names the worker.
+func (v view) Identity() string {
+	text := v.Worker.Host
+	if v.Worker.Group != "" {
+		text += ", group " + v.Worker.Group
+	}
+	return text + ", version " + v.Version
+}
+
+// Headroom returns a sentence about the retention headroom, or "" if that is not known or nothing is unsettled.
+func (v view) Headroom() string {
+	switch {
+	case v.RetentionHeadroom == nil || v.Lag == 0:
+		return ""
+	case *v.RetentionHeadroom == 0:
+		return "Kafka may delete the oldest unsettled record at any moment. Raise the topic's retention."
+	}
+	return fmt.Sprintf("Kafka may delete the oldest unsettled record in %s.", timeSpan(*v.RetentionHeadroom))
+}
+
+// WhyNoSkip says what a skip of the stuck records would need, or is "" if it needs nothing.
+func (v view) WhyNoSkip() string {
+	lacksDLQ := slices.ContainsFunc(v.StuckKeys, func(k telemetry.StuckKey) bool { return k.SkipPath == "" && !k.ToDLQ })
+	switch {
+	case lacksDLQ && !v.HasControls:
+		return "To skip a record, the worker needs APPLICATION_ADMIN_TOKEN and a DLQ that stores records."
+	case lacksDLQ:
+		return "To skip a record, the worker needs a DLQ that stores records."
+	case !v.HasControls:
+		return "To skip a record, the worker needs APPLICATION_ADMIN_TOKEN."
+	}
+	return ""
+}
