@@ -218,12 +218,11 @@ func (f *Fetcher) encode(request FetchRequest) *kmsg.FetchRequest {
 	if request.LeaderOnly {
 		wire.Rack = ""
 	}
-	topics := map[string]int{}
 	for _, p := range request.Partitions {
-		i, isListed := topics[p.Topic]
-		if !isListed {
-			i, topics[p.Topic] = len(wire.Topics), len(wire.Topics)
-			wire.Topics = append(wire.Topics, kmsg.FetchRequestTopic{Topic: p.Topic, TopicID: p.TopicID})
+		// A topic may be listed more than once. Only that keeps the partitions' order across topics.
+		i := len(wire.Topics) - 1
+		if i < 0 || wire.Topics[i].Topic != p.Topic {
+			i, wire.Topics = i+1, append(wire.Topics, kmsg.FetchRequestTopic{Topic: p.Topic, TopicID: p.TopicID})
 		}
 		if p.TopicID == (TopicID{}) {
 			wire.Version = min(wire.Version, lastVersionWithNames)
