@@ -14,7 +14,7 @@ import (
 
 // Checkpoint says how far a stream is settled: every record below High is, except those
 // that an exception names. It names what is unsettled, so if two hashes are equal a record
-// is repeated, and never skipped. docs/delivery.md describes the stored form.
+// is repeated, and never skipped. docs/isolation.md describes the stored form.
 type Checkpoint struct {
 	// Offset is the oldest record that may be unsettled.
 	Offset, High int64
@@ -35,7 +35,7 @@ type Origin struct {
 	// TopicID is zero if the broker has no topic ids.
 	TopicID   [16]byte
 	Partition int32
-	// Fingerprint is a hash of the settings that decide a record's key and destination.
+	// Fingerprint is a hash of the settings and the schema's fields that decide a record's key and destination.
 	Fingerprint uint64
 }
 
@@ -108,7 +108,7 @@ var (
 	ErrOtherTopic    = errors.New("the checkpoint is from another topic of the same name")
 	errDamaged       = errors.New("the checkpoint is damaged")
 	errOtherOffset   = errors.New("the checkpoint belongs to another offset or partition")
-	errOtherSettings = errors.New("the settings that decide a record's key or destination have changed")
+	errOtherSettings = errors.New("the settings or the schema's fields that decide a record's key or destination have changed")
 )
 
 // DecodeCheckpoint reads the text that was stored with a committed offset. Any tool can

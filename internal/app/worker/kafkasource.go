@@ -26,7 +26,7 @@ func (w *Worker) newKafkaSource() (source, error) {
 	member := kafka.New(kafka.Options{
 		Brokers: s.Kafka.Brokers, Topics: topics, Group: s.Kafka.Group, Client: client,
 		ExitAtEnd: s.Application.ExitAtEnd, Log: w.options.Log, Health: w.health,
-		BufferBytes: s.Application.BufferBytes, Fingerprint: fingerprint(s, w.routes[0].output.routing),
+		BufferBytes: s.Application.BufferBytes, Fingerprint: w.routes[0].currentFingerprint(),
 	})
 	return source{
 		run: func(ctx context.Context) error { return member.Run(ctx, w.routes[0].engine) },

@@ -74,7 +74,7 @@ func (h *handler) ConsumeClaim(session sarama.ConsumerGroupSession, owned sarama
 
 	if c := h.begin(reading, session, id); c != nil {
 		report := func(err error) {
-			if errors.Is(err, errLogChanged) {
+			if errors.Is(err, errStartAgain) {
 				endOwnership(err) // this ends the session, and the next session finds a new start offset
 			} else if err != nil {
 				h.stop(err)
@@ -106,8 +106,9 @@ func (h *handler) ConsumeClaim(session sarama.ConsumerGroupSession, owned sarama
 }
 
 var (
-	errRevoked    = errors.New("the partition was revoked")
-	errLogChanged = errors.New("the partition's log is no longer the one that was being read")
+	errRevoked = errors.New("the partition was revoked")
+	// errStartAgain ends a claim whose log, or whose fingerprint, is no longer the one that it began with.
+	errStartAgain = errors.New("the partition must be read again from its commit")
 )
 
 // begin finds the partition's start offset, commits it if it is new, and registers the claim. It

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"time"
 
@@ -22,6 +23,10 @@ const (
 	lastCommitTimeout = 8 * time.Second
 	// defaultMetadataLimit is the default of the brokers' offset.metadata.max.bytes.
 	defaultMetadataLimit = 4096
+	// A broker writes a commit request as one record batch, which by default may have 1 MiB.
+	// defaultRequestLimit stays well below that, and commitOverhead estimates a record's fixed fields.
+	defaultRequestLimit = 512 << 10
+	commitOverhead      = 64
 )
 
 func (s *Source) commitRegularly(ctx context.Context) {
@@ -109,42 +114,69 @@ func (c *claim) isReleased() bool {
 }
 
 // commit stores the checkpoints of claims of one session, and returns the errors of those that failed.
-// If a broker refuses metadata as too large, it tries again at once with half as much.
+// If a broker refuses a commit as too large, it tries again at once with half as much.
 func (s *Source) commit(claims []*claim) map[*claim]error {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
+	failures, hasSent := map[*claim]error{}, false
 	for {
-		commits := map[*claim]storedOffset{}
-		for _, c := range claims {
-			if c.isReleased() {
-				continue
-			}
-			if commit := c.toCommit(s.metadataLimit); commit.Offset != c.stored.Offset || commit.Metadata != c.stored.Metadata {
-				commits[c] = commit
-			}
-		}
+		commits, size, rest := s.nextCommits(claims)
 		if len(commits) == 0 {
-			return nil
+			break
 		}
-		failures, refused := s.sendCommit(commits), math.MaxInt
-		for c, err := range failures {
-			if size := len(commits[c].Metadata); errors.Is(err, sarama.ErrOffsetMetadataTooLarge) && size > 0 {
-				refused = min(refused, size)
-			}
+		if failed := s.sendCommit(commits); !s.lowerLimits(commits, size, failed) {
+			maps.Copy(failures, failed)
+			claims, hasSent = rest, true
 		}
-		switch {
-		case refused < math.MaxInt:
-			s.metadataLimit = refused / 2
-			s.Log.Warn("the broker refuses the commit's metadata as too large, so a restart may repeat more records; raise its offset.metadata.max.bytes to 4096",
-				"refused_bytes", refused)
-			continue
-		case len(failures) > 0:
-			s.commitFailures.Add(1)
-		default:
-			s.commits.Add(1)
-		}
-		return failures
 	}
+	if len(failures) > 0 {
+		s.commitFailures.Add(1)
+	} else if hasSent {
+		s.commits.Add(1)
+	}
+	return failures
+}
+
+// nextCommits returns as many changed commits as fit one request, their size, and the claims that are left.
+func (s *Source) nextCommits(claims []*claim) (commits map[*claim]storedOffset, size int, rest []*claim) {
+	commits = map[*claim]storedOffset{}
+	for i, c := range claims {
+		if c.isReleased() {
+			continue
+		}
+		commit := c.toCommit(s.metadataLimit)
+		if commit.Offset == c.stored.Offset && commit.Metadata == c.stored.Metadata {
+			continue
+		}
+		added := commitOverhead + len(s.Group) + len(c.Topic) + len(commit.Metadata)
+		if len(commits) > 0 && size+added > s.requestLimit {
+			return commits, size, claims[i:]
+		}
+		commits[c], size = commit, size+added
+	}
+	return commits, size, nil
+}
+
+// lowerLimits halves the limit that a refused request has exceeded, and reports whether there was one.
+func (s *Source) lowerLimits(commits map[*claim]storedOffset, size int, failures map[*claim]error) bool {
+	refused := math.MaxInt
+	for c, err := range failures {
+		isRequestTooLarge := errors.Is(err, sarama.ErrInvalidCommitOffsetSize)
+		if isRequestTooLarge && len(commits) > 1 {
+			s.requestLimit = size / 2
+			return true
+		}
+		if length := len(commits[c].Metadata); length > 0 && (isRequestTooLarge || errors.Is(err, sarama.ErrOffsetMetadataTooLarge)) {
+			refused = min(refused, length)
+		}
+	}
+	if refused == math.MaxInt {
+		return false
+	}
+	s.metadataLimit = refused / 2
+	s.Log.Warn("the broker refuses the commit's metadata as too large, so a restart may repeat more records; raise its offset.metadata.max.bytes to 4096",
+		"refused_bytes", refused)
+	return true
 }
 
 // sendCommit builds the request itself, because sarama's Commit does not report failures.

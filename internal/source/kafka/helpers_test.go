@@ -46,8 +46,8 @@ func newSource(t *testing.T, broker *rig.Kafka, properties map[string]string) *S
 	log := slog.New(slog.DiscardHandler)
 	return New(Options{
 		Brokers: strings.Split(broker.Brokers, ","), Topics: regexp.MustCompile("^" + broker.Topic + ".*$"), Group: broker.Group,
-		BufferBytes: 16 << 20,
-		Client:      client, Log: log, Health: health.NewTracker(log),
+		BufferBytes: 16 << 20, Fingerprint: func() uint64 { return 1 },
+		Client: client, Log: log, Health: health.NewTracker(log),
 	})
 }
 

@@ -37,7 +37,7 @@ func (c *claim) read(ctx context.Context) error {
 		switch {
 		case err == nil || ctx.Err() != nil:
 			continue
-		case errors.Is(err, errLogChanged):
+		case errors.Is(err, errStartAgain):
 			return err
 		case errors.Is(err, kafkaclient.ErrBatchTooLarge):
 			return c.stopAtLargeBatch(ctx)
@@ -88,7 +88,7 @@ func (c *claim) offer(ctx context.Context, chunk kafkaclient.Chunk) error {
 			}
 		}
 		before := chunk
-		next, err := w.prepare(ctx, s.engine, &chunk, span{from: c.next, end: c.end, bytes: room})
+		next, err := c.prepare(ctx, w, &chunk, span{from: c.next, end: c.end, bytes: room})
 		taken, last := 0, c.next-1
 		if len(w.items) > 0 {
 			last = w.items[len(w.items)-1].Offset()
@@ -111,8 +111,20 @@ func (c *claim) offer(ctx context.Context, chunk kafkaclient.Chunk) error {
 	return nil
 }
 
-// lingerForRoom keeps a decompressed batch for a moment, in the hope of room for more of it. Waiting
-// ten times as long as the decompression took limits repeated decompression to a tenth of the time.
+// prepare renders records for either reader. It discards them if a new schema may have given them other
+// destinations. The second reader would otherwise not recognize a parked record, and would pass over it.
+func (c *claim) prepare(ctx context.Context, w *workspace, chunk *kafkaclient.Chunk, wanted span) (next int64, err error) {
+	if next, err = w.prepare(ctx, c.source.engine, chunk, wanted); c.source.Fingerprint() == c.origin.Fingerprint {
+		return next, err
+	}
+	c.source.Log.Warn("the new schema may give records other destinations; reading again from the committed offset", "topic", c.Topic, "partition", c.Partition)
+	clear(w.items)
+	w.items = w.items[:0]
+	return wanted.from, errStartAgain
+}
+
+// lingerForRoom waits a moment for room, so that the rest of a batch need not be decompressed again. It
+// waits ten times as long as the decompression took, so repeated decompression takes at most a tenth of the time.
 func (c *claim) lingerForRoom(w *workspace, chunk *kafkaclient.Chunk) (room int) {
 	if w.Holds(chunk) {
 		select {
@@ -149,12 +161,14 @@ func (c *claim) followLog(ctx context.Context, err error) error {
 		log.Error(truncationMessage, "truncated_at", truncated.Offset)
 		c.finishOldLog(ctx)
 		c.force(min(c.stream.Position(), truncated.Offset))
-		return errLogChanged
+		return errStartAgain
 	}
 	if errors.Is(err, errRecreated) {
 		log.Warn("the topic has been deleted and created again; starting at its oldest record")
+		// A commit without metadata does not name its topic, so the old offset would count for the new topic.
+		c.force(0)
 		c.finishOldLog(ctx)
-		return errLogChanged
+		return errStartAgain
 	}
 	oldest, newest, err := c.bounds()
 	switch {
@@ -163,7 +177,7 @@ func (c *claim) followLog(ctx context.Context, err error) error {
 	case c.next > newest:
 		log.Error("the partition now ends before the offset that was to be read", "end", newest)
 		c.finishOldLog(ctx)
-		return errLogChanged
+		return errStartAgain
 	case c.next >= oldest:
 		return sarama.ErrOffsetOutOfRange // the brokers disagree for the moment, or the leader does not know our epoch
 	}

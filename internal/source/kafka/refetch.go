@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// Only so many partitions are fetched again at once, each in responses of refetchBytes. That is
-	// the second reader's memory, and it leaves most of the workspaces to live traffic.
+	// At most maxRefetches partitions are fetched again at once, each in responses of refetchBytes.
+	// This limits the second reader's memory, and the workspaces that it takes from live traffic.
 	maxRefetches = 2
 	refetchBytes = 1 << 20
 )
@@ -64,6 +64,8 @@ func (c *claim) refetch(ctx context.Context) error {
 		case err == nil || ctx.Err() != nil:
 			failures = 0
 			continue
+		case errors.Is(err, errStartAgain):
+			return err
 		case errors.Is(err, kafkaclient.ErrBatchTooLarge):
 			return c.largeBatchError(plan.From)
 		case !errors.Is(err, record.ErrUnavailable) && failures >= quietFailures:
@@ -105,7 +107,7 @@ func (c *claim) refetchOnce(ctx context.Context, layout *kafkaclient.Layout, pla
 			return nil
 		}
 		var err error
-		from, err = w.prepare(ctx, s.engine, &fetched.Chunk, span{from: from, end: plan.To, bytes: offerBytes, wants: plan.Wants})
+		from, err = c.prepare(ctx, w, &fetched.Chunk, span{from: from, end: plan.To, bytes: offerBytes, wants: plan.Wants})
 		wantsMore = c.stream.OfferRefetched(plan, w.items, from) && from < plan.To
 		if s.workspaces.put(w); err != nil {
 			return err

@@ -35,8 +35,9 @@ type Options struct {
 	ExitAtEnd bool
 	// BufferBytes is the size of the engine's buffer. Fetched records may take half as much again.
 	BufferBytes int
-	// Fingerprint is a hash of the settings that decide a record's key and destination.
-	Fingerprint uint64
+	// Fingerprint returns a hash of what decides a record's key and destination. After a new schema
+	// has been used to render a record, it must return the hash for that schema. It is called in parallel.
+	Fingerprint func() uint64
 	Log         *slog.Logger
 	Health      *health.Tracker
 }
@@ -63,8 +64,9 @@ type Source struct {
 
 	// commitMu allows one commit at a time, so that an older offset cannot overwrite a newer one.
 	commitMu sync.Mutex
-	// metadataLimit is the longest metadata that is committed. It shrinks if a broker refuses some.
-	metadataLimit int
+	// metadataLimit is the longest metadata that is committed, and requestLimit is the largest
+	// commit request, in bytes. Each shrinks if a broker refuses a commit for that reason.
+	metadataLimit, requestLimit int
 
 	mu     sync.Mutex
 	claims map[partitionID]*claim
@@ -85,7 +87,10 @@ var (
 
 // New returns a source. It does not connect until Run is called.
 func New(options Options) *Source {
-	s := &Source{Options: options, claims: map[partitionID]*claim{}, metadataLimit: defaultMetadataLimit, workspaces: newWorkspaces()}
+	s := &Source{
+		Options: options, claims: map[partitionID]*claim{}, workspaces: newWorkspaces(),
+		metadataLimit: defaultMetadataLimit, requestLimit: defaultRequestLimit,
+	}
 	s.requests = s.newRequests()
 	return s
 }

@@ -34,7 +34,7 @@ func (c *claim) findStart(ctx context.Context) (*delivery.Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.origin = delivery.Origin{TopicID: topicID, Partition: c.Partition, Fingerprint: s.Fingerprint}
+	c.origin = delivery.Origin{TopicID: topicID, Partition: c.Partition, Fingerprint: s.Fingerprint()}
 	c.feed = newFeed(c.partitionID, topicID, layout)
 	c.feed.highWatermark.Store(newest)
 	c.stored = stored

@@ -1,0 +1,129 @@
+package worker
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/transform/plancache"
+	"github.com/firehose/firehose/parser"
+	"github.com/firehose/firehose/template"
+)
+
+// currentFingerprint returns a function that gives the route's fingerprint under the schema that is in use.
+func (r *route) currentFingerprint() func() uint64 {
+	var classes plancache.Classes
+	var mu sync.Mutex
+	sum := fingerprint(r.settings, r.output.routing, classes)
+	return func() uint64 {
+		mu.Lock()
+		defer mu.Unlock()
+		if inUse := r.plans.Classes(); inUse != classes {
+			classes, sum = inUse, fingerprint(r.settings, r.output.routing, inUse)
+		}
+		return sum
+	}
+}
+
+// fingerprint is a hash of everything that decides which key and destination a record has. A checkpoint
+// is used only under the same fingerprint. If a setting is missing here, a restart can skip records after
+// that setting has changed. If a setting is here without need, such a restart repeats records.
+func fingerprint(s *config.Settings, routing delivery.Routing, classes plancache.Classes) uint64 {
+	parts := []string{s.HTTP.Ordering}
+	if routing == delivery.OrderWithinDestinations || routing == delivery.OrderAcrossDestinations && s.HTTP.Ordering == "none" {
+		parts = append(parts, destinationInputs(s, routing, classes)...)
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return binary.LittleEndian.Uint64(sum[:])
+}
+
+// destinationInputs lists the settings and the parts of the schema that a record's destination depends on.
+func destinationInputs(s *config.Settings, routing delivery.Routing, classes plancache.Classes) []string {
+	schema := s.Schema
+	parts := []string{s.Pipeline.Sink, s.HTTP.Destination, s.HTTP.Tombstone, schema.DataType, schema.Class, schema.KeyClass, schema.ParserMode,
+		fmt.Sprint(schema.Confluent.URL != "", s.V2.JSONStrings)}
+	spec := template.Spec{V2: s.Pipeline.Sink == "httpv2", Destination: s.HTTP.Destination, KeyMode: schema.ParserMode == "key", Format: template.FormatNone}
+	if routing == delivery.OrderAcrossDestinations {
+		spec.URL, spec.RawURLFields = s.HTTP.URL, !s.HTTP.EscapeURL
+		parts = append(parts, s.HTTP.URL, fmt.Sprint(s.HTTP.EscapeURL))
+	}
+	text, needs := spec.Destination+" "+spec.URL, spec.Needs()
+	if destinationReadsOutput(s, routing) {
+		parts, text, needs.Value = append(parts, s.Transform.JQ), text+" "+s.Transform.JQ, true
+	} else if s.Transforms() && strings.Contains(text, "_input_") {
+		parts = append(parts, "transformed") // without a program, $._input_ is an ordinary field
+	}
+	fields := namedFields{words: wordPattern.FindAllString(normalName(text), -1), seen: map[protoreflect.FullName]bool{}}
+	fields.addClass(classes.Value, needs.Value)
+	fields.addClass(classes.Key, needs.Key)
+	return append(parts, fields.described...)
+}
+
+var wordPattern = regexp.MustCompile(`[a-z0-9]+`)
+
+// normalName makes a field's name equal to its default JSON name.
+func normalName(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+
+// namedFields describes the protobuf fields that a text names. It leaves out the others, because
+// most changes of a schema affect no destination, and must not make a worker repeat records.
+type namedFields struct {
+	words     []string
+	seen      map[protoreflect.FullName]bool
+	described []string
+}
+
+func (n *namedFields) addClass(class *parser.Message, isRead bool) {
+	if class != nil {
+		clear(n.seen) // the key may have the same class as the value
+		n.addMessage(class.Descriptor(), isRead)
+	}
+}
+
+// addMessage adds the message's fields that are named. If the message is read and none is named, it adds them all.
+func (n *namedFields) addMessage(message protoreflect.MessageDescriptor, isRead bool) {
+	if n.seen[message.FullName()] {
+		return
+	}
+	n.seen[message.FullName()] = true
+	var all, named []protoreflect.FieldDescriptor
+	for i := range message.Fields().Len() {
+		field := message.Fields().Get(i)
+		names := []string{normalName(string(field.Name())), normalName(field.JSONName()), strconv.Itoa(int(field.Number()))}
+		if all = append(all, field); slices.ContainsFunc(n.words, func(word string) bool { return slices.Contains(names, word) }) {
+			named = append(named, field)
+		}
+	}
+	if len(named) == 0 && isRead || message.IsMapEntry() {
+		named = all
+	}
+	slices.SortFunc(named, func(a, b protoreflect.FieldDescriptor) int { return int(a.Number() - b.Number()) })
+	for _, field := range named {
+		n.addField(field)
+	}
+}
+
+func (n *namedFields) addField(field protoreflect.FieldDescriptor) {
+	text := fmt.Sprintf("%d %s %s %d %t %t", field.Number(), field.Name(), field.JSONName(), field.Kind(), field.IsList(), field.HasPresence())
+	if field.HasDefault() {
+		text += " " + field.Default().String()
+	}
+	n.described = append(n.described, text)
+	// A value that the enum lacks is printed as a number, so a new value changes a destination too.
+	if enum := field.Enum(); enum != nil {
+		for i := range enum.Values().Len() {
+			n.described = append(n.described, fmt.Sprintf("%d=%s", enum.Values().Get(i).Number(), enum.Values().Get(i).Name()))
+		}
+	}
+	if field.Message() != nil {
+		n.addMessage(field.Message(), true)
+	}
+}

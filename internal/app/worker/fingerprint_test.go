@@ -1,0 +1,127 @@
+package worker
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/transform/plancache"
+	"github.com/firehose/firehose/parser"
+)
+
+type variables = map[string]string
+
+const fingerprintSchema = `syntax = "proto3";
+message Order { string tenant_id = 1; Region region = 2; Shop shop = 3; string note = 4; }
+message Shop { string name = 1; string city = 2; Shop parent = 3; }
+enum Region { NONE = 0; EAST = 1; }`
+
+func fingerprintOf(t *testing.T, schema string, changes ...variables) uint64 {
+	t.Helper()
+	env := variables{
+		"SINK_TYPE": "http", "SINK_HTTP_SERVICE_URL": "http://orders.test", "INPUT_SCHEMA_PROTO_CLASS": "Order",
+		"SOURCE_KAFKA_BROKERS": "kafka.test:9092", "SOURCE_KAFKA_TOPIC": "orders", "SOURCE_KAFKA_CONSUMER_GROUP_ID": "firehose",
+	}
+	for _, change := range changes {
+		maps.Copy(env, change)
+	}
+	s, _, err := config.Load(env)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var classes plancache.Classes
+	if schema != "" {
+		path := filepath.Join(t.TempDir(), "order.proto")
+		if err := os.WriteFile(path, []byte(schema), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		loaded, err := parser.LoadFiles(t.Context(), []string{path})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if classes.Value, err = loaded.Message("Order"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	shape, err := shapeOf(s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fingerprint(s, routingOf(shape.spec), classes)
+}
+
+func destination(text string) variables { return variables{"SINK_HTTP_DESTINATION": text} }
+
+func withProgram(text string) variables {
+	return variables{"SINK_HTTP_DESTINATION": text, "TRANSFORM_JQ": "{to: .tenant_id}"}
+}
+
+func hostFrom(ordering, url string) variables {
+	return variables{"SINK_HTTP_ORDERING": ordering, "SINK_HTTP_SERVICE_URL": url, "SINK_HTTP_ALLOWED_HOSTS": "*.test"}
+}
+
+func TestFingerprintChangesOnlyWithSettingsThatDecideKeysOrDestinations(t *testing.T) {
+	byTenant, otherProgram := destination("{$.tenant_id}"), variables{"TRANSFORM_JQ": "{to: .note}"}
+	otherHost := variables{"SINK_HTTP_SERVICE_URL": "http://{$.note}.test"}
+	for name, c := range map[string]struct {
+		before, change variables
+		differs        bool
+	}{
+		"the ordering":                       {nil, variables{"SINK_HTTP_ORDERING": "partition"}, true},
+		"a first destination":                {nil, byTenant, true},
+		"the destination":                    {byTenant, destination("{$.note}"), true},
+		"the class":                          {byTenant, variables{"INPUT_SCHEMA_PROTO_CLASS": "Shop"}, true},
+		"the key's class":                    {byTenant, variables{"INPUT_SCHEMA_PROTO_KEY_CLASS": "Shop"}, true},
+		"the encoding":                       {byTenant, variables{"INPUT_SCHEMA_DATA_TYPE": "json"}, true},
+		"the host, without order":            {hostFrom("none", "http://{$.tenant_id}.test"), otherHost, true},
+		"the program":                        {withProgram("{$.to}"), otherProgram, true},
+		"the program of a field like _key_":  {withProgram("{$._key_id}"), otherProgram, true},
+		"a first program, for $._input_":     {destination("{$._input_.tenant_id}"), otherProgram, true},
+		"the program, for $._input_":         {withProgram("{$._input_.tenant_id}"), otherProgram, false},
+		"a first program, for $._key_":       {destination("{$._key_}"), otherProgram, false},
+		"the host, with keys in order":       {hostFrom("key", "http://{$.tenant_id}.test"), otherHost, false},
+		"the URL of a destination":           {byTenant, variables{"SINK_HTTP_SERVICE_URL": "http://other.test"}, false},
+		"the batches":                        {byTenant, variables{"SINK_HTTP_BATCH_SIZE": "10"}, false},
+		"the class, without any destination": {nil, variables{"INPUT_SCHEMA_PROTO_CLASS": "Shop"}, false},
+	} {
+		if differs := fingerprintOf(t, "", c.before) != fingerprintOf(t, "", c.before, c.change); differs != c.differs {
+			t.Errorf("%s: the fingerprint differs: %t, want %t", name, differs, c.differs)
+		}
+	}
+}
+
+func TestFingerprintChangesOnlyWithTheFieldsThatADestinationReads(t *testing.T) {
+	type edit [2]string
+	movedTenant, newRegion := edit{"tenant_id = 1", "old = 1; string tenant_id = 9"}, edit{"EAST = 1;", "EAST = 1; WEST = 2;"}
+	newField, newShopField := edit{"note = 4;", "note = 4; int32 count = 9;"}, edit{"city = 2;", "city = 2; string zip = 9;"}
+	for name, c := range map[string]struct {
+		settings variables
+		edit     edit
+		differs  bool
+	}{
+		"a field with a new number":      {destination("{$.tenant_id}"), movedTenant, true},
+		"a field by its JSON name":       {destination("{$.tenantId}"), movedTenant, true},
+		"a field with a new type":        {destination("{$.tenant_id}"), edit{"string tenant_id", "bytes tenant_id"}, true},
+		"a new value of an enum":         {destination("{$.region}"), newRegion, true},
+		"an enum by its field number":    {hostFrom("none", "http://%s.test,2"), newRegion, true},
+		"a nested field":                 {destination("{$.shop.name}"), edit{"name = 1", "name = 9"}, true},
+		"a message that is read whole":   {destination("{$.shop}"), newShopField, true},
+		"a field that the program reads": {withProgram("{$.to}"), movedTenant, true},
+		"another field":                  {destination("{$.tenant_id}"), newField, false},
+		"another enum":                   {destination("{$.tenant_id}"), newRegion, false},
+		"another nested field":           {destination("{$.shop.name}"), newShopField, false},
+		"a destination from a header":    {destination("{$._headers_.to}"), newField, false},
+		"no destination":                 {nil, movedTenant, false},
+	} {
+		edited := strings.Replace(fingerprintSchema, c.edit[0], c.edit[1], 1)
+		if edited == fingerprintSchema {
+			t.Fatalf("%s: the edit changes nothing", name)
+		}
+		if differs := fingerprintOf(t, fingerprintSchema, c.settings) != fingerprintOf(t, edited, c.settings); differs != c.differs {
+			t.Errorf("%s: the fingerprint differs: %t, want %t", name, differs, c.differs)
+		}
+	}
+}
