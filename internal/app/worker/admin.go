@@ -8,6 +8,7 @@ import (
 
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/client/kafkaclient"
+	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/observe/admin"
 	"github.com/firehose/firehose/internal/source/kafka"
 	"github.com/firehose/firehose/record"
@@ -34,7 +35,11 @@ func (w *Worker) Rewind(rewind kafka.Rewind, execute bool) (*kafka.RewindPlan, e
 		return nil, kafkaclient.Explain(err)
 	}
 	defer client.Close()
-	rewind.Group, rewind.Fingerprint = s.Kafka.Group, fingerprint(s, w.routes[0].output.routing)
+	if w.routes[0].output.routing != delivery.OneDestination {
+		// The fingerprint may depend on the schema. Without the schema, the plan's counts are only less exact.
+		_ = w.LoadSchemas(context.Background())
+	}
+	rewind.Group, rewind.Fingerprint = s.Kafka.Group, w.routes[0].currentFingerprint()()
 	rewind.Topics, _ = s.Kafka.TopicPattern() // config.Load has already reported an invalid pattern
 	plan, err := rewind.Plan(client)
 	if err == nil && execute {
