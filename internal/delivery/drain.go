@@ -118,7 +118,7 @@ func (s *scheduler) shed(st *Stream) {
 		} else if isStuck {
 			st.cutoff = min(st.cutoff, it.position-1)
 		}
-		// A job that is being decided on is left to whoever decides, unless its records are marked.
+		// The caller may be handling a job's result right now. Such a job loses only the records that the caller has marked.
 		isUndecided := it.job != nil && it.job.state == deciding
 		it.isLeaving = isStuck || !isUndecided && (it.position > st.cutoff || blocked[it.laneID])
 	}

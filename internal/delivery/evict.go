@@ -34,7 +34,7 @@ type parkedTotals struct {
 }
 
 // parkLagging makes room when the buffer is short of it, by parking the records of keys
-// and destinations that are stuck or slow. It also reminds the sources of what is parked.
+// and destinations that are stuck or slow. It also signals the second reader of each stream with parked records.
 func (s *scheduler) parkLagging() {
 	var streams []*Stream
 	isShort, hasParked := s.buffer.aside > s.buffer.limit/4, false
@@ -55,7 +55,7 @@ func (s *scheduler) parkLagging() {
 		}
 	}
 	isShort = isShort || hasParked && s.options.parksDestinations() && s.isAnyProbeCrowdedOut()
-	// While the only destination is down, there is nobody to make room for.
+	// While the only destination is down, no other record could be sent, so parking would not help.
 	if s.parked.isFull = false; !isShort || s.only != nil && s.only.isBlocked(s.now) {
 		return
 	}
@@ -63,7 +63,7 @@ func (s *scheduler) parkLagging() {
 		s.releaseNext()
 		s.tidy()
 	}
-	// With a connection free and nothing to send on it, records that wait are waiting for their own key or destination.
+	// isIdle means that a connection is free and nothing can be sent. Each record then waits for its own key or destination.
 	isIdle := s.sendsAt() <= s.now && s.sharing.choose() == nil && (s.only == nil || s.only.opensAt(false) <= s.now)
 	for _, st := range streams {
 		if !st.draining {

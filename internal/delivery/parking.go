@@ -75,8 +75,8 @@ func (p *parking) park(id GroupID, from, end int64) *group {
 	if g.isEmpty() {
 		g.next = from
 	}
-	// Another group may cover later records of this one, which must not overtake these.
-	// So this group ends at the main reader, and not at the last record that it is given.
+	// Later records of this group may already be parked in another group, and must not overtake these.
+	// So this group extends to the main reader's offset, and not only to the record that is parked now.
 	if g.next, g.last = min(g.next, from), end-1; id.Kind == SingleRecord {
 		g.last = from
 	}

@@ -161,8 +161,8 @@ func (st *Stream) checkpoint() Checkpoint {
 		}
 	}
 	for _, r := range records {
-		// Nothing after the highest settled record needs an exception. A record without a destination
-		// cannot have one: its next owner might find its destination, and so give it another hash.
+		// Records after the highest settled one need no exception, so High stops there. High also stops at a
+		// record without a destination: the next owner might render its destination, and so compute another hash.
 		if r.position > st.highestSettled || st.shares != nil && r.share == nil {
 			c.High = min(c.High, r.position)
 		}

@@ -127,7 +127,7 @@ func (s *scheduler) offerRefetched(st *Stream, r *Refetch, offered []*Item, reac
 	if st.draining {
 		return
 	}
-	// The main reader will still read what lies beyond it, and may find the groups gone by then.
+	// The refetch must not pass the main reader, which would then deliver the same records again.
 	reached = min(reached, st.next)
 	st.parking.begin(r)
 	hasRoom := func(g *group) bool { return s.demandOf(st, g) != wantsNone }

@@ -80,11 +80,11 @@ func (s *scheduler) open(options StreamOptions) *Stream {
 
 // admit takes records in order for as long as there is room, and returns how many.
 func (s *scheduler) admit(st *Stream, offered []*Item) (taken int) {
-	// The true ceiling takes a walk over the streams, and is never below this one.
-	ceiling, isTrue := s.buffer.limit/2, false
+	// Computing the exact ceiling visits every stream. It is never below half of the buffer, so that is tried first.
+	ceiling, isExact := s.buffer.limit/2, false
 	for _, first := range offered {
-		if !isTrue && !s.takes(st, ceiling) {
-			ceiling, isTrue = s.ceiling(st), true
+		if !isExact && !s.takes(st, ceiling) {
+			ceiling, isExact = s.ceiling(st), true
 		}
 		if st.ended || !s.takes(st, ceiling) {
 			break

@@ -120,7 +120,7 @@ func (p *prefetcher) plan(b *broker) (request kafkaclient.FetchRequest, feeds []
 		case isFull:
 			b.isShort = b.isShort || f.held == 0 && (f.hasBacklog() || now.Sub(b.fetchedAt) > maxHold)
 			retryAt = now.Add(maxHold)
-		case f.held <= quota:
+		case f.held == 0 || f.held <= quota && !f.isSlow:
 			feeds, hasBacklog = append(feeds, f), hasBacklog || f.hasBacklog()
 		case now.Sub(f.readAt) < time.Second || now.Sub(f.heldSince) < time.Second:
 			request.MaxWait = min(request.MaxWait, busyWait)
@@ -131,8 +131,12 @@ func (p *prefetcher) plan(b *broker) (request kafkaclient.FetchRequest, feeds []
 	})
 	asked := 0
 	for _, f := range feeds {
-		// With less than a batch, a partition would get records only when it is the first that has any.
-		limit := min(max(quota, f.largest), int(settings.Fetch.Default))
+		limit := quota
+		if f.isSlow {
+			limit = min(quota, minPartitionBytes)
+		}
+		// A broker exceeds a partition's limit only for the first partition that has records. So the limit must fit a whole batch.
+		limit = min(max(limit, f.largest), int(settings.Fetch.Default))
 		asked += limit
 		request.Partitions = append(request.Partitions, kafkaclient.FetchPartition{
 			PartitionID: f.partitionID, TopicID: f.topicID, Offset: f.offset, MaxBytes: limit, LeaderEpoch: f.leader.Epoch, LastEpoch: f.epoch,
@@ -199,8 +203,8 @@ func (p *prefetcher) followReplica(f *feed, replica int32, now time.Time) {
 	signal(p.stale)
 }
 
-// passingErrors are what a broker says while a partition's leader is changing.
-var passingErrors = []error{
+// temporaryErrors are the errors that a broker gives while a partition's leader is changing.
+var temporaryErrors = []error{
 	sarama.ErrNotLeaderForPartition, sarama.ErrLeaderNotAvailable, sarama.ErrReplicaNotAvailable, sarama.ErrFencedLeaderEpoch,
 	sarama.ErrUnknownLeaderEpoch, sarama.ErrOffsetNotAvailable, sarama.ErrUnknownTopicOrPartition, sarama.ErrUnknownTopicID,
 	sarama.ErrOffsetOutOfRange,
@@ -209,7 +213,7 @@ var passingErrors = []error{
 // fail acts on an error about one partition, and returns it if the operator should hear of it.
 func (p *prefetcher) fail(f *feed, err error) error {
 	_, isTruncated := errors.AsType[*kafkaclient.TruncatedError](err)
-	// A replica may only be behind, so the leader has the last word on what the log holds.
+	// A replica gives the same errors when it is merely behind, so only the leader's are believed.
 	if (isTruncated || errors.Is(err, sarama.ErrOffsetOutOfRange)) && f.replica == kafkaclient.NoNode {
 		f.err = err
 		signal(f.arrived)
@@ -218,7 +222,7 @@ func (p *prefetcher) fail(f *feed, err error) error {
 	f.failures++
 	f.replica, f.retryAt = kafkaclient.NoNode, time.Now().Add(reconnectBackoff.Wait(f.failures))
 	signal(p.stale)
-	if f.failures <= quietFailures && slices.ContainsFunc(passingErrors, func(target error) bool { return errors.Is(err, target) }) {
+	if f.failures <= quietFailures && slices.ContainsFunc(temporaryErrors, func(target error) bool { return errors.Is(err, target) }) {
 		return nil
 	}
 	return fmt.Errorf("fetch of topic %s, partition %d: %w", f.Topic, f.Partition, err)

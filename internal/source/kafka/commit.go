@@ -98,7 +98,7 @@ func (c *claim) toCommit(metadataLimit int) storedOffset {
 	}
 	metadata, high := checkpoint.Encode(c.origin, metadataLimit)
 	commit.Offset, commit.Metadata = checkpoint.Offset, metadata
-	// The unsettled records below High are taken to be spread evenly over the offsets.
+	// This estimate assumes that the unsettled records below High are spread evenly over the offsets.
 	settled := 1 - float64(checkpoint.Unsettled)/float64(max(1, checkpoint.High-checkpoint.Offset))
 	c.repeats.Store(int64(math.Ceil(float64(checkpoint.High-high) * settled)))
 	return commit

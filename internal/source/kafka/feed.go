@@ -31,6 +31,9 @@ type feed struct {
 	err error
 	// isDormant is set from when the reader has given its chunks back until it asks for one again.
 	isDormant bool
+	// isSlow is set from when the reader has given its chunks back until it finishes a chunk quickly.
+	// A slow feed holds only one small chunk, so that it does not use up the budget again.
+	isSlow bool
 	// readAt is when the reader last read from a chunk.
 	readAt time.Time
 
@@ -99,6 +102,7 @@ func (p *prefetcher) advance(f *feed, rest kafkaclient.Chunk) {
 	// A chunk is one allocation, which is freed only when all of it has been read.
 	if f.chunks[0] = rest; rest.Size() == 0 {
 		f.chunks[0] = kafkaclient.Chunk{}
+		f.isSlow = f.isSlow && f.readAt.Sub(f.heldSince) > quickRead
 		f.chunks, f.heldSince = f.chunks[1:], f.readAt
 		f.setHeld(f.held - rest.Allocated)
 	}
@@ -126,8 +130,12 @@ func (f *feed) seek(offset int64, epoch int32) {
 	f.broker.signal()
 }
 
-// maxHold is how long a reader may keep a chunk while other partitions wait for the budget.
-const maxHold = 2 * time.Second
+const (
+	// maxHold is how long a reader may keep a chunk while other partitions wait for the budget.
+	maxHold = 2 * time.Second
+	// quickRead is the time for a small chunk at which a full response takes maxHold.
+	quickRead = maxHold * minPartitionBytes / minResponse
+)
 
 // yield is for a reader that has to wait at an offset. If the reader has been slow and others
 // need the budget, it gives the feed's chunks back, to be fetched again later.
@@ -135,7 +143,7 @@ func (p *prefetcher) yield(f *feed, offset int64, epoch int32) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if f.held > 0 && f.err == nil && f.broker != nil && f.broker.isShort && time.Since(f.heldSince) >= maxHold {
-		f.isDormant = true
+		f.isDormant, f.isSlow = true, true
 		f.seek(offset, epoch)
 	}
 }

@@ -34,7 +34,7 @@ const (
 	replicaLease = 5 * time.Minute
 	// lagCheck is how often the end of a partition is asked for while no fetch tells it.
 	lagCheck = 2 * time.Second
-	// quietFailures is how many errors in a row are taken for a leader that is moving, and not reported.
+	// quietFailures is how many errors in a row are not reported, because a change of leader causes a few.
 	quietFailures = 4
 )
 

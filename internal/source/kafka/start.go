@@ -71,9 +71,9 @@ func (c *claim) findStart(ctx context.Context) (*delivery.Checkpoint, error) {
 	return start, nil
 }
 
-// findTruncation asks the leader where its log differs from the one that was read, if that log now ends
-// before the checkpoint does. It returns nil if the leader cannot tell. The main reader's first fetch
-// finds out the same about a log that is long enough.
+// findTruncation is for a partition that now ends before its checkpoint does. It asks the leader at which
+// offset the log was truncated, and returns nil if the leader cannot tell. In a longer partition, the
+// main reader's first fetch detects a truncation.
 func (c *claim) findTruncation(ctx context.Context, stored storedOffset, newest int64) (*kafkaclient.TruncatedError, error) {
 	checkpoint, _ := delivery.DecodeCheckpoint(stored.Metadata, c.origin, stored.Offset) // chooseStart reports unusable metadata
 	if checkpoint == nil || checkpoint.High <= newest || stored.Epoch == kafkaclient.NoEpoch {
