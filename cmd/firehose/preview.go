@@ -28,6 +28,8 @@ func declarePreview(flags *flag.FlagSet) func() error {
 	count := flags.Int("count", 3, "How many of the topic's latest records to show.")
 	given := flags.String("record", "", "Show this `JSON` instead, as a value of the input's class. @FILE reads a file, and - standard input.")
 	key := flags.String("key", "", "The `key` of that record: text, or JSON if it has a class.")
+	tombstone := flags.Bool("tombstone", false, "Show a tombstone with that key instead.")
+	response := flags.String("response", "", "Also show the results that are read from a 2xx response with this `BODY`. @FILE reads a file.")
 	reveal := flags.Bool("reveal", false, "Also show the configured parts of the URL and the headers that could be secret. Credentials stay masked.")
 	route := declareRoute(flags)
 	return withEnvFiles(flags, func(env environment) error {
@@ -38,8 +40,21 @@ func declarePreview(flags *flag.FlagSet) func() error {
 		if err != nil {
 			return badUsage(fmt.Errorf("--record: %w", err))
 		}
-		return preview(env, *route, *count, []byte(*key), value, *reveal)
+		if *tombstone && (value != nil || *key == "") {
+			return badUsage(errors.New("--tombstone needs --key, and has no --record"))
+		}
+		body, err := readRecord(*response)
+		if err != nil {
+			return badUsage(fmt.Errorf("--response: %w", err))
+		}
+		return preview(env, *route, *count, sample{key: []byte(*key), value: value, isTombstone: *tombstone, response: body}, *reveal)
 	})
+}
+
+// sample is what the command line gives in place of the topic's records and of the endpoint's response.
+type sample struct {
+	key, value, response []byte
+	isTombstone          bool
 }
 
 // readRecord returns nil if there is no record.
@@ -64,8 +79,9 @@ func readRecord(given string) ([]byte, error) {
 	return text, err
 }
 
-func preview(env environment, route string, count int, key, value []byte, reveal bool) error {
-	if source := strings.TrimSpace(env["SOURCE_TYPE"]); value != nil && (source == "" || strings.EqualFold(source, "kafka")) {
+func preview(env environment, route string, count int, given sample, reveal bool) error {
+	hasRecord := given.value != nil || given.isTombstone
+	if source := strings.TrimSpace(env["SOURCE_TYPE"]); hasRecord && (source == "" || strings.EqualFold(source, "kafka")) {
 		// With --record no broker is used, so fill in the required Kafka settings that are missing.
 		for name, unused := range map[string]string{"SOURCE_KAFKA_BROKERS": "unused:9092", "SOURCE_KAFKA_TOPIC": "preview", "SOURCE_KAFKA_CONSUMER_GROUP_ID": "preview"} {
 			if strings.TrimSpace(env[name]) == "" {
@@ -84,10 +100,10 @@ func preview(env environment, route string, count int, key, value []byte, reveal
 	case loadErr != nil:
 	case (!s.SinksToHTTP() || s.Echoes()) && !s.Transforms():
 		loadErr = errors.New("SINK_TYPE: preview shows requests, so it needs http or httpv2, or TRANSFORM_JQ")
-	case value == nil && s.Pipeline.Source != "kafka":
+	case !hasRecord && s.Pipeline.Source != "kafka":
 		loadErr = errors.New("SOURCE_TYPE: only Kafka has latest records; give one with --record")
 	}
-	options.SkipDLQ, options.TakesJSON = true, value != nil
+	options.SkipDLQ, options.TakesJSON = true, given.value != nil
 	options.Feed = func(context.Context, *delivery.Engine) error { return nil } // so that no source is opened
 	printer := &httpclient.Printer{Out: os.Stdout, Reveal: reveal, Authorized: s.HTTP.Client.AuthType != "none" || s.HTTP.Client.OAuth2.Enable}
 	options.Intercept = printer
@@ -102,9 +118,9 @@ func preview(env environment, route string, count int, key, value []byte, reveal
 		return err
 	}
 	records := make([]record.Record, 1)
-	if value == nil {
+	if !hasRecord {
 		records, err = w.LatestRecords(ctx, count)
-	} else if records[0], err = w.RecordFromJSON(key, value); err != nil {
+	} else if records[0], err = w.RecordFromJSON(given.key, given.value); err != nil {
 		err = badUsage(err)
 	}
 	if err != nil {
@@ -113,5 +129,8 @@ func preview(env environment, route string, count int, key, value []byte, reveal
 	if len(records) == 0 {
 		return errors.New("the topic holds no record; give one with --record")
 	}
-	return w.Preview(ctx, records, printer)
+	if err := w.Preview(ctx, records, printer); err != nil || given.response == nil {
+		return err
+	}
+	return w.PreviewResponse(os.Stdout, given.response)
 }

@@ -89,7 +89,7 @@ func reference() []config.Section {
 	}
 	return append(config.Reference(),
 		propertySection("Kafka consumer", "Each name starts with "+config.ConsumerPrefix+".", without(consumer, producer)),
-		propertySection("Kafka producers", "Each name starts with "+config.ProducerPrefix+" or "+config.DLQPrefix+".", without(producer, consumer)),
+		propertySection("Kafka producers", "Each name starts with "+config.ProducerPrefix+", "+config.ResponsePrefix+" or "+config.DLQPrefix+".", without(producer, consumer)),
 		propertySection("Every Kafka client", "Each name starts with one of the three prefixes above.", without(consumer, without(consumer, producer))),
 	)
 }

@@ -178,6 +178,7 @@ func (c *checker) sink() {
 	case c.Echoes():
 	case c.SinksToHTTP():
 		c.destinations()
+		c.apis()
 		c.client(v1Prefix, c.HTTP.Client, c.HTTP.Headers)
 		c.refuse("SINK_HTTP_CONTENT_TYPE", "set either this or a Content-Type in "+c.Variable("SINK_HTTP_HEADERS"), c.HTTP.ContentType != "" && c.HTTP.Headers.Has("Content-Type"))
 		c.refuse("SINK_HTTP_CONTENT_TYPE", "has a character that HTTP does not allow", !httpguts.ValidHeaderFieldValue(c.HTTP.ContentType))

@@ -4,12 +4,12 @@ package config
 // names start with SINK_HTTPV2_. Settings that Java Firehose does not have are
 // then also accepted with the prefix SINK_HTTP_.
 type HTTPSink struct {
-	URL              string       `envconfig:"SERVICE_URL" java:"url" desc:"The endpoint's URL. It may contain fields of the record. Required, except with SINK_HTTP_DESTINATIONS_FILE."`
+	URL              string       `envconfig:"SERVICE_URL" java:"true" url:"true" desc:"The endpoint's URL. It may contain fields of the record. Required, except with SINK_HTTP_DESTINATIONS_FILE."`
 	Destination      string       `envconfig:"DESTINATION" desc:"A template, such as {$.tenant}, that names a record's destination. Each destination has its own circuit breaker and limits, and a key keeps its order only within one. By default, the destination is the URL's host."`
 	DestinationsFile string       `envconfig:"DESTINATIONS_FILE" desc:"A JSON file that gives each destination its url, and optionally headers, signing_secret, rate_limit and max_connections. It replaces SINK_HTTP_SERVICE_URL, and is read again when it changes."`
 	EscapeURL        bool         `envconfig:"URL_ESCAPE_ENABLE" default:"true" desc:"Escape the fields that are put into the URL. Set it to false if a field holds a complete path or URL."`
 	AllowedHosts     List         `envconfig:"ALLOWED_HOSTS" desc:"Patterns for the hosts that requests may go to. Required if the URL's host can come from a field."`
-	Method           string       `envconfig:"REQUEST_METHOD" java:"true" default:"PUT" words:"PUT,POST,PATCH,DELETE" desc:"The HTTP method of the requests."`
+	Method           string       `envconfig:"REQUEST_METHOD" java:"true" default:"PUT" words:"PUT,POST,PATCH,DELETE" template:"true" desc:"The HTTP method of the requests. It may also be a field that holds one of them, such as {$.verb}."`
 	Timeout          Millis       `envconfig:"REQUEST_TIMEOUT_MS" java:"true" default:"10000" min:"1" desc:"The timeout of one attempt, from connecting to reading the response."`
 	Connections      Connections  `envconfig:"MAX_CONNECTIONS" default:"10" desc:"The maximum number of requests in flight, to all destinations together: from 1 to 10000, or auto, which starts at 10 and adapts up to 512."`
 	Adaptive         bool         `envconfig:"ADAPTIVE_CONCURRENCY_ENABLE" default:"true" desc:"Send a destination fewer requests at once after a 429, a 503 or a timeout, and more again after successes."`
@@ -18,7 +18,7 @@ type HTTPSink struct {
 	Forward          List         `envconfig:"FORWARD_HEADERS" desc:"The names of the record headers to send as HTTP headers, or * for all of them."`
 	ForwardURL       bool         `envconfig:"FORWARD_TARGET_ENABLE" default:"false" desc:"Use the method of the inbound request, and add its path and query to the URL."`
 	ContentType      string       `envconfig:"CONTENT_TYPE" desc:"The Content-Type of the requests. By default, it depends on the body format."`
-	Format           string       `envconfig:"DATA_FORMAT" java:"true" default:"proto" words:"proto,json,message,raw,csv" desc:"The format of the request body. With a source other than Kafka, the default is raw."`
+	Format           string       `envconfig:"DATA_FORMAT" java:"true" default:"proto" words:"proto,json,message,raw,csv,form" desc:"The format of the request body. With a source other than Kafka, the default is raw. With TRANSFORM_JQ, or with the bulk format and Kafka, it is message."`
 	Body             string       `envconfig:"JSON_BODY_TEMPLATE" file:"true" java:"true" desc:"A template for a JSON body. It may contain fields of the record."`
 	ParseOption      string       `envconfig:"JSON_BODY_TEMPLATE_PARSE_OPTION" java:"true" desc:"How the body template evaluates paths, in particular missing ones: SUPPRESS_EXCEPTIONS, DEFAULT_PATH_LEAF_TO_NULL, ALWAYS_RETURN_LIST or REQUIRE_PROPERTIES."`
 	Typecast         string       `envconfig:"SERIALIZER_JSON_TYPECAST" java:"true" desc:"A JSON list of type conversions to apply to the body. Each has a jsonPath and a type."`
@@ -27,12 +27,18 @@ type HTTPSink struct {
 	CSVColumns       List         `envconfig:"CSV_COLUMNS" desc:"The paths of the fields that become CSV columns. By default, these are the top-level fields."`
 	CSVHeader        bool         `envconfig:"CSV_HEADER_ENABLE" default:"true" desc:"Start each CSV body with a row of column names."`
 	DeleteBody       bool         `envconfig:"DELETE_BODY_ENABLE" java:"true" default:"true" desc:"Whether a DELETE request has a body."`
-	Tombstone        string       `envconfig:"TOMBSTONE" default:"skip" words:"skip,delete,fail" desc:"What to do with a record whose value is null. If this is unset, the proto format at a constant URL sends such a record instead of skipping it."`
+	Tombstone        string       `envconfig:"TOMBSTONE" default:"skip" words:"skip,delete,fail" desc:"What to do with a record whose value is null. delete needs something that names the record: the key or a field of it in the URL, a header or SINK_HTTP_BULK_ID. It is the default with SINK_HTTP_BULK_ID or SINK_HTTP_DELETE_URL. Otherwise, if this is unset, the proto format at a constant URL sends such a record instead of skipping it."`
+	DeleteURL        string       `envconfig:"DELETE_URL" url:"true" desc:"The URL of a tombstone's DELETE. Its fields are read from the key. By default, it is SINK_HTTP_SERVICE_URL."`
+	DeleteSuccess    StatusRanges `envconfig:"DELETE_SUCCESS_STATUS_CODE_RANGES" desc:"The statuses that count as success for a tombstone's DELETE, such as 200-299,404. By default, they are SINK_HTTP_SUCCESS_STATUS_CODE_RANGES."`
 	ParamSource      string       `envconfig:"PARAMETER_SOURCE" java:"true" default:"disabled" words:"disabled,none,message,key" desc:"Whether the fields of INPUT_SCHEMA_PROTO_TO_COLUMN_MAPPING are read from the record's value (message) or from its key. With disabled or none, they are not sent."`
 	ParamPlace       string       `envconfig:"PARAMETER_PLACEMENT" java:"true" default:"header" words:"header,query" desc:"Whether the mapped fields are sent as headers or as query parameters."`
 	ParamClass       string       `envconfig:"PARAMETER_SCHEMA_PROTO_CLASS" java:"true" desc:"The protobuf message type from which the mapped fields are read."`
-	Mode             string       `envconfig:"REQUEST_MODE" default:"auto" words:"auto,single,batch" desc:"Whether a request holds one record or a batch. auto uses batches if any batch setting is given. With the http sink, it also uses them for the proto and json envelopes at a constant URL."`
-	BatchFormat      string       `envconfig:"BATCH_FORMAT" default:"json_array" words:"json_array,ndjson" desc:"How the records of a batch are joined into one body."`
+	Mode             string       `envconfig:"REQUEST_MODE" default:"auto" words:"auto,single,batch" desc:"Whether a request holds one record or a batch. auto uses batches if any batch setting is given. With the http sink, it also uses them for the proto and json envelopes at a constant URL, unless responses are stored."`
+	BatchFormat      string       `envconfig:"BATCH_FORMAT" default:"json_array" words:"json_array,ndjson,bulk" desc:"How the records of a batch are joined into one body. bulk is the _bulk protocol of Elasticsearch and OpenSearch, in which each record has its own result. It makes POST the default method."`
+	BatchTemplate    string       `envconfig:"BATCH_TEMPLATE" file:"true" desc:"JSON to put around a batch, in which the string $._records_ stands for the batch's array."`
+	BulkID           string       `envconfig:"BULK_ID" desc:"A template, such as {$._key_}, for the _id of a bulk action. By default, the server chooses one, so a record that is sent twice is stored twice."`
+	BulkIndex        string       `envconfig:"BULK_INDEX" desc:"A template for the _index of a bulk action. By default, it is the index in the URL."`
+	BulkAction       string       `envconfig:"BULK_ACTION" default:"index" words:"index,create" desc:"The bulk action for a record. index replaces a document with the same id. create fails with 409 instead, and is the action that data streams need."`
 	BatchSize        int          `envconfig:"BATCH_SIZE" min:"1" desc:"The maximum number of records in a batch. By default, it is SOURCE_KAFKA_CONSUMER_CONFIG_MAX_POLL_RECORDS."`
 	BatchBytes       int          `envconfig:"BATCH_MAX_BYTES" default:"10485760" min:"1" desc:"The maximum size of a batch's body, before compression. A larger record is sent in a request of its own."`
 	BatchWait        Duration     `envconfig:"BATCH_DURATION" desc:"How long to wait for a batch to fill, such as 100ms. By default, the worker sends the records that it has without waiting."`
@@ -40,6 +46,7 @@ type HTTPSink struct {
 	Threshold        int          `envconfig:"COMPRESSION_THRESHOLD_BYTES" default:"1024" desc:"Bodies smaller than this are not compressed."`
 	Ordering         string       `envconfig:"ORDERING" default:"key" words:"key,partition,none" desc:"Which records are delivered in order: those with the same key, those of the same partition, or none. This applies to every sink."`
 	Success          StatusRanges `envconfig:"SUCCESS_STATUS_CODE_RANGES" default:"200-299" desc:"The statuses that count as success. A status listed here is a success even if another range also lists it."`
+	StatusJQ         string       `envconfig:"RESPONSE_STATUS_JQ" file:"true" desc:"A jq program that turns the body of a 2xx response into the status to act on, or into an array with one for each record of the batch. If it fails, the request is retried."`
 	Retry            StatusRanges `envconfig:"RETRY_STATUS_CODE_RANGES" java:"true" default:"400-600" desc:"The statuses after which a request is retried."`
 	Split            StatusRanges `envconfig:"BATCH_SPLIT_STATUS_CODE_RANGES" default:"400,413,422" desc:"The statuses after which a batch is split in half, to find the record that the endpoint refuses."`
 	Log              StatusRanges `envconfig:"REQUEST_LOG_STATUS_CODE_RANGES" java:"true" default:"400-499" v2default:"400-600" desc:"The statuses for which the request is logged, with its credentials masked."`

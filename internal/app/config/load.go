@@ -35,6 +35,8 @@ type field struct {
 
 func (f field) isSecret() bool { return f.Type == reflect.TypeFor[Secret]() }
 
+func (f field) isURLTemplate() bool { return f.Tag.Get("url") != "" }
+
 // takesFile reports whether the setting X can be given as X_FILE.
 func (f field) takesFile() bool { return f.isSecret() || f.Tag.Get("file") != "" }
 
@@ -101,7 +103,9 @@ func load(env map[string]string, route string) (*Settings, []error) {
 	s.ConsumerProperties = l.properties(ConsumerPrefix, "MAX_POLL_RECORDS")
 	s.ProducerProperties = l.properties(ProducerPrefix)
 	s.DLQProperties = l.properties(DLQPrefix, "BROKERS", "TOPIC")
+	s.Response.Properties = l.properties(ResponsePrefix, "BROKERS", "TOPIC", "MAX_BODY_BYTES")
 	s.deriveDefaults(env)
+	s.deriveAPIDefaults()
 	return s, problems
 }
 
@@ -175,7 +179,7 @@ func (l loader) read(f field) error {
 	if err == nil {
 		return nil
 	}
-	if f.isSecret() || slices.Contains([]reflect.Type{reflect.TypeFor[Headers](), reflect.TypeFor[Form](), reflect.TypeFor[URL]()}, f.Type) || f.Tag.Get("java") == "url" {
+	if f.isSecret() || slices.Contains([]reflect.Type{reflect.TypeFor[Headers](), reflect.TypeFor[Form](), reflect.TypeFor[URL]()}, f.Type) || f.isURLTemplate() {
 		return fmt.Errorf("%s: %w", variable, err) // the value is not shown, because it may contain credentials
 	}
 	return fmt.Errorf("%s=%q: %w", variable, l.env[variable], err)
@@ -201,13 +205,13 @@ func (l loader) expand(text string) (expanded, missing string) {
 
 // normalise turns a value as people type it into the one form that is decoded.
 func (l loader) normalise(f field, variable, text string) (string, error) {
-	if f.isJava() {
+	if f.isJava() || f.isURLTemplate() {
 		var missing string
 		if text, missing = l.expand(text); missing != "" {
 			return "", fmt.Errorf("refers to %s, which is not set", missing)
 		}
 		// In the URL, %% is left for the template compiler, which must find the placeholders first.
-		if f.Tag.Get("java") != "url" && !strings.Contains(variable, v2Prefix) {
+		if !f.isURLTemplate() && !strings.Contains(variable, v2Prefix) {
 			text = strings.ReplaceAll(text, "%%", "%")
 		}
 	}
@@ -218,7 +222,7 @@ func (l loader) normalise(f field, variable, text string) (string, error) {
 		return text, nil
 	}
 	text = strings.TrimSpace(text)
-	if words := f.Tag.Get("words"); words != "" {
+	if words := f.Tag.Get("words"); words != "" && (f.Tag.Get("template") == "" || !isTemplate(text)) {
 		for word := range strings.SplitSeq(words, ",") {
 			if strings.EqualFold(word, text) {
 				return word, nil

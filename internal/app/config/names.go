@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	settingPrefixes = regexp.MustCompile(`^(SOURCE|SINK|INPUT_SCHEMA|SCHEMA_REGISTRY|FILTER|TRANSFORM|RETRY|ERROR_TYPES|DLQ|APPLICATION|METRIC_STATSD|KAFKA_RECORD)_`)
+	settingPrefixes = regexp.MustCompile(`^(SOURCE|SINK|INPUT_SCHEMA|SCHEMA_REGISTRY|FILTER|TRANSFORM|RETRY|ERROR_TYPES|DLQ|APPLICATION|METRIC_STATSD|KAFKA_RECORD|RESPONSE_KAFKA)_`)
 	// A misspelt name that matches this is refused. If it were ignored, the worker could send the
 	// wrong records, or send them to the wrong place.
 	choosesRecords = regexp.MustCompile(`^(FILTER_|TRANSFORM_J|DLQ_(SINK|WRITER))`)
@@ -73,7 +73,7 @@ func (s *Settings) splitRoute(variable string) (prefix, name string) {
 }
 
 func isProperty(name string) bool {
-	return strings.HasPrefix(name, ConsumerPrefix) || strings.HasPrefix(name, ProducerPrefix) || strings.HasPrefix(name, DLQPrefix)
+	return strings.HasPrefix(name, ConsumerPrefix) || strings.HasPrefix(name, ProducerPrefix) || strings.HasPrefix(name, DLQPrefix) || strings.HasPrefix(name, ResponsePrefix)
 }
 
 func concernsSecurity(name string) bool {

@@ -5,6 +5,8 @@
 // Besides envconfig's tags, a field may have:
 //
 //	words     the allowed values, which are matched in any letter case
+//	template  allows a template besides the words
+//	url       marks a URL template that is read like SINK_HTTP_SERVICE_URL
 //	min, max  the bounds of a number
 //	java      marks a setting that Java Firehose also has; ${NAME} and %% are replaced in its value
 //	v2default the default with SINK_TYPE=httpv2
@@ -24,6 +26,7 @@ type Settings struct {
 	Transform   Transform   `title:"Transform" prefix:"TRANSFORM_"`
 	HTTP        HTTPSink    `title:"HTTP sink" prefix:"SINK_HTTP_"`
 	V2          HTTPV2Sink  `title:"httpv2 sink"`
+	Response    Response    `title:"Response topic" prefix:"RESPONSE_KAFKA_"`
 	KafkaSink   KafkaSink   `title:"Kafka sink" prefix:"SINK_KAFKA_"`
 	Retry       Retry       `title:"Retries and failures"`
 	DLQ         DLQ         `title:"Dead letters" prefix:"DLQ_"`

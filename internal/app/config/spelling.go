@@ -32,6 +32,10 @@ func nearest(name string, known []string) (meant string) {
 		if len(matches) == 1 {
 			return matches[0]
 		}
+		// Every HTTP sink has a service URL, and few have another.
+		if i := slices.IndexFunc(matches, func(match string) bool { return strings.HasSuffix(match, "_SERVICE_URL") }); i >= 0 {
+			return matches[i]
+		}
 		if len(matches) > 1 {
 			break // a guess would mislead
 		}

@@ -88,7 +88,7 @@ func (s *Settings) reasonsToIgnore() func(name string) string {
 
 // exclusions lists the most general ones first, because the first that matches gives the reason.
 func (s *Settings) exclusions() []exclusion {
-	return slices.Concat(s.sourceExclusions(), s.signatureExclusions(), s.schemaExclusions(), s.sinkExclusions(), s.requestExclusions(), s.failureExclusions(),
+	return slices.Concat(s.sourceExclusions(), s.signatureExclusions(), s.schemaExclusions(), s.sinkExclusions(), s.requestExclusions(), s.apiExclusions(), s.failureExclusions(),
 		s.clientExclusions(v1Prefix, s.HTTP.URL, s.HTTP.Client), s.clientExclusions("SOURCE_HTTP_POLL_", string(s.Poll.URL), s.Poll.Client))
 }
 
@@ -180,7 +180,7 @@ func (s *Settings) requestExclusions() []exclusion {
 	byFormat, byBodyMode := s.is("SINK_HTTP_DATA_FORMAT", h.Format), s.is("SINK_HTTPV2_REQUEST_BODY_MODE", v2.BodyMode)
 	isEnvelope := h.Format == "proto" || h.Format == "json"
 	return []exclusion{
-		{h.Method != "DELETE", "SINK_HTTP_DELETE_BODY_ENABLE", s.is("SINK_HTTP_REQUEST_METHOD", h.Method)},
+		{h.Method != "DELETE" && !h.FieldChoosesMethod(), "SINK_HTTP_DELETE_BODY_ENABLE", s.is("SINK_HTTP_REQUEST_METHOD", h.Method)},
 		{h.Method == "DELETE" && !h.DeleteBody, "SINK_HTTP_(JSON_BODY_.*|DATA_FORMAT|CONTENT_TYPE|SERIALIZER_.*|SIMPLE_DATE_.*|CSV_.*|COMPRESSION.*|BATCH_FORMAT)|SINK_HTTPV2_REQUEST_BODY_MODE",
 			s.is("SINK_HTTP_DELETE_BODY_ENABLE", "false")},
 		{isV2 && (isEnvelope || s.IsSet("SINK_HTTPV2_REQUEST_BODY_MODE")), "SINK_HTTP_(DATA_FORMAT|CSV_.*)", byBodyMode},

@@ -35,7 +35,7 @@ func (w *Worker) newEchoOutput(s *config.Settings) (output, error) {
 		sink.header = http.Header{"Content-Type": {"application/json"}}
 	}
 	out := output{sink: sink, needs: spec.Needs(), senders: 1, batch: delivery.Batch{Records: 1, Bytes: s.HTTP.BatchBytes}}
-	currentSpec := w.followBodyTemplate(s, spec)
+	currentSpec := w.followTemplates(s, spec)
 	out.compile = func(classes plancache.Classes) (plancache.Stage, error) {
 		plan, err := template.Compile(currentSpec(), templateInput(s, classes))
 		return func(r *record.Rendered) error {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -52,15 +53,22 @@ func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
 		options.Endpoints = out.destinations.endpoint
 		_, fileErr = out.destinations.reload()
 	}
+	var resultsErr error
+	if out.readResults, resultsErr = w.newResultReader(s); w.options.Intercept == nil {
+		options.ReadResults = out.readResults
+	} else {
+		options.Success, options.DeleteSuccess = nil, nil // an intercepted request always gets an empty 200
+	}
 	sink := httpsink.New(options)
 	if out.sink = sink; shape.batches {
 		out.batch = delivery.Batch{Records: s.HTTP.BatchSize, Bytes: s.HTTP.BatchBytes - shape.overhead(), Linger: time.Duration(s.HTTP.BatchWait)}
+		out.batch.OnePerKey = out.readResults != nil
 		// A batch with an id must keep its records over retries, or the endpoint could not recognise it.
 		if len(s.HTTP.Split) > 0 && len(options.IdentityHeaders) == 0 && out.destinations == nil {
 			out.batch.SplitAfter = splitAfterAttempts
 		}
 	}
-	currentSpec := w.followBodyTemplate(s, shape.spec)
+	currentSpec := w.followTemplates(s, shape.spec)
 	out.compile = func(classes plancache.Classes) (plancache.Stage, error) {
 		spec := currentSpec()
 		if classes.Tombstone && options.Tombstones != "" {
@@ -83,8 +91,11 @@ func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
 			return fmt.Sprintf("%s lists %d destinations, which are not tried", file.path, len(*file.current.Load())), nil
 		}}}
 	}
-	out.checks = append(c.checks, endpointChecks...)
-	return out, errors.Join(shapeErr, shape.spec.Check(), clientErr, withSetting(s.Variable("SINK_HTTP_SIGNING_SECRET"), signingErr),
+	out.checks = slices.Concat(c.checks, endpointChecks, deleteEndpointCheck(s, shape.spec, c))
+	if sentences := describeResponses(s, out); out.readResults != nil {
+		out.checks = append(out.checks, describingCheck("results", strings.Join(sentences, "; ")))
+	}
+	return out, errors.Join(shapeErr, resultsErr, shape.spec.Check(), clientErr, withSetting(s.Variable("SINK_HTTP_SIGNING_SECRET"), signingErr),
 		withSetting(s.Variable("SINK_HTTP_DESTINATIONS_FILE"), fileErr), probeErr)
 }
 
@@ -123,7 +134,7 @@ func unusedURLSettings(s *config.Settings, spec template.Spec) (warnings []strin
 	if s.IsSet("SINK_HTTP_ALLOWED_HOSTS") && !spec.ChoosesHost() {
 		warnings = append(warnings, s.Variable("SINK_HTTP_ALLOWED_HOSTS")+" has no effect, because no field of a record is in the URL's host")
 	}
-	if !s.HTTP.EscapeURL && !(template.Spec{V2: spec.V2, URL: spec.URL, Format: template.FormatNone}).Dynamic() {
+	if !s.HTTP.EscapeURL && !(template.Spec{V2: spec.V2, URL: spec.URL, Format: template.FormatNone}).Dynamic() && spec.DeleteURL == "" {
 		warnings = append(warnings, s.Variable("SINK_HTTP_URL_ESCAPE_ENABLE")+" has no effect, because no field of a record is in the URL")
 	}
 	return warnings
@@ -139,6 +150,12 @@ func sinkOptions(s *config.Settings, shape requestShape) httpsink.Options {
 		// The record's own content type is correct only if its value is sent unchanged.
 		ForwardContentType:   h.ContentType == "" && shape.spec.Format == template.FormatRaw && shape.spec.Body == "" && shape.framing == httpsink.Bare && !s.Transforms(),
 		CompressionThreshold: h.Threshold, ForwardHeaders: h.Forward, ForwardTarget: h.ForwardURL,
+	}
+	if s.IsSet("SINK_HTTP_DELETE_SUCCESS_STATUS_CODE_RANGES") {
+		options.DeleteSuccess = statusRanges(h.DeleteSuccess)
+	}
+	if s.StoresResponses() {
+		options.KeepResponseBytes = s.Response.MaxBytes
 	}
 	if h.Compression != "none" {
 		options.Compression = h.Compression
@@ -171,6 +188,17 @@ func fixedHost(address string) string {
 		}
 	}
 	return ""
+}
+
+// deleteEndpointCheck returns a check that probes the host of the tombstones, if that is another one.
+func deleteEndpointCheck(s *config.Settings, spec template.Spec, c client) []Check {
+	origin := fixedOrigin.FindStringSubmatch(spec.DeleteURL)
+	if !spec.Tombstones || origin == nil || fixedHost(spec.DeleteURL) == fixedHost(spec.URL) {
+		return nil
+	}
+	p := probe{transport: c.withoutAuth, method: http.MethodHead, address: origin[1] + "/", timeout: s.HTTP.Timeout.Duration(), realMethod: http.MethodDelete, onlyHost: true}
+	p.credentialsSetting = s.Variable("SINK_HTTP_VALIDATION_METHOD")
+	return []Check{checkWithDoubts("deletes", false, p.send)}
 }
 
 // endpointCheck returns a check that probes the URL, or only its host if the rest depends on the

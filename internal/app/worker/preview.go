@@ -37,7 +37,7 @@ func (w *Worker) LatestRecords(ctx context.Context, count int) ([]record.Record,
 }
 
 // RecordFromJSON builds a record from JSON, encoded as the source would deliver it. Options.TakesJSON
-// must be set, and the schemas must be loaded.
+// must be set, and the schemas must be loaded. A nil value gives a tombstone.
 func (w *Worker) RecordFromJSON(key, value []byte) (r record.Record, err error) {
 	s, classes := w.routes[0].settings, w.routes[0].plans.Classes()
 	r = record.Record{Topic: s.Kafka.Topic, Timestamp: time.Now(), Key: key, Value: bytes.TrimSpace(value)}
@@ -50,7 +50,7 @@ func (w *Worker) RecordFromJSON(key, value []byte) (r record.Record, err error) 
 		}
 	}
 	switch {
-	case s.Schema.DataType == "json":
+	case value == nil, s.Schema.DataType == "json":
 	case classes.Value == nil:
 		return r, errors.New("--record is encoded as INPUT_SCHEMA_PROTO_CLASS, which must be set and come from Stencil or INPUT_SCHEMA_PROTO_PATH")
 	default:
@@ -99,7 +99,7 @@ func (w *Worker) Preview(ctx context.Context, records []record.Record, printer *
 			printRecord(&r.Record, fmt.Sprintf(" waits, because the destination %q is not in %s\n", r.Destination, file.path))
 			return nil
 		}
-		if !fits(route.output.batch, batch, size, r) {
+		if !fits(route.output.batch, delivery.Ordering(route.settings.HTTP.Ordering), batch, size, r) {
 			err = flush()
 		}
 		batch, size = append(batch, r), size+len(r.Body)+1
@@ -128,17 +128,27 @@ func (w *Worker) Preview(ctx context.Context, records []record.Record, printer *
 			}
 		}
 	}
-	if err := flush(); err != nil || failed == 0 {
+	if err := flush(); err != nil {
 		return err
+	}
+	for _, sentence := range describeResponses(route.settings, route.output) {
+		_, _ = fmt.Fprintf(printer.Out, "# %s\n", sentence)
+	}
+	if failed == 0 {
+		return nil
 	}
 	return fmt.Errorf("%d of %d records cannot be sent", failed, len(records))
 }
 
 // fits reports whether a record may join a batch whose bodies have the given size.
-func fits(limit delivery.Batch, batch []*record.Rendered, size int, r *record.Rendered) bool {
-	hasKey := func(other *record.Rendered) bool { return bytes.Equal(other.Key, r.Key) }
+func fits(limit delivery.Batch, ordering delivery.Ordering, batch []*record.Rendered, size int, r *record.Rendered) bool {
+	keepsOrderWith := func(other *record.Rendered) bool {
+		isSibling := other.Offset == r.Offset
+		return other.Topic == r.Topic && other.Partition == r.Partition &&
+			(isSibling || ordering == delivery.ByPartition || ordering != delivery.Unordered && bytes.Equal(other.Key, r.Key))
+	}
 	return len(batch) > 0 && len(batch) < limit.Records && limit.HasRoom(size, r) && !r.Alone && !batch[0].Alone &&
-		bytes.Equal(batch[0].Target, r.Target) && bytes.Equal(batch[0].Destination, r.Destination) && (!limit.OnePerKey || !slices.ContainsFunc(batch, hasKey))
+		bytes.Equal(batch[0].Target, r.Target) && bytes.Equal(batch[0].Destination, r.Destination) && (!limit.OnePerKey || !slices.ContainsFunc(batch, keepsOrderWith))
 }
 
 // printTransform prints the jq program's input for a record, and its outputs. It prints nothing for a

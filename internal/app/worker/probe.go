@@ -21,7 +21,7 @@ type probe struct {
 	method, address string
 	headers         config.Headers
 	timeout         time.Duration
-	// realMethod is the method of the requests that the probe stands for.
+	// realMethod is the method of the requests that the probe stands for, or the template that gives it.
 	realMethod string
 	// onlyHost is true if the address is only the root of the host, because the path depends on the record.
 	onlyHost bool
@@ -82,7 +82,7 @@ func (p probe) interpret(response *http.Response) Finding {
 		return doubt("The URL may be wrong, or the server may have this path only for " + p.realMethod)
 	case status != http.StatusMethodNotAllowed && status != http.StatusNotImplemented:
 		return doubt("The server refuses the probe, which has no body. It may still accept the real requests")
-	case len(allowed) > 0 && !httpguts.HeaderValuesContainsToken(allowed, p.realMethod):
+	case len(allowed) > 0 && httpguts.ValidHeaderFieldName(p.realMethod) && !httpguts.HeaderValuesContainsToken(allowed, p.realMethod):
 		return doubt("Its Allow header does not list " + p.realMethod + " either, which the real requests use")
 	}
 	return Finding{Text: ". That is usual for a path that takes only " + p.realMethod}

@@ -8,6 +8,7 @@ import (
 	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/transform/jq"
 	"github.com/firehose/firehose/internal/transform/plancache"
+	httpsink "github.com/firehose/firehose/sink/http"
 	logsink "github.com/firehose/firehose/sink/log"
 	"github.com/firehose/firehose/template"
 )
@@ -42,7 +43,9 @@ type output struct {
 	name string
 	// destinations is nil without SINK_HTTP_DESTINATIONS_FILE.
 	destinations *destinationsFile
-	checks       []Check
+	// readResults is nil if a response's status alone decides the outcome.
+	readResults httpsink.ResultReader
+	checks      []Check
 }
 
 // newRoute builds a route. Even with an error it returns a route, so that State and Close still work.
@@ -59,11 +62,12 @@ func (w *Worker) newRoute(s *config.Settings) (*route, error) {
 	schemaErr := w.newPlanCache(r)
 	r.compilable = r.compilable && transformErr == nil
 	deadLetters, dlqErr := w.newDLQ(r)
+	responses, responsesErr := w.newResponseTopic(r)
 	r.engine = delivery.Start(engineOptions(s, r.output), delivery.Parts{
-		Renderer: r.plans, Sink: w.telemetry.TraceSink(r.output.sink), DLQ: deadLetters, Observer: w.telemetry.Observer(s.Route),
+		Renderer: r.plans, Sink: w.telemetry.TraceSink(r.output.sink), DLQ: deadLetters, Responses: responses, Observer: w.telemetry.Observer(s.Route),
 	})
 	w.onClose(r.engine.Close)
-	return r, errors.Join(filesErr, outputErr, transformErr, schemaErr, dlqErr)
+	return r, errors.Join(filesErr, outputErr, transformErr, schemaErr, dlqErr, responsesErr)
 }
 
 func (w *Worker) newOutput(s *config.Settings) (output, error) {

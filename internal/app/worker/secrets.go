@@ -43,7 +43,7 @@ func (w *Worker) sinkSecrets(s *config.Settings) []auth.Secret {
 // templatesOf returns the text of the settings from which the URL and the headers of a request are made.
 // A secret may be anywhere in it.
 func templatesOf(s *config.Settings) string {
-	lines := []string{s.HTTP.URL, s.V2.QueryTemplate, s.V2.HeadersTemplate}
+	lines := []string{s.HTTP.URL, s.HTTP.DeleteURL, s.V2.QueryTemplate, s.V2.HeadersTemplate}
 	for _, header := range s.HTTP.Headers {
 		lines = append(lines, header.Value)
 	}

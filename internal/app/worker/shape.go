@@ -28,7 +28,11 @@ func shapeOf(s *config.Settings) (requestShape, error) {
 		V2: s.Pipeline.Sink == "httpv2", URL: h.URL, Destination: h.Destination, RawURLFields: !h.EscapeURL, AllowedHosts: h.AllowedHosts, Headers: pairs(h.Headers),
 		KeyMode: s.Schema.ParserMode == "key", Format: template.Format(h.Format), ParseOption: h.ParseOption, Typecast: h.Typecast,
 		SimpleDates: h.SimpleDates, RootDatesOnly: h.DateScope == "root", CSVColumns: h.CSVColumns,
+		Batch: h.BatchTemplate, Bulk: h.IsBulk(), BulkID: h.BulkID, BulkIndex: h.BulkIndex, BulkCreates: h.BulkAction == "create", DeleteURL: h.DeleteURL,
 	}}
+	if h.FieldChoosesMethod() {
+		shape.spec.Method, shape.spec.BodilessDeletes = h.Method, !h.DeleteBody
+	}
 	if h.DestinationsFile != "" {
 		shape.spec.URL = "http://destination.invalid" // each destination's own URL takes its place
 	}
@@ -43,10 +47,12 @@ func shapeOf(s *config.Settings) (requestShape, error) {
 	// The base64 envelope can represent a null value. So by default a tombstone is sent like any other
 	// record, as long as no template reads a field of the value.
 	sendsTombstones := shape.isEnvelope() && shape.spec.Format == template.FormatProto && !shape.spec.Needs().Value && !shape.spec.Needs().Parameter
-	if !sendsTombstones || s.IsSet("SINK_HTTP_TOMBSTONE") {
+	if !sendsTombstones || s.IsSet("SINK_HTTP_TOMBSTONE") || h.Tombstone != "skip" {
 		shape.tombstones = httpsink.Tombstones(h.Tombstone)
 	}
 	shape.spec.Tombstones, shape.spec.ForwardsTarget = shape.tombstones == httpsink.DeleteTombstones, h.ForwardURL
+	// An id from the value is common in topics that have no tombstones, and the user has not asked for deletes.
+	shape.spec.TombstonesAreUnlikely = h.IsBulk() && !s.IsSet("SINK_HTTP_TOMBSTONE")
 	if h.Method == "DELETE" && !h.DeleteBody {
 		shape.framing = httpsink.NoBody
 		shape.spec.Format, shape.spec.Body, shape.spec.Typecast = template.FormatNone, "", ""
@@ -113,16 +119,19 @@ func (shape *requestShape) isEnvelope() bool {
 
 func (shape *requestShape) chooseMode(s *config.Settings) error {
 	spec := shape.spec
-	batchSettings := []string{"SINK_HTTP_BATCH_FORMAT", "SINK_HTTP_BATCH_SIZE", "SINK_HTTP_BATCH_MAX_BYTES", "SINK_HTTP_BATCH_DURATION"}
+	batchSettings := []string{"SINK_HTTP_BATCH_FORMAT", "SINK_HTTP_BATCH_SIZE", "SINK_HTTP_BATCH_MAX_BYTES", "SINK_HTTP_BATCH_DURATION", "SINK_HTTP_BATCH_TEMPLATE"}
 	switch s.HTTP.Mode {
 	case "batch":
 		shape.batches = true
 	case "auto":
 		javaWouldBatch := !spec.V2 && shape.isEnvelope() && !spec.Dynamic() && spec.ParameterSource == ""
-		shape.batches = javaWouldBatch || slices.ContainsFunc(batchSettings, s.IsSet)
+		// A response is most useful under the key of its one record.
+		shape.batches = javaWouldBatch && !s.StoresResponses() || slices.ContainsFunc(batchSettings, s.IsSet)
 	}
 	mode := s.Variable("SINK_HTTP_REQUEST_MODE")
 	switch {
+	case spec.Format == template.FormatForm && (shape.batches || s.IsSet("SINK_HTTP_BATCH_FORMAT") || spec.Batch != ""):
+		return fmt.Errorf("%s: a form holds one record, so it cannot be used with batches", s.Variable("SINK_HTTP_DATA_FORMAT"))
 	case s.Pipeline.Source == "http" && s.Inbound.Reply == "sink":
 		if shape.batches = false; s.HTTP.Mode == "batch" {
 			return fmt.Errorf("%s: SOURCE_HTTP_REPLY=sink needs a request for each record", mode)
@@ -139,9 +148,11 @@ func (shape *requestShape) chooseFraming(s *config.Settings) {
 	switch {
 	case spec.Body == "" && spec.Format == template.FormatCSV:
 		shape.framing, shape.csvHeader, shape.contentType = httpsink.Lines, s.HTTP.CSVHeader, "text/csv; charset=UTF-8"
-	case s.HTTP.BatchFormat == "ndjson":
+	case spec.Format == template.FormatForm:
+		shape.contentType = "application/x-www-form-urlencoded"
+	case s.HTTP.BatchFormat == "ndjson" || spec.Bulk:
 		shape.framing, spec.JSONElement, shape.contentType = httpsink.Lines, true, "application/x-ndjson"
-	case shape.batches || !spec.V2 && shape.isEnvelope():
+	case shape.batches || spec.Batch != "" || !spec.V2 && shape.isEnvelope():
 		shape.framing, spec.JSONElement = httpsink.Array, true
 	case spec.Body == "" && spec.Format == template.FormatRaw && s.Transforms():
 		shape.contentType = "text/plain; charset=UTF-8"

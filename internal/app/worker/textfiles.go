@@ -132,13 +132,14 @@ func (f *textFile) reload(recompile func() error) (isNew bool, err error) {
 	return true, nil
 }
 
-// followBodyTemplate returns a function that gives the spec with the body template as it is now.
-func (w *Worker) followBodyTemplate(s *config.Settings, spec template.Spec) func() template.Spec {
-	with := func(body string) template.Spec {
+// followTemplates returns a function that gives the spec with its templates as they are now.
+func (w *Worker) followTemplates(s *config.Settings, spec template.Spec) func() template.Spec {
+	with := func(body, batch string) template.Spec {
 		changed := spec
-		changed.Body = body
+		changed.Body, changed.Batch = body, batch
 		return changed
 	}
-	body := w.text(s, "SINK_HTTP_JSON_BODY_TEMPLATE", spec.Body, func(body string) error { return with(body).Check() })
-	return func() template.Spec { return with(body()) }
+	body := w.text(s, "SINK_HTTP_JSON_BODY_TEMPLATE", spec.Body, func(body string) error { return with(body, spec.Batch).Check() })
+	batch := w.text(s, "SINK_HTTP_BATCH_TEMPLATE", spec.Batch, func(batch string) error { return with(spec.Body, batch).Check() })
+	return func() template.Spec { return with(body(), batch()) }
 }

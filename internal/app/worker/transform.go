@@ -32,6 +32,7 @@ func (w *Worker) addTransform(r *route) error {
 		in.Transformed = false
 		return jq.NewTransform(text(), in, options)
 	}
+	r.checks = append(r.checks, describingCheck("transform", options.Setting+" compiles; firehose preview runs it on a record"))
 	r.output.needs.Value, r.output.needs.Key = true, true
 	r.output.compile = func(classes plancache.Classes) (plancache.Stage, error) {
 		render, outputErr := compileOutput(classes)
