@@ -114,7 +114,8 @@ func (c *claim) offer(ctx context.Context, chunk kafkaclient.Chunk) error {
 // prepare renders records for either reader. It discards them if a new schema may have given them other
 // destinations. The second reader would otherwise not recognize a parked record, and would pass over it.
 func (c *claim) prepare(ctx context.Context, w *workspace, chunk *kafkaclient.Chunk, wanted span) (next int64, err error) {
-	if next, err = w.prepare(ctx, c.source.engine, chunk, wanted); c.source.Fingerprint() == c.origin.Fingerprint {
+	next, err = c.source.workspaces.prepareAhead(ctx, w, c.source.engine, chunk, wanted)
+	if c.source.Fingerprint() == c.origin.Fingerprint {
 		return next, err
 	}
 	c.source.Log.Warn("the new schema may give records other destinations; reading again from the committed offset", "topic", c.Topic, "partition", c.Partition)

@@ -1,0 +1,52 @@
+package kafka
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/firehose/firehose/internal/testing/rig"
+	"github.com/firehose/firehose/internal/testing/testengine"
+	"github.com/firehose/firehose/record"
+)
+
+// Large records make a group end early, and a schema that is unavailable interrupts either group.
+func TestTwoCoresRenderOnePartitionWithoutLossOrDisorder(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	const count = 6000
+	broker, random := newBroker(t, 0), rand.New(rand.NewPCG(1, 2))
+	records := make([]*kgo.Record, count)
+	for i := range records {
+		if records[i] = (&kgo.Record{Key: []byte("k"), Value: []byte("v")}); i > count/2 && random.IntN(400) == 0 {
+			records[i].Value = bytes.Repeat([]byte("v"), 600_000)
+		}
+	}
+	rig.Must(t, broker.Client(kgo.ProducerBatchCompression(kgo.ZstdCompression())).ProduceSync(t.Context(), records...).FirstErr())
+
+	var interrupted sync.Map
+	var highest, aheadOfOthers atomic.Int64
+	r := run(t, newSource(t, broker, nil), testengine.Options{Render: func(r *record.Record) error {
+		if r.Offset < highest.Swap(r.Offset)-100 {
+			aheadOfOthers.Add(1)
+		}
+		runtime.Gosched()
+		if _, isRepeated := interrupted.LoadOrStore(r.Offset, true); !isRepeated && r.Offset%1700 == 1699 {
+			return record.ErrUnavailable
+		}
+		return nil
+	}})
+	awaitCommitted(t, broker, count)
+	for i, delivered := range r.engine.Delivered() {
+		if delivered.Offset != int64(i) {
+			t.Fatalf("delivery %d has offset %d", i, delivered.Offset)
+		}
+	}
+	if got := len(r.engine.Delivered()); got != count || aheadOfOthers.Load() == 0 {
+		t.Errorf("%d of %d records arrived, and %d were rendered ahead of others", got, count, aheadOfOthers.Load())
+	}
+}
