@@ -19,7 +19,7 @@ import (
 )
 
 // constantParts holds the parts that are the same in every request. Concurrent
-// requests share it, so it must not be changed.
+// requests share it, so only urls may change.
 type constantParts struct {
 	// url is nil if the URL depends on the record.
 	url *url.URL
@@ -30,6 +30,7 @@ type constantParts struct {
 	headersWithBody http.Header
 	// reserved holds the names of headers that are never forwarded from a record.
 	reserved map[string]bool
+	urls     urlParser
 }
 
 func (s *Sink) constantParts(plan *template.Plan) (*constantParts, error) {
@@ -69,7 +70,7 @@ func (s *Sink) buildRequest(ctx context.Context, constant *constantParts, endpoi
 	}
 	if len(t.url) > 0 {
 		var err error
-		if request.URL, err = url.Parse(string(t.url)); err != nil {
+		if request.URL, err = constant.urls.parse(string(t.url)); err != nil {
 			return nil, nil, errors.New("the record's fields do not make a URL")
 		}
 	}

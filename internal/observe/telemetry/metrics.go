@@ -3,6 +3,7 @@ package telemetry
 import (
 	"net/http"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -74,11 +75,21 @@ type routeMetrics struct {
 	*metrics
 	route                     string
 	seconds, latency, records prometheus.Observer
+	// lastStatus saves the lookup of a series for each request.
+	lastStatus atomic.Pointer[statusSeries]
+}
+
+type statusSeries struct {
+	status string
+	prometheus.Counter
 }
 
 func (m *metrics) observer(route string) delivery.Observer {
 	m.responses.WithLabelValues(route, "none")
-	return &routeMetrics{m, route, m.requestSeconds.WithLabelValues(route), m.endToEnd.WithLabelValues(route), m.requests.WithLabelValues(route)}
+	return &routeMetrics{
+		metrics: m, route: route,
+		seconds: m.requestSeconds.WithLabelValues(route), latency: m.endToEnd.WithLabelValues(route), records: m.requests.WithLabelValues(route),
+	}
 }
 
 func (m *routeMetrics) Attempted(attempt delivery.Attempt) {
@@ -88,7 +99,12 @@ func (m *routeMetrics) Attempted(attempt delivery.Attempt) {
 	} else if attempt.Failure == nil {
 		status = "ok"
 	}
-	m.responses.WithLabelValues(m.route, status).Inc()
+	series := m.lastStatus.Load()
+	if series == nil || series.status != status {
+		series = &statusSeries{status, m.responses.WithLabelValues(m.route, status)}
+		m.lastStatus.Store(series)
+	}
+	series.Inc()
 	m.seconds.Observe(attempt.Ended.Sub(attempt.Started).Seconds())
 	m.records.Observe(float64(len(attempt.Batch)))
 	ended := attempt.Ended.UnixMicro()
