@@ -259,6 +259,7 @@ func TestBookmarkRepeatsAndSkipsNoLetter(t *testing.T) {
 				letters := lettersFrom(t, reader, from)
 				for _, l := range letters {
 					got = append(got, l.Record.Offset)
+					same(t, "whether the letter is before the bookmark", l.Position < reader.Bookmark, isReplayed[l.Record.Offset])
 				}
 				slices.Sort(got)
 				same(t, "the offsets", got, want)

@@ -38,8 +38,8 @@ type BlobQuery struct {
 // letterObject matches the name of an object with dead letters, after its topic's folder.
 var letterObject = regexp.MustCompile(`^\d{4}-\d\d-\d\d/[^/]+$`)
 
-// Reader returns a reader of the bucket's dead letters, the oldest object first. Its positions count
-// lines, and those that were replayed come first. So it can be read only from First or from Bookmark.
+// Reader returns a reader of the bucket's dead letters. Its positions count lines: first those that were
+// replayed and then the others, each from the oldest object on. It can be read only from First or from Bookmark.
 func (b Blob) Reader(ctx context.Context, name BookmarkName, query BlobQuery) (Reader, error) {
 	r := &blobReader{blob: b, query: query, bookmark: b.bookmark(name)}
 	var err error
@@ -58,6 +58,7 @@ func (b Blob) Reader(ctx context.Context, name BookmarkName, query BlobQuery) (R
 			reader.End += object.Size // a line has at least one byte
 		}
 	}
+	r.resumeAt = reader.Bookmark
 	// The bookmark is also saved while a replay stops. The store's own timeouts limit that.
 	reader.SaveBookmark = func(position int64) error { return r.save(context.WithoutCancel(ctx), position) }
 	return reader, nil
@@ -82,7 +83,9 @@ func (b Blob) letterObjects(ctx context.Context, query BlobQuery) (objects []blo
 		})...)
 	}
 	uuidOf := func(o blobstore.Object) string { return o.Name[strings.LastIndex(o.Name, "/"):] }
-	slices.SortFunc(objects, func(a, b blobstore.Object) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(uuidOf(a), uuidOf(b))) })
+	slices.SortFunc(objects, func(a, b blobstore.Object) int {
+		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(uuidOf(a), uuidOf(b)))
+	})
 	return objects, nil
 }
 
@@ -91,20 +94,23 @@ type blobReader struct {
 	query    BlobQuery
 	objects  []blobstore.Object
 	bookmark *blobBookmark
-	// progress is what the bookmark had when the reader was opened.
+	// progress is what the bookmark had when the reader was opened, and resumeAt is the sum of its lines.
 	progress map[string]blobProgress
+	resumeAt int64
 
 	mu sync.Mutex
-	// unsaved has the objects that have been fetched, and that the bookmark does not have as complete.
+	// unsaved has the lines that have been fetched, until the bookmark has all of a span.
 	unsaved []objectSpan
 	// restarts reports whether the next step of the bookmark must discard the earlier ones.
 	restarts bool
 }
 
-// objectSpan gives the positions of an object's lines. Those before start were read by an earlier replay.
+// objectSpan is a run of an object's lines, at the positions from start to end. first is the position
+// that the object's first line would have.
 type objectSpan struct {
 	key               string
 	first, start, end int64
+	reachesEnd        bool
 }
 
 func (r *blobReader) key(object blobstore.Object) string {
@@ -112,24 +118,40 @@ func (r *blobReader) key(object blobstore.Object) string {
 }
 
 func (r *blobReader) read(ctx context.Context, from int64, visit func(*Stored) error) error {
-	progress := r.progress
-	if from == 0 {
-		progress = nil
-	}
 	r.mu.Lock()
 	r.unsaved, r.restarts = nil, from == 0
 	r.mu.Unlock()
-	left := slices.DeleteFunc(slices.Clone(r.objects), func(o blobstore.Object) bool { return progress[r.key(o)].Complete })
-	position := from
-	return r.blob.eachObject(ctx, left, func(object blobstore.Object, content []byte) error {
+	var replayed, left []blobstore.Object
+	for _, object := range r.objects {
+		progress := r.progress[r.key(object)]
+		if progress.Lines > 0 && from == 0 {
+			replayed = append(replayed, object)
+		}
+		if !progress.Complete {
+			left = append(left, object)
+		}
+	}
+	if err := r.readParts(ctx, replayed, true, 0, visit); err != nil {
+		return err
+	}
+	return r.readParts(ctx, left, false, r.resumeAt, visit)
+}
+
+// readParts reads either the lines of each object that an earlier replay has settled, or the other ones.
+func (r *blobReader) readParts(ctx context.Context, objects []blobstore.Object, isReplayed bool, position int64, visit func(*Stored) error) error {
+	return r.blob.eachObject(ctx, objects, func(object blobstore.Object, content []byte) error {
 		lines := slices.Collect(bytes.Lines(content))
-		skipped := min(progress[r.key(object)].Lines, int64(len(lines)))
-		span := objectSpan{key: r.key(object), first: position - skipped, start: position, end: position - skipped + int64(len(lines))}
+		count := int64(len(lines))
+		from, to := min(r.progress[r.key(object)].Lines, count), count
+		if isReplayed {
+			from, to = 0, from
+		}
+		span := objectSpan{key: r.key(object), first: position - from, start: position, end: position - from + to, reachesEnd: to == count}
 		r.mu.Lock()
 		r.unsaved = append(r.unsaved, span)
 		r.mu.Unlock()
-		for ; position < span.end; position++ {
-			index := position - span.first
+		position = span.end
+		for index := from; index < to && ctx.Err() == nil; index++ {
 			text := bytes.Trim(lines[index], "\uFEFF \t\r\n")
 			if len(text) == 0 {
 				continue
@@ -141,12 +163,12 @@ func (r *blobReader) read(ctx context.Context, from int64, visit func(*Stored) e
 				r.query.Unreadable(object.Name, index+1, err)
 				continue
 			}
-			letter.Position = position
-			if err := cmp.Or(ctx.Err(), visit(letter)); err != nil {
+			letter.Position = span.first + index
+			if err := visit(letter); err != nil {
 				return err
 			}
 		}
-		return nil
+		return ctx.Err()
 	})
 }
 
@@ -160,7 +182,7 @@ func (r *blobReader) save(ctx context.Context, position int64) error {
 		} else if span.start >= position {
 			break
 		}
-		step.Objects[span.key] = blobProgress{Lines: min(position, span.end) - span.first, Complete: span.end <= position}
+		step.Objects[span.key] = blobProgress{Lines: min(position, span.end) - span.first, Complete: span.reachesEnd && span.end <= position}
 	}
 	r.mu.Unlock()
 	if len(step.Objects) == 0 {
