@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/IBM/sarama"
+	"github.com/jcmturner/gokrb5/v8/krberror"
 
 	"github.com/firehose/firehose/internal/client/legacytls"
 )
@@ -62,8 +63,11 @@ var adviceByError = []struct {
 }
 
 func adviceFor(err error) string {
-	if has[tokenError](err) {
-		return "check the token endpoint's URL and the client's id and secret; its TLS settings are the ssl.* options of SASL_JAAS_CONFIG"
+	if noToken, ok := errors.AsType[tokenError](err); ok {
+		return noToken.advice
+	}
+	if has[krberror.Krberror](err) {
+		return "check the KDCs in krb5.conf, that the keytab or the ticket cache is current, that the KDC knows SASL_KERBEROS_SERVICE_NAME/host for each broker's host name, and this machine's clock"
 	}
 	for _, known := range adviceByError {
 		if errors.Is(err, known.err) {

@@ -19,10 +19,7 @@ type propertyNames struct {
 	warned, refused map[string]string
 }
 
-const (
-	noJavaClasses = "Java classes cannot be loaded"
-	noKerberos    = "Kerberos is not supported"
-)
+const noJavaClasses = "Java classes cannot be loaded"
 
 var sharedNames = propertyNames{
 	supported: slices.Concat(clientProperties, securityProperties),
@@ -33,6 +30,8 @@ var sharedNames = propertyNames{
 		RECEIVE_BUFFER_BYTES SEND_BUFFER_BYTES RECONNECT_BACKOFF_MS RECONNECT_BACKOFF_MAX_MS RETRY_BACKOFF_MAX_MS
 		SOCKET_CONNECTION_SETUP_TIMEOUT_MAX_MS
 		SSL_KEYMANAGER_ALGORITHM SSL_TRUSTMANAGER_ALGORITHM SSL_SECURE_RANDOM_IMPLEMENTATION
+		SASL_KERBEROS_KINIT_CMD SASL_KERBEROS_MIN_TIME_BEFORE_RELOGIN
+		SASL_KERBEROS_TICKET_RENEW_JITTER SASL_KERBEROS_TICKET_RENEW_WINDOW_FACTOR
 		SASL_LOGIN_CONNECT_TIMEOUT_MS SASL_LOGIN_RETRY_BACKOFF_MS SASL_LOGIN_RETRY_BACKOFF_MAX_MS
 		SASL_LOGIN_REFRESH_BUFFER_SECONDS SASL_LOGIN_REFRESH_MIN_PERIOD_SECONDS
 		SASL_LOGIN_REFRESH_WINDOW_FACTOR SASL_LOGIN_REFRESH_WINDOW_JITTER
@@ -41,22 +40,15 @@ var sharedNames = propertyNames{
 		SASL_OAUTHBEARER_JWKS_ENDPOINT_URL SASL_OAUTHBEARER_JWKS_ENDPOINT_REFRESH_MS
 		SASL_OAUTHBEARER_JWKS_ENDPOINT_RETRY_BACKOFF_MS SASL_OAUTHBEARER_JWKS_ENDPOINT_RETRY_BACKOFF_MAX_MS`),
 	warned: map[string]string{
-		"INTERCEPTOR_CLASSES":                   noJavaClasses,
-		"SECURITY_PROVIDERS":                    noJavaClasses,
-		"SSL_PROVIDER":                          "Go's own TLS is used",
-		"SASL_KERBEROS_SERVICE_NAME":            noKerberos,
-		"SASL_KERBEROS_KINIT_CMD":               noKerberos,
-		"SASL_KERBEROS_MIN_TIME_BEFORE_RELOGIN": noKerberos,
-		"SASL_KERBEROS_TICKET_RENEW_JITTER":     noKerberos,
-
-		"SASL_KERBEROS_TICKET_RENEW_WINDOW_FACTOR": noKerberos,
+		"INTERCEPTOR_CLASSES": noJavaClasses,
+		"SECURITY_PROVIDERS":  noJavaClasses,
+		"SSL_PROVIDER":        "Go's own TLS is used",
 	},
 	refused: map[string]string{
-		"BOOTSTRAP_SERVERS":                  "give the brokers in the setting that ends in _KAFKA_BROKERS",
-		"CONFIG_PROVIDERS":                   noJavaClasses + "; give a secret's file by adding _FILE to its name",
-		"SSL_ENGINE_FACTORY_CLASS":           noJavaClasses + "; use a PEM, PKCS12 or JKS store",
-		"SASL_LOGIN_CLASS":                   noJavaClasses + "; use PLAIN, SCRAM or OAUTHBEARER with SASL_JAAS_CONFIG",
-		"SASL_CLIENT_CALLBACK_HANDLER_CLASS": noJavaClasses + "; use PLAIN, SCRAM or OAUTHBEARER with SASL_JAAS_CONFIG",
+		"BOOTSTRAP_SERVERS":        "give the brokers in the setting that ends in _KAFKA_BROKERS",
+		"CONFIG_PROVIDERS":         noJavaClasses + "; give a secret's file by adding _FILE to its name",
+		"SSL_ENGINE_FACTORY_CLASS": noJavaClasses + "; use a PEM, PKCS12 or JKS store",
+		"SASL_LOGIN_CLASS":         noJavaClasses + "; use SASL_MECHANISM and SASL_JAAS_CONFIG",
 	},
 }
 

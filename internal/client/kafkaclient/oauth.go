@@ -33,7 +33,8 @@ var (
 	tokenTimeout = Property{Name: "SASL_LOGIN_READ_TIMEOUT_MS", Default: "10000",
 		Meaning: "The timeout of a request for a token"}
 
-	oauthProperties = []Property{tokenURL, oauthClientID, oauthClientSecret, oauthScope, encodeCredentials, tokenTimeout}
+	oauthGrantProperties = []Property{tokenURL, oauthClientID, oauthClientSecret, oauthScope, encodeCredentials}
+	oauthProperties      = slices.Concat(oauthGrantProperties, []Property{tokenTimeout})
 )
 
 // otherGrants are Strimzi's options for ways to get a token that are not supported.
@@ -57,6 +58,8 @@ type oauthLogin struct {
 	token      func(context.Context) (string, error)
 	timeout    time.Duration
 	extensions map[string]string
+	// advice says what to check if there is no token.
+	advice string
 }
 
 func newTokenProvider(r *reader, jaas auth.Secret) *tokenProvider {
@@ -70,7 +73,7 @@ func (p *tokenProvider) Token() (*sarama.AccessToken, error) {
 	defer cancel()
 	token, err := login.token(ctx)
 	if err != nil {
-		return nil, tokenError{err}
+		return nil, tokenError{err, login.advice}
 	}
 	return &sarama.AccessToken{Token: token, Extensions: login.extensions}, nil
 }
@@ -89,19 +92,26 @@ func (p *tokenProvider) current() oauthLogin {
 }
 
 // tokenError marks a failure of the token endpoint, so that Explain does not give advice about the broker.
-type tokenError struct{ error }
+type tokenError struct {
+	error
+	advice string
+}
 
 func (e tokenError) Error() string { return "getting a token for Kafka: " + e.error.Error() }
 func (e tokenError) Unwrap() error { return e.error }
 
 func readOAuth(r *reader, jaas string) oauthLogin {
+	if usesIAM(r) {
+		return readIAM(r, jaas)
+	}
 	options := map[string]string{}
 	if jaas != "" {
 		if options = readOptions(r, jaas, oauthModule); options == nil {
 			return oauthLogin{}
 		}
 	}
-	login := oauthLogin{timeout: r.millis(tokenTimeout, 1), extensions: takeExtensions(r, options)}
+	login := oauthLogin{timeout: r.millis(tokenTimeout, 1), extensions: takeExtensions(r, options),
+		advice: "check the token endpoint's URL and the client's id and secret; its TLS settings are the ssl.* options of SASL_JAAS_CONFIG"}
 	endpoint := cmp.Or(r.text(tokenURL), take(options, "oauth.token.endpoint.uri"))
 	address, err := url.Parse(endpoint)
 	token, tokenPath := take(options, "oauth.access.token"), take(options, "oauth.access.token.location")

@@ -92,7 +92,7 @@ func TestEveryBadPropertyIsNamedAtOnce(t *testing.T) {
 		"AUTO_OFFSET_RESET": "smallest", "SESSION_TIMEOUT_MS": "10s", "HEARTBEAT_INTERVAL_MS": "10000",
 		"FETCH_MAX_BYTES": "4294967296", "PARTITION_ASSIGNMENT_STRATEGY": "RangeAssignor,com.example.Ours",
 		"GROUP_INSTANCE_ID": "pod 0", "GROUP_ID": "orders", "SECURITY_PROTOCOL": "TLS",
-		"SSL_KEYSTORE_PASWORD": secretMark, "SASL_CLIENT_CALLBACK_HANDLER_CLASS": "software.amazon.msk.auth.iam.IAMClientCallbackHandler",
+		"SSL_KEYSTORE_PASWORD": secretMark, "SASL_LOGIN_CLASS": "com.example.Login",
 	})
 	wantError(t, err,
 		`KAFKA_AUTO_OFFSET_RESET="smallest": must be one of latest, earliest, none`,

@@ -12,14 +12,16 @@ import (
 )
 
 var (
-	saslMechanism = Property{Name: "SASL_MECHANISM",
-		Meaning: "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER. Required with SASL"}
+	saslMechanism = Property{Name: "SASL_MECHANISM", Default: "GSSAPI",
+		Meaning: "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER, AWS_MSK_IAM or GSSAPI, which is Kerberos"}
 	jaasConfig = Property{Name: "SASL_JAAS_CONFIG", Secret: true,
-		Meaning: "The login module and its options, in the Java client's syntax. It may also be the text of a JAAS file that has a KafkaClient section. If it is read from a file and the mechanism is PLAIN, a change takes effect only after a restart"}
+		Meaning: "The login module and its options, in the Java client's syntax. It may also be the text of a JAAS file that has a KafkaClient section. If it is read from a file and the mechanism is PLAIN or GSSAPI, a change takes effect only after a restart"}
 	loginHandler = Property{Name: "SASL_LOGIN_CALLBACK_HANDLER_CLASS",
-		Meaning: "This property is not needed. The class names of Kafka's and Strimzi's OAuth handlers are accepted, and any other class is refused"}
+		Meaning: "MSK's IAMOAuthBearerLoginCallbackHandler selects the IAM login. The class names of Kafka's and Strimzi's OAuth handlers are accepted but not needed, and any other class is refused"}
+	clientHandler = Property{Name: "SASL_CLIENT_CALLBACK_HANDLER_CLASS",
+		Meaning: "The class names of MSK's IAM handlers select the IAM login, and any other class is refused"}
 
-	saslProperties = []Property{saslMechanism, jaasConfig, loginHandler}
+	saslProperties = slices.Concat([]Property{saslMechanism, jaasConfig, loginHandler, clientHandler, awsRegion}, kerberosProperties)
 )
 
 const (
@@ -40,10 +42,19 @@ func applySASL(r *reader, config *sarama.Config) {
 	sasl := &config.Net.SASL
 	sasl.Enable = true
 	sasl.Mechanism = sarama.SASLMechanism(strings.ToUpper(r.text(saslMechanism)))
-	if r.isSet(loginHandler) && !slices.ContainsFunc(builtInHandlers, func(class string) bool {
-		return strings.EqualFold(class, r.text(loginHandler))
-	}) {
-		r.refuse(loginHandler, "%s; must be unset or one of %s", noJavaClasses, strings.Join(builtInHandlers, ", "))
+	checkHandler(r, loginHandler, slices.Concat(builtInHandlers, mskHandlers))
+	checkHandler(r, clientHandler, mskHandlers)
+	if sasl.Mechanism == mskMechanism {
+		sasl.Mechanism = sarama.SASLTypeOAuth
+	}
+	if sasl.Mechanism != sarama.SASLTypeGSSAPI {
+		warnUnused(r, kerberosProperties, "the mechanism is not GSSAPI")
+	}
+	if !usesIAM(r) {
+		warnUnused(r, []Property{awsRegion}, "the login is not with IAM")
+	} else if sasl.Mechanism != sarama.SASLTypeOAuth {
+		r.refuse(saslMechanism, "must be %s or OAUTHBEARER with MSK's callback handler", mskMechanism)
+		return
 	}
 
 	jaas := r.secret(jaasConfig)
@@ -63,10 +74,31 @@ func applySASL(r *reader, config *sarama.Config) {
 			hash = scram.SHA256
 		}
 		sasl.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return &scramLogin{hash: hash, jaas: jaas} }
+	case sarama.SASLTypeGSSAPI:
+		if entry, _ := parseJAAS(jaas.Reveal()); !r.isSet(saslMechanism) && !isModule(entry.module, kerberosModule) {
+			r.refuse(saslMechanism, "required, unless the login is with Kerberos: Java's default is GSSAPI")
+			return
+		}
+		sasl.GSSAPI = readKerberos(r, jaas.Reveal())
 	default:
-		r.refuse(saslMechanism, "must be one of PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER; Java's default is GSSAPI, and %s", noKerberos)
+		r.refuse(saslMechanism, "must be one of PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER, %s, GSSAPI", mskMechanism)
 	}
 	warnUnused(r, oauthProperties, "the mechanism is not OAUTHBEARER")
+}
+
+func checkHandler(r *reader, handler Property, accepted []string) {
+	if r.isSet(handler) && !containsFold(accepted, r.text(handler)) {
+		r.refuse(handler, "%s; must be unset or one of %s", noJavaClasses, strings.Join(accepted, ", "))
+	}
+}
+
+func containsFold(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
+}
+
+// isModule reports whether a name is that of the login module, with or without its package.
+func isModule(name, module string) bool {
+	return strings.EqualFold(module, name) || strings.EqualFold(module[strings.LastIndex(module, ".")+1:], name)
 }
 
 // readOptions returns the options of a JAAS line for one of the modules, or nil after a problem.
@@ -77,7 +109,7 @@ func readOptions(r *reader, jaas string, modules ...string) map[string]string {
 		return nil
 	}
 	for _, module := range modules {
-		if strings.EqualFold(module, entry.module) || strings.EqualFold(module[strings.LastIndex(module, ".")+1:], entry.module) {
+		if isModule(entry.module, module) {
 			return entry.options
 		}
 	}

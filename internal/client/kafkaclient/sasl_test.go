@@ -55,7 +55,9 @@ func eventually(t *testing.T, what string, holds func() bool) {
 func TestBadLoginSettingsAreRefusedWithoutTheSecret(t *testing.T) {
 	const options = ` required username="ann" password="` + secretMark + `"`
 	for cause, change := range map[string]props{
-		"Kerberos is not supported":     {"SASL_MECHANISM": "GSSAPI"},
+		"must be com.sun.security":      {"SASL_MECHANISM": "GSSAPI"},
+		"must be one of PLAIN":          {"SASL_MECHANISM": "DIGEST-MD5"},
+		"with MSK's callback handler":   {"SASL_CLIENT_CALLBACK_HANDLER_CLASS": mskHandlers[0]},
 		"Java's default is GSSAPI":      {"SASL_MECHANISM": ""},
 		"required with this mechanism":  {"SASL_JAAS_CONFIG": ""},
 		"the login module must be":      {"SASL_JAAS_CONFIG": "com.example.Ours" + options + ";"},

@@ -17,6 +17,8 @@ func init() {
 		}
 	}
 	must(os.Setenv("AWS_EC2_METADATA_DISABLED", "true"))
+	// The SDK's chain ignores the general AWS_ENDPOINT_URL when it asks for a role's credentials.
+	must(os.Setenv("AWS_ENDPOINT_URL_STS", "http://127.0.0.1:1"))
 	must(os.Setenv("AWS_CONFIG_FILE", os.DevNull))
 	must(os.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull))
 	// Google's SDK cannot be told not to ask, so it gets a loopback port on which nothing listens.
