@@ -53,11 +53,11 @@ func TestEveryBadSettingIsNamedAtOnce(t *testing.T) {
 	r := newRig(t)
 	r.Kafka.Produce(orders(1)...)
 	worker := r.Start(rig.PerRecord, rig.Env{
-		"SINK_HTTP_REQUEST_METHOD": "FETCH", "SINK_HTTP_MAX_CONNECTIONS": "ten", "DLQ_SINK_ENABLE": "true", "DLQ_WRITER_TYPE": "BLOB_STORAGE",
+		"SINK_HTTP_REQUEST_METHOD": "FETCH", "SINK_HTTP_MAX_CONNECTIONS": "ten", "DLQ_SINK_ENABLE": "true", "DLQ_WRITER_TYPE": "TAPE",
 		"SINK_HTTP_JSON_BODY_TEMPLATE": `{"id":"$.order_di"}`, "SINK_HTTP_AUTH_TOKEN": "s3cret", "SINK_HTTP_COMPRESS": "gzip",
 		"FILTER_ENGINE": "jexl", "FILTER_JEXL_EXPRESSION": "order.getTotal() > 1 && new('x')",
 	})
-	exitsWith(t, worker, 2, "FETCH", "PATCH", "SINK_HTTP_MAX_CONNECTIONS", "BLOB_STORAGE", "order_di", "SINK_HTTP_AUTH_TOKEN", "SINK_HTTP_COMPRESSION", "FILTER_JEXL_EXPRESSION")
+	exitsWith(t, worker, 2, "FETCH", "PATCH", "SINK_HTTP_MAX_CONNECTIONS", "TAPE", "order_di", "SINK_HTTP_AUTH_TOKEN", "SINK_HTTP_COMPRESSION", "FILTER_JEXL_EXPRESSION")
 	lacks(t, worker.Output(), "s3cret")
 	equal(t, "the commit", r.Kafka.Committed(0), -1)
 }

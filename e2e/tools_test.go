@@ -1,4 +1,4 @@
-//go:build realkafka || helm || nginx || chromium
+//go:build realkafka || helm || nginx || chromium || objectstore
 
 package e2e
 

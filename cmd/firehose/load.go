@@ -60,7 +60,7 @@ func withEnvFiles(flags *flag.FlagSet, run func(environment) error) func() error
 
 // libraryVariable matches the variables that libraries read. They are put in the process's environment
 // even if a setting refers to them as ${NAME}.
-var libraryVariable = regexp.MustCompile(`(?i)^(OTEL_.*|SSL_CERT_.*|.*_PROXY|TZ)$`)
+var libraryVariable = regexp.MustCompile(`(?i)^(OTEL_.*|AWS_.*|GOOGLE_.*|GCE_.*|KRB5.*|SSL_CERT_.*|.*_PROXY|TZ)$`)
 
 // loadOptions reads the settings. Even with an error, a worker can be built from them to find more problems.
 func loadOptions(env environment) (worker.Options, error) {

@@ -105,7 +105,7 @@ func preview(env environment, route string, count int, given sample, reveal bool
 	}
 	options.SkipDLQ, options.TakesJSON = true, given.value != nil
 	options.Feed = func(context.Context, *delivery.Engine) error { return nil } // so that no source is opened
-	printer := &httpclient.Printer{Out: os.Stdout, Reveal: reveal, Authorized: s.HTTP.Client.AuthType != "none" || s.HTTP.Client.OAuth2.Enable}
+	printer := &httpclient.Printer{Out: os.Stdout, Reveal: reveal, CredentialsHeader: s.HTTP.Client.CredentialsHeader()}
 	options.Intercept = printer
 	w, err := build(options, loadErr)
 	if err != nil {

@@ -78,7 +78,7 @@ func replayOptions(env environment, route string, r *replay.Replay) (worker.Opti
 	loadErr = errors.Join(loadErr, keepOneRoute(&options, route))
 	r.Settings, r.Log, options.Feed = options.Routes[0], options.Log, r.Feed
 	if dlq := r.Settings.DLQ; !dlq.Enable || dlq.Writer == "log" {
-		loadErr = errors.Join(loadErr, errors.New("DLQ_WRITER_TYPE: dead letters are read from a KAFKA or FILE DLQ, with DLQ_SINK_ENABLE=true"))
+		loadErr = errors.Join(loadErr, errors.New("DLQ_WRITER_TYPE: dead letters are read from a KAFKA, FILE or BLOB_STORAGE DLQ, with DLQ_SINK_ENABLE=true"))
 	}
 	// A worker with the same settings may be running at the same time, so do not use its admin
 	// port or add to its metrics.

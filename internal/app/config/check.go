@@ -199,20 +199,13 @@ func (c *checker) sink() {
 
 func (c *checker) client(prefix string, client Client, headers Headers) {
 	authType := c.Variable(prefix + "AUTH_TYPE")
-	c.onlyWith(authType+"=basic", client.AuthType == "basic", prefix+"AUTH_USERNAME", prefix+"AUTH_PASSWORD")
-	c.onlyWith(authType+"=bearer", client.AuthType == "bearer", prefix+"AUTH_TOKEN")
-	switch client.AuthType {
-	case "basic":
-		c.require("for basic auth", prefix+"AUTH_USERNAME")
-	case "bearer":
-		c.require("for bearer auth", prefix+"AUTH_TOKEN")
-	}
+	c.authType(prefix, client)
 	if client.OAuth2.Enable {
 		c.require("for OAuth2", prefix+"OAUTH2_ACCESS_TOKEN_URL")
 		c.refuse(prefix+"AUTH_TYPE", "cannot be used together with OAuth2", client.AuthType != "none")
 	}
-	if headers.Has("Authorization") && (client.AuthType != "none" || client.OAuth2.Enable) {
-		c.warn("the Authorization header in %s has no effect, because the credentials of %s or OAuth2 replace it", c.Variable(prefix+"HEADERS"), authType)
+	if name := client.CredentialsHeader(); headers.Has(name) {
+		c.warn("the %s header in %s has no effect, because the credentials of %s or OAuth2 replace it", name, c.Variable(prefix+"HEADERS"), authType)
 	}
 	for _, tls := range []string{prefix + "TLS_", prefix + "OAUTH2_TLS_"} {
 		c.together(tls+"CERT", tls+"KEY")
@@ -230,6 +223,8 @@ func (c *checker) failures() {
 		c.brokers("DLQ_KAFKA_BROKERS", c.DLQ.Brokers)
 	case c.DLQ.Writer == "file":
 		c.require("for the file DLQ", "DLQ_FILE_PATH")
+	case c.DLQ.Writer == "blob_storage":
+		c.blobDLQ()
 	}
 	if c.Pipeline.Source != "kafka" && c.Inbound.BadData == "drop" {
 		c.warn("%s=drop drops the records that cannot be read", c.Variable("SOURCE_HTTP_BAD_DATA"))

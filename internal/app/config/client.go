@@ -1,14 +1,20 @@
 package config
 
+import "golang.org/x/net/http/httpguts"
+
 // Client holds the credentials and TLS settings of an HTTP client.
 type Client struct {
-	Version  string `envconfig:"VERSION" default:"auto" words:"auto,1.1,2" desc:"The version of HTTP. With auto, it is 2 if the server offers that in the TLS handshake. With 2, a URL without TLS is assumed to speak it too."`
-	AuthType string `envconfig:"AUTH_TYPE" default:"none" words:"none,basic,bearer" desc:"The kind of credentials to send."`
-	Username string `envconfig:"AUTH_USERNAME" desc:"The user name for Basic authentication."`
-	Password Secret `envconfig:"AUTH_PASSWORD" desc:"The password for Basic authentication."`
-	Token    Secret `envconfig:"AUTH_TOKEN" desc:"The token for bearer authentication."`
-	TLS      TLS    `prefix:"TLS_"`
-	OAuth2   OAuth2 `prefix:"OAUTH2_"`
+	Version     string `envconfig:"VERSION" default:"auto" words:"auto,1.1,2" desc:"The version of HTTP. With auto, it is 2 if the server offers that in the TLS handshake. With 2, a URL without TLS is assumed to speak it too."`
+	AuthType    string `envconfig:"AUTH_TYPE" default:"none" words:"none,basic,bearer,header,aws,gcp" desc:"The kind of credentials to send. header is an API key, aws is Signature Version 4, and gcp is a Google ID token."`
+	Username    string `envconfig:"AUTH_USERNAME" desc:"The user name for Basic authentication."`
+	Password    Secret `envconfig:"AUTH_PASSWORD" desc:"The password for Basic authentication."`
+	Token       Secret `envconfig:"AUTH_TOKEN" desc:"The token for bearer authentication, or the API key for the type header."`
+	Header      string `envconfig:"AUTH_HEADER" desc:"The header that has the API key, such as X-Api-Key. Required with the type header."`
+	AWSRegion   string `envconfig:"AUTH_AWS_REGION" desc:"The region to sign for. Required with the type aws, unless AWS_REGION is set."`
+	AWSService  string `envconfig:"AUTH_AWS_SERVICE" desc:"The service to sign for, such as execute-api, lambda, es or aoss. Required with the type aws."`
+	GCPAudience string `envconfig:"AUTH_GCP_AUDIENCE" desc:"The audience of the ID token, such as a Cloud Run service's URL. Required with the type gcp."`
+	TLS         TLS    `prefix:"TLS_"`
+	OAuth2      OAuth2 `prefix:"OAUTH2_"`
 }
 
 // OAuth2 holds the settings of the client credentials grant.
@@ -32,4 +38,41 @@ type TLS struct {
 	// These two allow what Java allows and Go does not.
 	RSAKeyExchange bool `envconfig:"RSA_KEY_EXCHANGE_ENABLE" default:"false" desc:"Also offer cipher suites with RSA key exchange, for a server that has no others. They have no forward secrecy."`
 	CommonName     bool `envconfig:"COMMON_NAME_ENABLE" default:"false" desc:"If the server's certificate has no DNS name or IP address as a subject alternative name, compare the host with its common name (CN). The other checks still apply."`
+}
+
+// CredentialsHeader returns the name of the header that has the credentials, or "" if there are none.
+func (c Client) CredentialsHeader() string {
+	switch {
+	case c.AuthType == "header":
+		return c.Header
+	case c.AuthType != "none" || c.OAuth2.Enable:
+		return "Authorization"
+	}
+	return ""
+}
+
+// authType checks the settings that belong to one kind of credentials.
+func (c *checker) authType(prefix string, client Client) {
+	name, kind := c.Variable(prefix+"AUTH_TYPE"), client.AuthType
+	c.onlyWith(name+"=basic", kind == "basic", prefix+"AUTH_USERNAME", prefix+"AUTH_PASSWORD")
+	c.onlyWith(name+"=bearer or header", kind == "bearer" || kind == "header", prefix+"AUTH_TOKEN")
+	c.onlyWith(name+"=header", kind == "header", prefix+"AUTH_HEADER")
+	c.onlyWith(name+"=aws", kind == "aws", prefix+"AUTH_AWS_REGION", prefix+"AUTH_AWS_SERVICE")
+	c.onlyWith(name+"=gcp", kind == "gcp", prefix+"AUTH_GCP_AUDIENCE")
+	switch kind {
+	case "basic":
+		c.require("for basic auth", prefix+"AUTH_USERNAME")
+	case "bearer":
+		c.require("for bearer auth", prefix+"AUTH_TOKEN")
+	case "header":
+		c.require("with "+name+"=header", prefix+"AUTH_HEADER", prefix+"AUTH_TOKEN")
+		// The value is not shown, because it may be a whole header with its key.
+		c.refuse(prefix+"AUTH_HEADER", "must be only a header's name, such as X-Api-Key", client.Header != "" && !httpguts.ValidHeaderFieldName(client.Header))
+	case "aws":
+		c.require("with "+name+"=aws", prefix+"AUTH_AWS_SERVICE")
+		c.refuse(prefix+"AUTH_AWS_SERVICE", "must be a service's signing name, such as execute-api", !awsName.MatchString(client.AWSService))
+		c.refuse(prefix+"AUTH_AWS_REGION", "must be a region, such as eu-west-1", !awsName.MatchString(client.AWSRegion))
+	case "gcp":
+		c.require("with "+name+"=gcp", prefix+"AUTH_GCP_AUDIENCE")
+	}
 }

@@ -35,6 +35,7 @@ func (s *Settings) DifferencesFromJava() (differences []string) {
 		{isHTTP && h.Client.OAuth2.Enable, "No request is sent without an OAuth2 token. After a 401 or a 403, the worker gets a new token and repeats the request once."},
 		{s.DLQ.Enable && !s.Retry.ForDLQ.Set, "ERROR_TYPES_FOR_DLQ is unset, so records that cannot be delivered go to the DLQ. In this case, Java Firehose sends no record to the DLQ."},
 		{s.DLQ.Enable && s.DLQ.Writer == "kafka", "The worker adds firehose-* headers to each dead letter. The DLQ's topic must already exist."},
+		{s.DLQ.Enable && s.DLQ.Writer == "blob_storage", "Each dead letter has more JSON members, such as status and headers. The bucket is not tried at start, and a replay keeps its bookmarks in the folder _firehose."},
 		{s.Filter.Engine == "jexl", "The JEXL filter is evaluated with the schema's descriptors, and needs no Java class."},
 		{s.ConsumerProperties["ISOLATION_LEVEL"] == "", "Records of aborted transactions are not delivered (" + ConsumerPrefix + "ISOLATION_LEVEL)."},
 	} {

@@ -96,7 +96,7 @@ func load(env map[string]string, route string) (*Settings, []error) {
 	var problems []error
 	// SINK_TYPE is declared first, so it is read before the settings whose names depend on it.
 	for _, f := range s.fields() {
-		if err := l.read(f); err != nil {
+		if err := l.read(f); err != nil && !s.isUnusedBlobSetting(f.name) {
 			problems = append(problems, err)
 		}
 	}
@@ -106,6 +106,7 @@ func load(env map[string]string, route string) (*Settings, []error) {
 	s.Response.Properties = l.properties(ResponsePrefix, "BROKERS", "TOPIC", "MAX_BODY_BYTES")
 	s.deriveDefaults(env)
 	s.deriveAPIDefaults()
+	s.deriveMSKRegions()
 	return s, problems
 }
 
@@ -228,10 +229,7 @@ func (l loader) normalise(f field, variable, text string) (string, error) {
 				return word, nil
 			}
 		}
-		if f.name == "DLQ_WRITER_TYPE" && strings.EqualFold(text, "BLOB_STORAGE") {
-			return "", errors.New("BLOB_STORAGE is not supported; use kafka, file or log")
-		}
-		return "", errors.New("must be one of " + strings.ReplaceAll(words, ",", ", "))
+		return "", errors.New(cmp.Or(adviceForWord(f.name, text), "must be one of "+strings.ReplaceAll(words, ",", ", ")))
 	}
 	switch f.Type.Kind() {
 	case reflect.Bool:

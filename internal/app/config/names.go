@@ -21,7 +21,7 @@ var (
 	// beside an HTTP sink either, so they are accepted without a warning.
 	otherJavaSinks = regexp.MustCompile(`^SINK_(BIGQUERY|BIGTABLE|BLOB|COS|ES|GCS|GRPC|INFLUX|JDBC|MAXCOMPUTE|MONGO|OSS|PROM|REDIS|S3)_`)
 	// unsupportedJavaSettings matches settings of Java Firehose that could apply, and that this worker lacks.
-	unsupportedJavaSettings = regexp.MustCompile(`^(DLQ_(BLOB|COS|GCS|OSS|S3)_|SINK_(METRICS_APPLICATION_PREFIX|DEFAULT_FIELD_VALUE_ENABLE)$|SINK_CONNECTOR_SCHEMA_(PROTO_|DATA_TYPE$|MESSAGE_MODE$))`)
+	unsupportedJavaSettings = regexp.MustCompile(`^(DLQ_(COS|OSS)_|SINK_(METRICS_APPLICATION_PREFIX|DEFAULT_FIELD_VALUE_ENABLE)$|SINK_CONNECTOR_SCHEMA_(PROTO_|DATA_TYPE$|MESSAGE_MODE$))`)
 )
 
 // ignoredJavaSettings are Java Firehose's settings that have no meaning for this worker. They are

@@ -27,7 +27,7 @@ func (r *Replay) Each(ctx context.Context, visit func(l *dlq.Stored, isReplayed 
 	}
 	matches, matchesUndecodable := r.Selection.matcher(r.Settings, now), undecodable.matcher(r.Settings, now)
 	r.FromStart = true
-	return r.eachReader(func(reader dlq.Reader, from int64) error {
+	return r.eachReader(ctx, func(reader dlq.Reader, from int64) error {
 		return reader.Read(ctx, from, func(l *dlq.Stored) error {
 			isSent := matches(l)
 			if !isSent && !matchesUndecodable(l) {

@@ -38,8 +38,8 @@ type Replay struct {
 
 // eachReader opens the DLQ, and calls visit for each reader that has dead letters left, with the
 // position to start at.
-func (r *Replay) eachReader(visit func(reader dlq.Reader, from int64) error) error {
-	readers, closer, err := r.open()
+func (r *Replay) eachReader(ctx context.Context, visit func(reader dlq.Reader, from int64) error) error {
+	readers, closer, err := r.open(ctx)
 	if closer != nil {
 		defer closer.Close()
 	}
@@ -52,12 +52,17 @@ func (r *Replay) eachReader(visit func(reader dlq.Reader, from int64) error) err
 			err = visit(readers[i], from)
 		}
 	}
-	r.Finished = err == nil
-	return kafkaclient.Explain(err)
+	if r.Finished = err == nil; r.Settings.DLQ.Writer == "kafka" {
+		return kafkaclient.Explain(err)
+	}
+	return err
 }
 
-func (r *Replay) open() ([]dlq.Reader, io.Closer, error) {
+func (r *Replay) open(ctx context.Context) ([]dlq.Reader, io.Closer, error) {
 	s, name := r.Settings, r.Selection.bookmarkName(r.Settings)
+	if s.DLQ.Writer == "blob_storage" {
+		return r.openBucket(ctx, name)
+	}
 	if s.DLQ.Writer == "file" {
 		file, err := os.Open(s.DLQ.FilePath)
 		if err != nil {
@@ -84,7 +89,7 @@ func (r *Replay) open() ([]dlq.Reader, io.Closer, error) {
 // List prints the dead letters that Feed would pass to the filter and the sink. It stores no bookmark.
 func (r *Replay) List(ctx context.Context, out io.Writer) error {
 	matches := r.Selection.matcher(r.Settings, time.Now())
-	return r.eachReader(func(reader dlq.Reader, from int64) error {
+	return r.eachReader(ctx, func(reader dlq.Reader, from int64) error {
 		return reader.Read(ctx, from, func(l *dlq.Stored) (err error) {
 			if !matches(l) {
 				r.NotSelected++
@@ -101,7 +106,7 @@ func (r *Replay) List(ctx context.Context, out io.Writer) error {
 // Feed sends the selected dead letters through the engine. It stops early if ctx is done or the engine halts.
 func (r *Replay) Feed(ctx context.Context, engine *delivery.Engine) error {
 	matches := r.Selection.matcher(r.Settings, time.Now())
-	err := r.eachReader(func(reader dlq.Reader, from int64) error {
+	err := r.eachReader(ctx, func(reader dlq.Reader, from int64) error {
 		stream := engine.Open(delivery.StreamOptions{Topic: reader.Name, Start: from})
 		defer context.AfterFunc(ctx, stream.Drain)()
 		reading, stopReading := context.WithCancel(ctx)
@@ -165,7 +170,11 @@ func (r *Replay) saveProgress(reader dlq.Reader, stream *delivery.Stream, engine
 			return fmt.Errorf("could not store how far the replay of %s has come: %w", reader.Name, err)
 		}
 		saved = position
-		r.Log.Info("replaying", "from", reader.Name, "done", position-reader.First, "of", reader.End-reader.First, "delivered", engine.Snapshot().Counts.Delivered)
+		log := r.Log.With("from", reader.Name)
+		if !reader.EndIsBound {
+			log = log.With("done", position-reader.First, "of", reader.End-reader.First)
+		}
+		log.Info("replaying", "delivered", engine.Snapshot().Counts.Delivered)
 	}
 	return nil
 }

@@ -53,17 +53,28 @@ func (w *Worker) newClient(prefix string, s config.Client, connections int, maxA
 	switch c.transport = c.withoutAuth; {
 	case s.OAuth2.Enable:
 		tokens, tokenErr := w.newTokens(prefix+"OAUTH2_", s.OAuth2)
-		c.transport, err = tokens.RoundTripper(c.withoutAuth), errors.Join(err, tokenErr)
-		c.checks = []Check{{Name: "token", Try: func(ctx context.Context) (string, error) {
-			_, err := tokens.Token(ctx)
-			return "granted", err
-		}}}
+		c.addTokens(tokens)
+		err = errors.Join(err, tokenErr)
 	case s.AuthType == "basic":
 		c.transport = auth.Basic(c.withoutAuth, s.Username, w.secret(s.Password))
 	case s.AuthType == "bearer":
 		c.transport = auth.Bearer(c.withoutAuth, w.secret(s.Token))
+	case s.AuthType == "header":
+		c.transport = auth.Header(c.withoutAuth, s.Header, w.secret(s.Token))
+	case s.AuthType == "aws":
+		err = errors.Join(err, c.addSigV4(prefix, s))
+	case s.AuthType == "gcp":
+		c.addTokens(w.newIDTokens(s.GCPAudience))
 	}
 	return c, err
+}
+
+func (c *client) addTokens(tokens *auth.Tokens) {
+	c.transport = tokens.RoundTripper(c.withoutAuth)
+	c.checks = []Check{{Name: "token", Try: func(ctx context.Context) (string, error) {
+		_, err := tokens.Token(ctx)
+		return "granted", err
+	}}}
 }
 
 func (w *Worker) newTokens(prefix string, s config.OAuth2) (*auth.Tokens, error) {

@@ -33,6 +33,9 @@ func (w *Worker) newDLQ(r *route) (delivery.DLQ, error) {
 		w.onClose(func() { _ = topic.Close() }) // every write has finished, so an error here loses nothing
 		r.checks = append(r.checks, topicCheck("DLQ", s.DLQ.Brokers, s.DLQ.Topic, client))
 		return w.telemetry.ObserveDLQ(topic), nil
+	case s.DLQ.Writer == "blob_storage":
+		blob, err := w.newBlobDLQ(r)
+		return w.telemetry.ObserveDLQ(blob), err
 	case s.DLQ.Writer == "file" && s.DLQ.FilePath != "":
 		file, err := dlq.NewFile(s.DLQ.FilePath, deadLetterGroup(s))
 		r.checks = append(r.checks, Check{Name: "DLQ", Local: true, Try: func(ctx context.Context) (string, error) {

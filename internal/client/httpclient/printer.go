@@ -17,8 +17,8 @@ import (
 // masked, and answers 200 without sending it.
 type Printer struct {
 	Out io.Writer
-	// Authorized reports whether the real request would get an Authorization header.
-	Authorized bool
+	// CredentialsHeader names the header in which the real request would get its credentials, if it has any.
+	CredentialsHeader string
 	// Configured tells the settings' text in the next request from a record's fields.
 	Configured redact.Configured
 	// Reveal masks only the credentials, and not the other configured values that could be secret.
@@ -50,8 +50,8 @@ func (p *Printer) RoundTrip(request *http.Request) (*http.Response, error) {
 		address += "?" + strings.Join(parameters, "&")
 	}
 	headers := maps.Clone(request.Header)
-	if p.Authorized {
-		headers.Set("Authorization", redact.Masked)
+	if p.CredentialsHeader != "" {
+		headers.Set(p.CredentialsHeader, redact.Masked)
 	}
 	var text strings.Builder
 	fmt.Fprintln(&text, request.Method, address)

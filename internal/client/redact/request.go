@@ -153,7 +153,8 @@ func (r *Request) Headers() map[string]string {
 		case IsCredential(name), !publicHeader.MatchString(name) && slices.ContainsFunc(values, isConfigured):
 			shown[name] = Masked
 		default:
-			shown[name] = strings.Join(values, ", ")
+			// A secret setting, such as an API key, can be in a header with any name.
+			shown[name] = r.Mask(strings.Join(values, ", "))
 		}
 	}
 	return shown

@@ -1,0 +1,34 @@
+package replay
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/firehose/firehose/internal/app/worker"
+	"github.com/firehose/firehose/internal/dlq"
+)
+
+func (r *Replay) openBucket(ctx context.Context, name dlq.BookmarkName) ([]dlq.Reader, io.Closer, error) {
+	blob, closer, err := worker.OpenBlobDLQ(r.Settings, r.Log)
+	if err != nil {
+		return nil, closer, err
+	}
+	// A bucket often has the letters of a whole fleet, so only the folders that can have a selected one are fetched.
+	query := dlq.BlobQuery{
+		Topic: func(topic string) bool { return topic == r.Settings.InboundTopic() },
+		Since: r.Selection.Since,
+		Unreadable: func(object string, line int64, err error) {
+			r.Log.Warn("passing over a line that is not a dead letter", "object", object, "line", line, "error", err)
+		},
+	}
+	if r.Settings.Pipeline.Source == "kafka" {
+		topics, _ := r.Settings.Kafka.TopicPattern() // config.Load has already reported an invalid pattern
+		query.Topic = topics.MatchString
+	}
+	if r.Selection.Within > 0 {
+		query.Since = time.Now().Add(-r.Selection.Within)
+	}
+	reader, err := blob.Reader(ctx, name, query)
+	return []dlq.Reader{reader}, closer, err
+}

@@ -1,0 +1,3 @@
+package worker
+
+import _ "github.com/firehose/firehose/internal/testing/nocloud"
