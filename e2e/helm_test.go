@@ -143,7 +143,10 @@ func startWithLocalHosts(t *testing.T, env rig.Env, replacements ...string) *rig
 	for name, value := range env {
 		env[name] = withLocalHosts(t, value, replacements...)
 	}
-	return rig.Start(t, rig.Command{Env: rig.Merge(env, rig.Env{"SOURCE_HTTP_ADDRESS": "127.0.0.1:0"})})
+	if env["SOURCE_TYPE"] == "http" {
+		env["SOURCE_HTTP_ADDRESS"] = "127.0.0.1:0"
+	}
+	return rig.Start(t, rig.Command{Env: env})
 }
 
 // newOrdersRig starts a rig whose topic is named "orders", as the files in deploy/ expect.
@@ -199,7 +202,7 @@ func TestChartScalesDrainsAndRestartsEachWorkerSeparately(t *testing.T) {
 	equal(t, "replicas under KEDA", scaled.Replicas, nil)
 	equal(t, "the grace for a drain of 60 s", scaled.Template.Spec.Grace, 70)
 	equal(t, "the trigger", before["ScaledObject/shop-firehose-orders"].Spec.Triggers[0].Metadata, map[string]string{
-		"bootstrapServers": "kafka:9092", "consumerGroup": "orders-to-api", "lagThreshold": "10000", "excludePersistentLag": "true",
+		"bootstrapServers": "kafka.default.svc.cluster.local:9092", "consumerGroup": "orders-to-api", "lagThreshold": "10000", "excludePersistentLag": "true",
 	})
 	equal(t, "replicas of a worker that overrides with zero and false", *before["Deployment/shop-firehose-refunds"].Spec.Replicas, 0)
 	equal(t, "a default that is unset", before["ConfigMap/shop-firehose-refunds"].Data["APPLICATION_BUFFER_MAX_BYTES"], "")

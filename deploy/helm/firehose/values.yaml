@@ -3,12 +3,17 @@
 # Maps each worker's name to the values that differ from the defaults. Maps are merged, and lists are replaced.
 workers: {}
 
+# A worker that is not enabled has no resources at all.
+enabled: true
+
 # A worker is named <release>-firehose, followed by its name in `workers`. Its pods are selected by `app: <that name>`.
 nameOverride: ""
 fullnameOverride: ""
 
 # This is ignored for a worker that KEDA scales.
 replicaCount: 1
+# The Deployment's update strategy. Use `type: Recreate` for a poll or file worker, so that two pods never read its source at once.
+strategy: {}
 labels: {}
 podAnnotations: {}
 
@@ -23,6 +28,9 @@ firehose:
   config: {}
   # Maps file names to their content, such as .proto files. The files are mounted in /etc/firehose.
   files: {}
+  # The content of SINK_HTTP_DESTINATIONS_FILE, as NAME: {url: URL}. A change needs no restart. It is stored in a
+  # ConfigMap, so a file with signing secrets or credentials belongs in secrets.files instead.
+  destinations: {}
   resources:
     requests:
       cpu: 50m
@@ -39,12 +47,25 @@ secrets:
   # Written like `env`, but the key is mounted as a file and the setting gets that file's path, so a changed
   # Secret needs no restart. Use it for settings that end in _FILE, for certificates and for key stores.
   files: {}
+  # The token that turns pause, resume and skip on, as {name: SECRET, key: KEY}. A changed Secret needs no restart.
+  adminToken: {}
 
 # A Service is created only for a worker with SOURCE_TYPE=http.
 service:
   type: ClusterIP
   port: 80
   annotations: {}
+
+# An Ingress is created only for a worker with SOURCE_TYPE=http. It leads to the webhook, and never to the admin port.
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  hosts: []
+  # A prefix of the paths that go to this worker. It is not removed from them.
+  path: /
+  # The Secret with the hosts' certificate.
+  tlsSecretName: ""
 
 podDisruptionBudget:
   enabled: false
@@ -70,7 +91,9 @@ keda:
     # The name of a TriggerAuthentication, and extra metadata for the Prometheus trigger, such as authModes.
     authenticationRef: ""
     metadata: {}
-  # Without prometheus.serverAddress, KEDA reads the lag from Kafka, and the next two values apply.
+  # Without prometheus.serverAddress, KEDA reads the lag from Kafka, and the next three values apply.
+  # KEDA runs in another namespace, so a broker's name without a dot becomes NAME.NAMESPACE.svc.<clusterDomain>.
+  clusterDomain: cluster.local
   # The name of a TriggerAuthentication, for brokers with SASL or TLS.
   authenticationRef: ""
   # Extra metadata for the Kafka trigger, such as sasl and tls.
@@ -78,6 +101,9 @@ keda:
 
 imagePullSecrets: []
 serviceAccountName: ""
+priorityClassName: ""
+# Changes to the pod's security context. The chart sets runAsNonRoot, runAsUser, runAsGroup, fsGroup and seccompProfile. Use null to remove one.
+podSecurityContext: {}
 nodeSelector: {}
 tolerations: []
 affinity: {}
@@ -85,5 +111,7 @@ topologySpreadConstraints: []
 # A file DLQ needs a volume, because the root file system is read-only.
 volumes: []
 volumeMounts: []
+# Containers that run before the worker, such as one that fetches a schema into a volume.
+initContainers: []
 # Extra containers, such as a StatsD agent.
 sidecars: []

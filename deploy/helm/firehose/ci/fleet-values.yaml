@@ -1,4 +1,4 @@
-# Four workers with shared defaults, and every optional resource.
+# Five workers with shared defaults, and every optional resource.
 firehose:
   image: {repository: registry.example.com/firehose, tag: "0.1.0"}
   config:
@@ -10,9 +10,15 @@ firehose:
 podMonitor: {enabled: true}
 podDisruptionBudget: {enabled: true}
 keda: {enabled: true}
+strategy:
+  rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+secrets:
+  adminToken: {name: firehose-admin, key: token}
+ingress: {enabled: true, className: nginx}
 
 workers:
   orders:
+    priorityClassName: business
     firehose:
       config:
         SOURCE_KAFKA_TOPIC: orders
@@ -36,6 +42,14 @@ workers:
   refunds:
     replicaCount: 0
     keda: {enabled: false}
+    strategy: {type: Recreate}
+    podSecurityContext: {runAsUser: 1000660000, fsGroup: null}
+    initContainers:
+      - name: check
+        image: registry.example.com/firehose:0.1.0
+        args: [check]
+        envFrom: [{configMapRef: {name: shop-firehose-refunds}}]
+        securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
     firehose:
       config:
         SOURCE_KAFKA_TOPIC: refunds
@@ -52,10 +66,18 @@ workers:
       config:
         SOURCE_KAFKA_TOPIC: events
         SOURCE_KAFKA_CONSUMER_GROUP_ID: events-to-customers
-        SINK_HTTP_SERVICE_URL: https://api.example.com/events
+        INPUT_SCHEMA_DATA_TYPE: json
+        SINK_HTTP_DATA_FORMAT: raw
+        SINK_HTTP_DESTINATION: "{$.tenant}"
+      destinations:
+        acme: {url: "https://api.example.com/acme", rate_limit: 50}
+
+  retired:
+    enabled: false
 
   hooks:
     replicaCount: 2
+    ingress: {hosts: [hooks.example.com], tlsSecretName: hooks-tls}
     firehose:
       config:
         SOURCE_TYPE: http

@@ -11,8 +11,9 @@
 {{- $others := omit .
     "nameOverride" "fullnameOverride" "replicaCount" "labels" "podAnnotations" "firehose" "secrets" "service" "podDisruptionBudget" "podMonitor" "keda"
     "imagePullSecrets" "serviceAccountName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "volumes" "volumeMounts" "sidecars"
+    "enabled" "strategy" "ingress" "priorityClassName" "podSecurityContext" "initContainers"
     "global" "init-firehose" "service_account" "telegraf" "autoscaler" -}}
-{{- range $name, $value := omit .firehose "image" "config" "files" "resources" "args" -}}
+{{- range $name, $value := omit .firehose "image" "config" "files" "destinations" "resources" "args" -}}
   {{- $_ := set $others (print "firehose." $name) $value -}}
 {{- end -}}
 {{- range $name, $value := $others -}}

@@ -6,6 +6,14 @@
   {{- $volumes = append $volumes (dict "name" "files" "configMap" (dict "name" (print $name ".files"))) }}
   {{- $mounts = append $mounts (dict "name" "files" "mountPath" "/etc/firehose" "readOnly" true) }}
 {{- end }}
+{{- if $w.destinations }}
+  {{- $volumes = append $volumes (dict "name" "destinations" "configMap" (dict "name" (print $name ".destinations"))) }}
+  {{- $mounts = append $mounts (dict "name" "destinations" "mountPath" "/var/run/firehose" "readOnly" true) }}
+{{- end }}
+{{- $security := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532 "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- range $key, $value := $w.podSecurityContext }}
+  {{- if kindIs "invalid" $value }}{{ $_ := unset $security $key }}{{ else }}{{ $_ := set $security $key $value }}{{ end }}
+{{- end }}
 {{- with $w.secrets.files }}
   {{- $sources := list }}
   {{- range $setting, $secret := . }}
@@ -22,6 +30,10 @@ spec:
   {{- if not $w.scales }}
   replicas: {{ int $w.replicaCount }}
   {{- end }}
+  {{- with $w.strategy }}
+  {{- /* Kubernetes refuses Recreate together with rollingUpdate, which a worker may have inherited from the defaults. */}}
+  strategy: {{ eq (toString .type) "Recreate" | ternary (pick . "type") . | toJson }}
+  {{- end }}
   selector:
     matchLabels:
       app: {{ quote $name }}
@@ -34,13 +46,8 @@ spec:
       automountServiceAccountToken: false
       # With service links, a Service named schema-registry would set SCHEMA_REGISTRY_* variables, which look like settings.
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
-      {{- range $key, $value := merge (dict "volumes" $volumes) (pick $w "imagePullSecrets" "serviceAccountName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints") }}
+      securityContext: {{ toJson $security }}
+      {{- range $key, $value := merge (dict "volumes" $volumes) (pick $w "imagePullSecrets" "serviceAccountName" "priorityClassName" "initContainers" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints") }}
       {{- if $value }}
       {{ $key }}: {{ toJson $value }}
       {{- end }}

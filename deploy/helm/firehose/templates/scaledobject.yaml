@@ -23,12 +23,15 @@
 {{- else }}
   {{- /* The trigger names no topic, because SOURCE_KAFKA_TOPIC is a pattern. KEDA then uses every topic for which the group has offsets. */}}
   {{- $trigger = merge (dict) $options.metadata (dict
-      "bootstrapServers" (get $w.settings "SOURCE_KAFKA_BROKERS" | nospace)
+      "bootstrapServers" (include "firehose.fullBrokerNames" (list $w $.Release.Namespace))
       "consumerGroup" (get $w.settings "SOURCE_KAFKA_CONSUMER_GROUP_ID" | trim)
       "lagThreshold" $threshold
       "excludePersistentLag" "true") }}
   {{- if or (not $trigger.bootstrapServers) (not $trigger.consumerGroup) (contains "${" (print $trigger.bootstrapServers $trigger.consumerGroup)) }}
     {{- fail (printf "%s: KEDA needs the brokers and the group as plain text, in firehose.config or as keda.metadata.bootstrapServers and consumerGroup" $name) }}
+  {{- end }}
+  {{- if regexMatch "(^|,)(localhost|127)[.:]" $trigger.bootstrapServers }}
+    {{- fail (printf "%s: KEDA cannot reach a broker on the pod's localhost; set keda.metadata.bootstrapServers" $name) }}
   {{- end }}
 {{- end }}
 ---
