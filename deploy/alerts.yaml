@@ -1,11 +1,12 @@
-# Prometheus alerting rules. They need the labels namespace, app and container, which the chart's PodMonitor adds.
+# Prometheus alerting rules. docs/runbook.md says what to do about each.
+# They need the labels namespace, app and container, which the chart's PodMonitor adds.
 groups:
   - name: firehose
     rules:
       # While other records are delivered, a failing endpoint affects only some keys or destinations. Those have their own alerts.
       - alert: FirehoseStuck
         expr: >-
-          max by (namespace, app, cause) (firehose_held_up{cause!~"concurrency|rate_limit"}) == 1
+          max by (namespace, app, cause) (firehose_held_up{cause!~"concurrency|rate_limit|paused"}) == 1
           unless (
             max by (namespace, app, cause) (firehose_held_up{cause="endpoint"})
             and on (namespace, app) sum by (namespace, app) (rate(firehose_records_finished_total{outcome="delivered"}[2m])) > 0
@@ -27,6 +28,27 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Kafka deleted records before {{ $labels.app }} had read them."
+
+      # A healthy worker's headroom stays at its topic's retention, which may be short. So the headroom must also be falling, or nearly gone.
+      - alert: FirehoseRetentionRunningOut
+        expr: >-
+          min by (namespace, app, topic) (firehose_retention_headroom_seconds) < 86400
+          and (
+            delta((min by (namespace, app, topic) (firehose_retention_headroom_seconds))[15m:1m]) < -450
+            or min by (namespace, app, topic) (firehose_retention_headroom_seconds) < 300
+          )
+          and sum by (namespace, app, topic) (firehose_partition_lag) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "In {{ $value | humanizeDuration }}, Kafka may delete records of {{ $labels.topic }} that {{ $labels.app }} has not delivered."
+
+      - alert: FirehosePaused
+        expr: max by (namespace, app) (firehose_held_up{cause="paused"}) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.app }} or one of its destinations has been paused for an hour. Its /status has the command that resumes it."
 
       - alert: FirehoseLagGrowing
         expr: >-

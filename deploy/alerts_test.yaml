@@ -87,3 +87,36 @@ tests:
           - {labels: '{alertname="FirehoseParkedRecordsOld", app="two-days"}', value: 1}
           - {labels: '{alertname="FirehoseParkedRecordsOld", app="six-days"}', value: 1}
           - {labels: '{alertname="FirehoseParkedRecordsExpiring", app="six-days"}', value: 1}
+
+  - name: a headroom that runs out pages, and one that is short, distant or recovering does not
+    interval: 1m
+    input_series:
+      - {series: 'firehose_retention_headroom_seconds{app="stuck", topic="t", partition="0"}', values: 7200-60x35}
+      - {series: 'firehose_retention_headroom_seconds{app="stuck", topic="t", partition="1"}', values: 604800x35}
+      - {series: 'firehose_retention_headroom_seconds{app="too-late", topic="t"}', values: 0x35}
+      - {series: 'firehose_retention_headroom_seconds{app="short-retention", topic="t"}', values: 3600x35}
+      - {series: 'firehose_retention_headroom_seconds{app="days-left", topic="t"}', values: 500000-60x35}
+      - {series: 'firehose_retention_headroom_seconds{app="recovering", topic="t"}', values: 7200+600x35}
+      - {series: 'firehose_retention_headroom_seconds{app="nothing-to-lose", topic="t"}', values: 7200-60x35}
+      - {series: 'firehose_partition_lag{app="stuck", topic="t"}', values: 9x35}
+      - {series: 'firehose_partition_lag{app="too-late", topic="t"}', values: 9x35}
+      - {series: 'firehose_partition_lag{app="short-retention", topic="t"}', values: 9x35}
+      - {series: 'firehose_partition_lag{app="days-left", topic="t"}', values: 9x35}
+      - {series: 'firehose_partition_lag{app="recovering", topic="t"}', values: 9x35}
+      - {series: 'firehose_partition_lag{app="nothing-to-lose", topic="t"}', values: 0x35}
+    promql_expr_test:
+      - expr: count by (alertname, app) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="FirehoseRetentionRunningOut", app="stuck"}', value: 1}
+          - {labels: '{alertname="FirehoseRetentionRunningOut", app="too-late"}', value: 1}
+
+  - name: a pause pages nobody, and is a warning after an hour
+    interval: 1m
+    input_series:
+      - {series: 'firehose_held_up{app="a", cause="paused"}', values: 1x70}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 50m, exp_samples: []}
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 65m
+        exp_samples: [{labels: '{alertname="FirehosePaused", severity="warning"}', value: 1}]

@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"math"
 	"regexp"
 	"testing"
+	"time"
 
 	"github.com/firehose/firehose/internal/testing/rig"
 )
@@ -21,6 +23,7 @@ func TestDashboardAlertsAndManualNameOnlyMetricsThatExist(t *testing.T) {
 	r.Endpoint.Answer(always(rig.Unavailable))
 	r.Produce(rig.Orders{First: 1, Count: 20}.Records()...)
 	r.Await("the breaker to open", func() bool { return len(statusOf(consumer).StuckDestinations) > 0 })
+	awaitHeadroom(t, r, consumer, time.Second, math.MaxInt64)
 	_, page := consumer.Admin("/metrics")
 	_, more := webhook.Admin("/metrics")
 	served := map[string]bool{}

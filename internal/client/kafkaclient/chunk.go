@@ -101,6 +101,14 @@ func newChunk(asked FetchPartition, data []byte, aborted []abortedTransaction) (
 // Size is the number of bytes that have not been read.
 func (c *Chunk) Size() int { return len(c.data) }
 
+// Start is the first offset of the batches that have not been read. It may be before the offset that was asked for.
+func (c *Chunk) Start() int64 {
+	if len(c.data) == 0 {
+		return c.End
+	}
+	return batch(c.data).int64At(baseOffsetAt)
+}
+
 // isHidden reports whether a batch has no records for a consumer: it is a transaction's marker, or part of an aborted transaction.
 func (c *Chunk) isHidden(b batch) bool {
 	if b.isLegacy() || b.attributes()&(transactionalBit|controlBit) == 0 {

@@ -20,7 +20,7 @@ const (
 
 var causes = []Cause{
 	Cause(record.Endpoint), Cause(record.Token), Cause(record.Registry), Cause(record.DLQ), Cause(record.Broker), Cause(record.Source),
-	Cause(record.ResponseTopic), rateLimit, concurrency,
+	Cause(record.ResponseTopic), rateLimit, concurrency, paused,
 }
 
 var causeNames = map[Cause]string{

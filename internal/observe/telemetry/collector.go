@@ -51,7 +51,7 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	report := newReport(state, now)
 	s.gauge("firehose_build_info", "The version, in a label.", 1, "version", c.options.Version)
 	s.gauge("firehose_ready", "Whether /readyz passes.", oneIf(state.Ready))
-	for _, cause := range Causes() {
+	for _, cause := range causes {
 		isBlocking := slices.ContainsFunc(report.Blockers, func(b *Blocker) bool { return b.Cause == cause })
 		s.gauge("firehose_held_up", "Whether records wait for this cause, as /status says.", oneIf(isBlocking), "cause", string(cause))
 	}

@@ -14,7 +14,7 @@ import (
 const paused = "paused"
 
 // Causes returns every cause that a report can name.
-func Causes() []Cause { return append(slices.Clone(causes), paused) }
+func Causes() []Cause { return slices.Clone(causes) }
 
 // Pause is an operator's pause.
 type Pause struct {

@@ -10,6 +10,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/observe/health"
 )
 
 // claim is a partition that this member owns. It exists from the moment its start offset is known
@@ -34,6 +35,7 @@ type claim struct {
 	// forced, if set, is committed instead of the stream's checkpoint.
 	forced             atomic.Pointer[storedOffset]
 	committed, repeats atomic.Int64
+	retention          atomic.Pointer[health.Retention]
 	atEnd              atomic.Bool
 	released           chan struct{}
 }

@@ -7,6 +7,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -143,6 +144,7 @@ func (s *Source) stayInGroup(ctx context.Context) {
 	defer background.Wait()
 	background.Go(func() { s.commitRegularly(ctx) })
 	background.Go(func() { s.prefetcher.run(ctx) })
+	background.Go(func() { s.watchRetention(ctx) })
 	background.Go(func() {
 		for err := range s.group.Errors() {
 			s.reportError(err)
@@ -226,6 +228,7 @@ func (s *Source) Status() health.Consumer {
 	for _, c := range s.currentClaims() {
 		status.Partitions = append(status.Partitions, health.Partition{
 			Topic: c.Topic, Partition: c.Partition, End: c.feed.highWatermark.Load(), Committed: c.committed.Load(), Repeats: c.repeats.Load(),
+			Retention: *cmp.Or(c.retention.Load(), &health.Retention{}),
 		})
 	}
 	return status
