@@ -21,8 +21,8 @@ type benchmark struct {
 }
 
 var benchmarks = []benchmark{
-	{"cost", cost}, {"scale", scale}, {"distant", distant}, {"partitions", partitions}, {"connections", connections}, {"adaptive", adaptive},
-{"destinations", destinations}, {"stuck", stuck}, {"idle", idle}, {"latency", latency}, {"webhook", webhook},
+	{"cost", cost}, {"jq", jq}, {"scale", scale}, {"distant", distant}, {"partitions", partitions}, {"connections", connections}, {"adaptive", adaptive},
+	{"destinations", destinations}, {"stuck", stuck}, {"idle", idle}, {"latency", latency}, {"webhook", webhook},
 }
 
 func main() {

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Installs what the checks need besides Go. Debian packages are installed system-wide, and the rest
-# in .tools/. It needs root and micromamba. It skips whatever is already installed.
+# Installs what the checks need besides Go. Debian packages and the recipes' servers are installed
+# system-wide, and the rest in .tools/. It needs root and micromamba. It skips whatever is already installed.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-debian=(buildah busybox-static ca-certificates chromium curl gcc kcat libc6-dev maven nginx-light
+debian=(buildah busybox-static ca-certificates chromium clickhouse-common curl gcc kcat libc6-dev maven nginx-light
   openjdk-17-jdk-headless openssl procps shellcheck wrk)
 conda=(docker-compose=5.5 etcd=3.4 golangci-lint=2.12 kubernetes-client=1.34 kubernetes-helm=4.2 kubernetes-server=1.34)
 
@@ -32,6 +32,21 @@ if [[ ! -x .tools/prometheus/usr/bin/promtool ]]; then
     dpkg-deb --extract prometheus_*.deb prometheus && rm prometheus_*.deb)
 fi
 ln -sf ../../prometheus/usr/bin/promtool .tools/conda/bin/
+
+# The servers that the API recipes are tested against. OpenSearch refuses to run as root, so they go where any
+# user can read them. Their own prefix also keeps OpenSearch's Java off the PATH.
+servers=(meilisearch=1.5 opensearch=3.5)
+prefix=/opt/firehose-test-servers
+if [[ $(cat $prefix/packages 2>/dev/null) != "${servers[*]}" ]]; then
+  rm -rf $prefix
+  micromamba create --quiet --yes --prefix $prefix --override-channels --channel conda-forge "${servers[@]}"
+  mkdir -p $prefix/libexec/opensearch/{plugins,extensions}
+  # This package is only unpacked too, because installing it would start a server.
+  apt-get update -qq
+  (cd $prefix && apt-get download -qq -o APT::Sandbox::User=root clickhouse-server &&
+    dpkg-deb --extract clickhouse-server_*.deb clickhouse && rm clickhouse-server_*.deb)
+  echo "${servers[*]}" >$prefix/packages
+fi
 
 scripts/kafka/kafka.sh install
 go mod download

@@ -33,7 +33,7 @@ func routingOf(spec template.Spec) delivery.Routing {
 	switch {
 	case spec.Destination != "":
 		return delivery.OrderWithinDestinations
-	case spec.ChoosesHost():
+	case spec.HasSeveralHosts():
 		return delivery.OrderAcrossDestinations
 	}
 	return delivery.OneDestination
