@@ -134,7 +134,7 @@ func (p *Policy) remedy(t record.ErrorType) string {
 	case p.DLQ != NoDLQ && p.DeadLetter.Set:
 		return fmt.Sprintf("add %s to ERROR_TYPES_FOR_DLQ", t)
 	}
-	return "set DLQ_SINK_ENABLE=true with DLQ_WRITER_TYPE=KAFKA or FILE"
+	return "set DLQ_SINK_ENABLE=true with DLQ_WRITER_TYPE=KAFKA, FILE or BLOB_STORAGE"
 }
 
 // StopError says which record stopped the worker.

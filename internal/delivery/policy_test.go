@@ -84,7 +84,7 @@ func TestStopSettlesWhatCameBeforeAndNamesTheRecord(t *testing.T) {
 		equal(h, "position", st.Position(), 2)
 		equal(h, "halted, and both done", []bool{closed(h.engine.Halted()), closed(st.Done()), closed(other.Done())}, []bool{true, true, true})
 		equal(h, "error", h.engine.Err().Error(), "stopped at topic orders, partition 0, offset 2: DESERIALIZATION_ERROR: bad bytes; "+
-			"to get past it, set DLQ_SINK_ENABLE=true with DLQ_WRITER_TYPE=KAFKA or FILE")
+			"to get past it, set DLQ_SINK_ENABLE=true with DLQ_WRITER_TYPE=KAFKA, FILE or BLOB_STORAGE")
 		late := h.open(StreamOptions{Partition: 2})
 		equal(h, "a stream opened later", late.Put(h.Context(), h.prepare(late, 0, "a")), ErrAbandoned)
 	})

@@ -48,7 +48,7 @@ func lossWarnings(s *config.Settings) []string {
 			causes = append(causes, s.Variable(name))
 		}
 	}
-	return []string{fmt.Sprintf("with %s as set, records that fail with %s are dropped, and only logged; a Kafka or file DLQ would keep them",
+	return []string{fmt.Sprintf("with %s as set, records that fail with %s are dropped, and only logged; a Kafka, file or blob DLQ would keep them",
 		strings.Join(causes, " and "), strings.Join(lost, " or "))}
 }
 
