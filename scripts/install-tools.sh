@@ -6,6 +6,8 @@ cd "$(dirname "$0")/.."
 
 debian=(buildah busybox-static ca-certificates chromium clickhouse-common curl gcc kcat libc6-dev maven nginx-light
   openjdk-17-jdk-headless openssl procps shellcheck wrk)
+# The libraries of the Kerberos programs, which are unpacked below.
+debian+=(libkadm5clnt-mit12 libkadm5srv-mit12 libss2 libverto-libev1 libverto1)
 conda=(docker-compose=5.5 etcd=3.4 golangci-lint=2.12 kubernetes-client=1.34 kubernetes-helm=4.2 kubernetes-server=1.34)
 
 missing=()
@@ -47,6 +49,19 @@ if [[ $(cat $prefix/packages 2>/dev/null) != "${servers[*]}" ]]; then
     dpkg-deb --extract clickhouse-server_*.deb clickhouse && rm clickhouse-server_*.deb)
   echo "${servers[*]}" >$prefix/packages
 fi
+
+# The servers of the cloud tests. Installing the Kerberos packages would start a KDC too.
+cloud=(seaweedfs=4.18 github.com/fsouza/fake-gcs-server@v1.56.1)
+if [[ $(cat .tools/cloud/packages 2>/dev/null) != "${cloud[*]}" ]]; then
+  rm -rf .tools/cloud
+  micromamba create --quiet --yes --prefix "$PWD/.tools/cloud" --override-channels --channel conda-forge "${cloud[0]}"
+  GOBIN=$PWD/.tools/cloud/bin CGO_ENABLED=0 go install -trimpath "${cloud[1]}"
+  apt-get update -qq
+  (cd .tools/cloud && apt-get download -qq -o APT::Sandbox::User=root krb5-admin-server krb5-kdc krb5-user &&
+    for package in krb5-*.deb; do dpkg-deb --extract "$package" krb5 && rm "$package"; done)
+  echo "${cloud[*]}" >.tools/cloud/packages
+fi
+ln -sf ../../cloud/{bin/weed,bin/fake-gcs-server,krb5/usr/sbin/krb5kdc} .tools/conda/bin/
 
 scripts/kafka/kafka.sh install
 go mod download
