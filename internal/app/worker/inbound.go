@@ -12,15 +12,14 @@ import (
 
 	"github.com/firehose/firehose/auth"
 	"github.com/firehose/firehose/internal/app/config"
-	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/dlq"
 	"github.com/firehose/firehose/internal/source/file"
 	"github.com/firehose/firehose/internal/source/format"
 	"github.com/firehose/firehose/internal/source/intake"
-	"github.com/firehose/firehose/internal/source/poll"
 	"github.com/firehose/firehose/internal/source/webhook"
 	"github.com/firehose/firehose/internal/source/webhook/signature"
+	"github.com/firehose/firehose/internal/transform/jq"
 )
 
 func formatOptions(in config.Inbound) format.Options {
@@ -63,7 +62,11 @@ func (w *Worker) webhookSettings(s *config.Settings) (webhook.Settings, error) {
 
 func newIntake(r *route) (*intake.Intake, error) {
 	s := r.settings
-	decoder, err := format.New(formatOptions(s.Inbound))
+	options := formatOptions(s.Inbound)
+	if s.Pipeline.Source == "http_poll" && s.IsSet(recordsSetting) {
+		options.Framing, options.MaxBodyBytes = "newline", max(options.MaxBodyBytes, jq.MaxBytes) // the decoder gets the program's outputs
+	}
+	decoder, err := format.New(options)
 	in := &intake.Intake{Engine: r.engine, Decoder: decoder, Topic: s.InboundTopic(), BadData: intake.BadData(s.Inbound.BadData)}
 	if s.DLQ.Enable {
 		in.DeadLetters = delivery.TypeList(s.Retry.ForDLQ)
@@ -109,38 +112,16 @@ func (w *Worker) newWebhookSource() (source, error) {
 	}, errors.Join(problems...)
 }
 
-func (w *Worker) newPollSource() (source, error) {
-	r := w.routes[0]
-	s := r.settings
-	recordIntake, intakeErr := newIntake(r)
-	c, clientErr := w.newClient("SOURCE_HTTP_POLL_", s.Poll.Client, 1, defaultConnectionAge)
-	poller := poll.New(poll.Options{
-		URL: string(s.Poll.URL), Method: s.Poll.Method, Body: s.Poll.Body, Headers: httpHeader(s.Poll.Headers),
-		Interval: s.Poll.Interval.Duration(), Timeout: s.Poll.Timeout.Duration(), Conditional: s.Poll.Conditional, OnError: s.Poll.OnError,
-		Transport: c.transport, MaxBytes: s.Inbound.MaxBodyBytes,
-		Backoff: backoffOf(s), MaxRetries: s.Retry.MaxAttempts, FailAfterRetries: s.Retry.FailAfterMax,
-		ExitAtEnd: s.Application.ExitAtEnd, Log: w.options.Log, Health: w.health,
-	})
-	checks := c.checks
-	if s.Poll.Probe != "none" {
-		p := probe{transport: c.transport, method: s.Poll.Probe, address: string(s.Poll.URL), headers: s.Poll.Headers, timeout: s.Poll.Timeout.Duration(), realMethod: s.Poll.Method}
-		checks = append(checks, checkWithDoubts("source", true, func(ctx context.Context) (Finding, error) {
-			finding, err := p.send(ctx)
-			if err != nil {
-				err = fmt.Errorf("SOURCE_HTTP_POLL_URL: %s does not answer: %w; to start regardless, set SOURCE_HTTP_POLL_VALIDATION_METHOD=none", httpclient.Redact(p.address), err)
-			}
-			return finding, err
-		}))
-	}
-	return source{run: func(ctx context.Context) error { return poller.Run(ctx, recordIntake) }, checks: checks}, errors.Join(intakeErr, clientErr)
-}
-
 func (w *Worker) newFileSource() (source, error) {
 	s := w.options.Settings
 	recordIntake, intakeErr := newIntake(w.routes[0])
 	in := s.Inbound
 	needsWholeFile := in.Format == "parquet" || in.Format == "avro" && in.AvroSchema == "" || in.Format != "csv" && in.Framing != "newline"
-	options := file.Options{Path: cmp.Or(s.Pipeline.FilePath, "-"), Follow: !s.Application.ExitAtEnd && !needsWholeFile, Log: w.options.Log}
+	store, stateErr := w.newStateStore(s)
+	options := file.Options{
+		Path: cmp.Or(s.Pipeline.FilePath, "-"), Follow: !s.Application.ExitAtEnd && !needsWholeFile,
+		State: store, Format: in.Format + " " + in.Framing, Log: w.options.Log, Health: w.health,
+	}
 	if !options.Follow && term.IsTerminal(int(os.Stderr.Fd())) {
 		options.Progress = os.Stderr
 	}
@@ -148,5 +129,10 @@ func (w *Worker) newFileSource() (source, error) {
 	if err == nil {
 		w.onClose(func() { _ = input.Close() }) // the file was only read, so an error here loses nothing
 	}
-	return source{run: func(ctx context.Context) error { return input.Run(ctx, recordIntake) }}, errors.Join(intakeErr, withSetting("SOURCE_FILE_PATH", err))
+	var checks []Check
+	if err == nil && store != nil {
+		checks = append(checks, stateCheck(s, input.CheckState))
+	}
+	run := func(ctx context.Context) error { return input.Run(ctx, recordIntake) }
+	return source{run: run, checks: checks}, errors.Join(intakeErr, stateErr, withSetting("SOURCE_FILE_PATH", err))
 }

@@ -8,13 +8,14 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
 	"github.com/firehose/firehose/internal/delivery"
-	"github.com/firehose/firehose/internal/source/format"
+	"github.com/firehose/firehose/internal/observe/health"
 	"github.com/firehose/firehose/internal/source/intake"
-	"github.com/firehose/firehose/record"
+	"github.com/firehose/firehose/internal/source/state"
 )
 
 // Options are a source's settings.
@@ -24,9 +25,14 @@ type Options struct {
 	// Follow makes the source wait at the end of the file for more data, and go on after a rotation. It
 	// applies only to a regular file that is given by its path.
 	Follow bool
+	// State is nil if no position is stored. Format names the settings that decide what a record is,
+	// because a stored position counts records.
+	State  state.Store
+	Format string
 	// Progress, if not nil, is a terminal on which a progress line is shown.
 	Progress io.Writer
 	Log      *slog.Logger
+	Health   *health.Tracker
 }
 
 // Source is an open file.
@@ -34,10 +40,12 @@ type Source struct {
 	Options
 	file *os.File
 	// info is nil for a pipe or a terminal, whose records cannot be read again.
-	info os.FileInfo
+	info   os.FileInfo
+	keeper state.Keeper[position]
 
-	read  atomic.Int64
-	atEnd atomic.Bool
+	// read counts the records of this run, and readBefore those of the same file that earlier runs have settled.
+	read, readBefore atomic.Int64
+	atEnd            atomic.Bool
 }
 
 // Open returns a source, which must be closed.
@@ -53,6 +61,9 @@ func Open(options Options) (*Source, error) {
 	if err == nil && info.IsDir() {
 		err = fmt.Errorf("%s is a folder, not a file", options.Path)
 	}
+	if err == nil && options.State != nil {
+		err = s.openKeeper(info)
+	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -61,6 +72,20 @@ func Open(options Options) (*Source, error) {
 	}
 	return s, nil
 }
+
+func (s *Source) openKeeper(info os.FileInfo) error {
+	if s.Path == "-" || !info.Mode().IsRegular() {
+		return fmt.Errorf("%s cannot be read again after a restart, so its position cannot be stored; unset SOURCE_STATE_PATH and SOURCE_STATE_KAFKA_TOPIC", s.name())
+	}
+	path, err := filepath.Abs(s.Path)
+	s.keeper = state.Keeper[position]{Store: s.State, Origin: state.Origin{Name: path, Identity: []string{"file", path, s.Format}}, Log: s.Log, Health: s.Health}
+	return err
+}
+
+// CheckState tests the store, which must be set, and the state in it.
+func (s *Source) CheckState(ctx context.Context) (string, error) { return s.keeper.Check(ctx) }
+
+func (s *Source) follows() bool { return s.Follow && s.Path != "-" && s.info != nil }
 
 // Close closes the file, unless that was done after a rotation.
 func (s *Source) Close() error {
@@ -79,12 +104,14 @@ func (s *Source) name() string {
 
 // Run feeds the engine until the input ends or ctx is done, and then waits until its stream is done.
 func (s *Source) Run(ctx context.Context, in *intake.Intake) (err error) {
-	// In a regular file, a record's offset is its number, so that sending the file again gives the
-	// same idempotency keys. Input from a pipe is always new, so its offsets come from the clock.
-	first := int64(1)
-	if s.info == nil {
-		first = intake.ReserveOffsets(time.Now(), 0)
+	start, err := s.findStart(ctx)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
 	}
+	first := start.offset
 	stream := in.Engine.Open(delivery.StreamOptions{Topic: in.Topic, Start: first, OneLane: true})
 	settled := func() int64 { return stream.Position() - first }
 	if s.Progress != nil {
@@ -94,7 +121,10 @@ func (s *Source) Run(ctx context.Context, in *intake.Intake) (err error) {
 	defer stopFeeding()
 	// Nothing waits for this goroutine, because a read of standard input cannot be interrupted.
 	fed := make(chan error, 1)
-	go func() { fed <- s.feed(feeding, in, stream, first) }()
+	feed := &feeder{source: s, intake: in, stream: stream, first: first, turn: make(chan struct{}, 1)}
+	go func() { fed <- s.feed(feeding, start, feed) }()
+	saved := make(chan error, 1)
+	go func() { saved <- s.keepSaving(ctx, start.ledger, stream) }()
 	select {
 	case err = <-fed:
 	case <-stream.Done():
@@ -106,6 +136,9 @@ func (s *Source) Run(ctx context.Context, in *intake.Intake) (err error) {
 		defer context.AfterFunc(ctx, stream.Drain)()
 	}
 	<-stream.Done()
+	if err := <-saved; err != nil {
+		return err
+	}
 
 	if stream.Err() != nil || !s.atEnd.Load() {
 		s.Log.Warn("stopped before the end of the input", "file", s.name(), "records_settled", settled())
@@ -116,42 +149,49 @@ func (s *Source) Run(ctx context.Context, in *intake.Intake) (err error) {
 	return fmt.Errorf("%s: %w", s.name(), err)
 }
 
-func (s *Source) feed(ctx context.Context, in *intake.Intake, stream *delivery.Stream, first int64) error {
-	// A rotated file and its successor can be read at the same time. Their records share one sequence of offsets.
-	turn := make(chan struct{}, 1)
-	send := func(ctx context.Context, input io.Reader) error {
-		number := 0
-		for row, err := range in.Decoder.Stream(input) {
-			if err != nil {
-				return err
-			}
-			number++
-			turn <- struct{}{}
-			if err = put(ctx, in, stream, row, number, first+s.read.Load()); err == nil {
-				s.read.Add(1)
-			}
-			if <-turn; err != nil {
-				return err
-			}
-		}
-		return nil
+func (s *Source) feed(ctx context.Context, start starting, feed *feeder) error {
+	if s.follows() {
+		return s.follow(ctx, start, feed)
 	}
-	if s.Follow && s.Path != "-" && s.info != nil {
-		return s.follow(ctx, send)
-	}
-	err := send(ctx, s.file)
-	s.atEnd.Store(err == nil)
-	return err
-}
-
-// put passes a row to the stream. number is the row's position in its file, counted from 1.
-func put(ctx context.Context, in *intake.Intake, stream *delivery.Stream, row format.Row, number int, offset int64) error {
-	item, err := in.Item(ctx, &record.Record{Offset: offset, Timestamp: time.Now()}, row, number)
-	if bad, ok := errors.AsType[*intake.BadRecord](err); ok && bad.Remedy == "" {
-		bad.Remedy = intake.BadDataRemedy // a file has no caller to reject the record to, so the worker stops
-	}
-	if err != nil {
+	if start.ledger == nil {
+		err := feed.send(ctx, s.file, filePosition{}, nil)
+		s.atEnd.Store(err == nil)
 		return err
 	}
-	return stream.Put(ctx, []*delivery.Item{item})
+	rotated, last := start.generations[:len(start.generations)-1], start.generations[len(start.generations)-1]
+	defer closeAll(rotated)
+	for _, g := range start.generations {
+		if _, err := g.file.Seek(g.from.Resume.Byte, io.SeekStart); err != nil {
+			return err
+		}
+		tracked := start.tracked(g)
+		if err := feed.send(ctx, g.file, g.from, tracked); err != nil {
+			return err
+		}
+		if g != last {
+			tracked.setExhausted(g.info.ModTime())
+		}
+	}
+	s.atEnd.Store(true)
+	return nil
+}
+
+// saveInterval is how often the position is stored. A crash repeats the records that were settled since.
+const saveInterval = 200 * time.Millisecond
+
+// keepSaving stores the position until the stream is done, and then once more. If it cannot, it drains the stream.
+func (s *Source) keepSaving(ctx context.Context, l *ledger, stream *delivery.Stream) error {
+	for isDone := l == nil; !isDone; {
+		select {
+		case <-time.After(saveInterval):
+		case <-stream.Done():
+			isDone = true
+		}
+		// During a stop, an unavailable store gets one more attempt at the end.
+		if err := s.keeper.Save(ctx, l.positionAt(stream.Position())); err != nil && (isDone || ctx.Err() == nil) {
+			stream.Drain()
+			return err
+		}
+	}
+	return nil
 }

@@ -13,9 +13,10 @@ const sampleBytes = 1024
 // identity: a file that is only appended to keeps it, and so does a copy. It is the same in every
 // process, and does not depend on inode numbers, which file systems reuse.
 type fingerprint struct {
-	Size int64
+	Size int64 `json:"size"`
 	// Head and Tail are checksums of the first and the last sampleBytes of those bytes.
-	Head, Tail uint64
+	Head uint64 `json:"head_crc64,string"`
+	Tail uint64 `json:"tail_crc64,string"`
 }
 
 // fingerprintOf also returns the bytes that Head covers. The error is io.EOF if the file is shorter than size.
@@ -25,8 +26,7 @@ func fingerprintOf(file io.ReaderAt, size int64) (_ fingerprint, head []byte, er
 	if _, err = file.ReadAt(head, 0); err == nil {
 		_, err = file.ReadAt(tail, size-n)
 	}
-	table := crc64.MakeTable(crc64.ECMA)
-	return fingerprint{Size: size, Head: crc64.Checksum(head, table), Tail: crc64.Checksum(tail, table)}, head, err
+	return fingerprint{Size: size, Head: checksum(head), Tail: checksum(tail)}, head, err
 }
 
 // isIn reports whether the file begins with the bytes that f was taken from.
@@ -37,3 +37,5 @@ func (f fingerprint) isIn(file io.ReaderAt) (bool, error) {
 	}
 	return err == nil && now == f, err
 }
+
+func checksum(data []byte) uint64 { return crc64.Checksum(data, crc64.MakeTable(crc64.ECMA)) }

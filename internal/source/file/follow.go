@@ -3,7 +3,6 @@ package file
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"os"
 	"slices"
@@ -41,17 +40,14 @@ type follower struct {
 	loggedProblem, loggedRewrite bool
 }
 
-// follow passes each generation of the file to send, until ctx is done or something fails. Each is an
+// follow passes each generation of the file to feed, until ctx is done or something fails. Each is an
 // input of its own, because it may start with a CSV header or a byte-order mark. A generation starts once
-// those before it have been read as far as they go, but they may still get more lines, so send is called in parallel.
-func (s *Source) follow(ctx context.Context, send func(context.Context, io.Reader) error) error {
-	first, err := newGeneration(s.file)
-	if err != nil {
-		return err
+// those before it have been read as far as they go, but they may still get more lines, so several are sent in parallel.
+func (s *Source) follow(ctx context.Context, start starting, feed *feeder) error {
+	f := &follower{source: s, log: s.Log.With("file", s.Path), rotated: start.rotated, unstarted: make(chan *generation, maxGenerations), looked: make(chan struct{})}
+	for _, g := range start.generations {
+		f.add(g)
 	}
-	log := s.Log.With("file", s.Path)
-	f := &follower{source: s, log: log, rotated: newRotatedFiles(s.Path, log), unstarted: make(chan *generation, maxGenerations), looked: make(chan struct{})}
-	f.add(first)
 	defer func() {
 		for _, g := range f.open {
 			g.close()
@@ -65,12 +61,17 @@ func (s *Source) follow(ctx context.Context, send func(context.Context, io.Reade
 			return group.Wait()
 		}
 		caughtUp := make(chan struct{})
-		r := &generationReader{follower: f, generation: g, stop: ctx.Done(), letNextStart: sync.OnceFunc(func() { close(caughtUp) })}
+		f.mu.Lock()
+		from := g.from
+		f.mu.Unlock()
+		r := &generationReader{follower: f, generation: g, offset: from.Resume.Byte, hasStarted: from.Resume.Byte > 0, stop: ctx.Done(), letNextStart: sync.OnceFunc(func() { close(caughtUp) })}
+		r.tracked = start.tracked(g)
 		group.Go(func() error {
-			if err := send(ctx, r); err != nil && !r.endedAtCut {
+			if err := feed.send(ctx, r, from, r.tracked); err != nil && !r.endedAtCut {
 				return err
 			}
 			f.remove(g)
+			r.tracked.setExhausted(r.modified)
 			r.letNextStart()
 			return nil
 		})

@@ -22,6 +22,8 @@ type generation struct {
 	// mayHaveHole reports whether the file was truncated under its writer. A writer that does not
 	// append then goes on at its old offset, and the bytes before that offset read as zeros.
 	mayHaveHole bool
+	// from is how far an earlier run has settled it.
+	from filePosition
 }
 
 // newGeneration closes the file if it fails.

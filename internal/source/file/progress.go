@@ -48,7 +48,8 @@ func (s *Source) total() int64 {
 	if position == 0 {
 		return 0
 	}
-	return int64(float64(s.read.Load()) * float64(max(s.info.Size(), position)) / float64(position))
+	before := s.readBefore.Load()
+	return int64(float64(before+s.read.Load())*float64(max(s.info.Size(), position))/float64(position)) - before
 }
 
 func progressLine(settled, total int64, elapsed time.Duration) string {

@@ -24,6 +24,8 @@ type generationReader struct {
 	follower   *follower
 	generation *generation
 	stop       <-chan struct{}
+	// tracked is nil if no state is kept.
+	tracked *trackedFile
 	// letNextStart is called once every line that precedes the next generation has been read.
 	letNextStart func()
 
@@ -33,6 +35,8 @@ type generationReader struct {
 	// quietSince is when the reader reached the end of a superseded generation, or zero.
 	quietSince time.Time
 	endedAtCut bool
+	// modified is when the content was last written to.
+	modified time.Time
 }
 
 func (r *generationReader) Read(p []byte) (int, error) {
@@ -40,8 +44,11 @@ func (r *generationReader) Read(p []byte) (int, error) {
 	for len(p) > 0 {
 		f.mu.Lock()
 		n, err := r.generation.readAt(p, r.offset)
-		state, looked := *r.generation, f.looked
+		state, looked, isCurrent := *r.generation, f.looked, r.generation == f.current
 		f.mu.Unlock()
+		if state.info != nil {
+			r.modified = state.info.ModTime()
+		}
 		if err != nil {
 			return 0, err
 		}
@@ -53,6 +60,9 @@ func (r *generationReader) Read(p []byte) (int, error) {
 		}
 		if err := r.checkEnd(&state); err != nil {
 			return 0, err
+		}
+		if !isCurrent && !r.midLine && r.offset >= state.seen.Size {
+			r.tracked.setExhausted(r.modified)
 		}
 		select {
 		case <-looked:
@@ -68,7 +78,9 @@ func (r *generationReader) advance(data []byte, mayHaveHole bool) int {
 	r.offset, r.quietSince = r.offset+int64(len(data)), time.Time{}
 	r.follower.source.atEnd.Store(false)
 	if mayHaveHole && !r.hasStarted {
-		data = data[:copy(data, bytes.TrimLeft(data, "\x00"))]
+		content := bytes.TrimLeft(data, "\x00")
+		r.tracked.noteHole(data[:len(data)-len(content)])
+		data = data[:copy(data, content)]
 	}
 	if len(data) > 0 {
 		r.hasStarted, r.midLine = true, data[len(data)-1] != '\n'

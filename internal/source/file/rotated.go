@@ -27,15 +27,13 @@ type knownFile struct {
 	content fingerprint
 }
 
-func newRotatedFiles(path string, log *slog.Logger) *rotatedFiles {
+// newRotatedFiles also opens the rotated files that are there now, and returns the oldest first.
+func newRotatedFiles(path string, current *generation, log *slog.Logger) (*rotatedFiles, []*generation) {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
 	r := &rotatedFiles{folder: filepath.Dir(path), name: regexp.MustCompile(`^` + regexp.QuoteMeta(filepath.Base(path)) + `[._-]\d[\d._:TZ-]*$`), log: log}
-	for _, g := range r.takeNew(time.Time{}, nil) {
-		g.close()
-	}
-	return r
+	return r, r.takeNew(time.Time{}, []*generation{current})
 }
 
 // takeNew opens the files that have appeared since the last call, and returns the oldest first. It leaves out those

@@ -28,6 +28,8 @@ type input struct {
 	io.Reader
 	// body is nil for a stream.
 	body []byte
+	// linesBefore is the number of lines that come before a stream which starts in the middle of a file.
+	linesBefore int
 }
 
 // Decoder reads one format. It is safe for concurrent use.
@@ -36,7 +38,8 @@ type Decoder struct {
 	fields fields
 	read   reader
 	// whole is set when each input is one record. It reads a body without copying it.
-	whole func(body []byte) (row Row, found bool)
+	whole      func(body []byte) (row Row, found bool)
+	readsLines bool
 }
 
 // Options are a decoder's settings. docs/formats.md describes them, as SOURCE_HTTP_*.
@@ -106,6 +109,7 @@ func New(in Options) (*Decoder, error) {
 	if len(problems) > 0 {
 		return nil, errors.Join(problems...)
 	}
+	d.readsLines = in.Framing == "newline" && in.Format != "csv" && in.Format != "parquet" && (in.Format != "avro" || in.AvroSchema != "")
 	return d, nil
 }
 
@@ -127,7 +131,7 @@ func (d *Decoder) Body(body []byte) ([]Row, error) {
 	var rows []Row
 	var size int
 	var exceeded error
-	err := d.read(input{bytes.NewReader(body), body}, func(row Row) bool {
+	err := d.read(input{Reader: bytes.NewReader(body), body: body}, func(row Row) bool {
 		rows, size = append(rows, row), size+len(row.Value)
 		if len(rows) > d.maxRecords {
 			exceeded = d.tooMany()
@@ -144,10 +148,18 @@ func (d *Decoder) Body(body []byte) ([]Row, error) {
 
 // Stream yields the records of an input of any size, each as soon as it has arrived. They do not share
 // memory. Nothing is yielded after an error.
-func (d *Decoder) Stream(r io.Reader) iter.Seq2[Row, error] {
+func (d *Decoder) Stream(r io.Reader) iter.Seq2[Row, error] { return d.StreamAfter(0, r) }
+
+// ReadsLines reports whether each record is a line that can be read without the lines before it. Such a
+// decoder reads from its input only when it has yielded every complete line that it has got.
+func (d *Decoder) ReadsLines() bool { return d.readsLines }
+
+// StreamAfter is Stream for the rest of an input after some of its lines. Unless that number is 0, the
+// decoder must read lines, and the input must be UTF-8 whose lines end in LF or CRLF.
+func (d *Decoder) StreamAfter(lines int, r io.Reader) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
 		wanted := true
-		err := d.read(input{Reader: r}, func(row Row) bool {
+		err := d.read(input{Reader: r, linesBefore: lines}, func(row Row) bool {
 			wanted = yield(row, nil)
 			return wanted
 		})

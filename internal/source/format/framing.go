@@ -91,7 +91,7 @@ func (l limits) all(whole func([]byte) (Row, bool)) reader {
 func (l limits) lines(convert converter) reader {
 	return func(in input, emit func(Row) bool) error {
 		source := in.buffered()
-		for number := 1; ; number++ {
+		for number := in.linesBefore + 1; ; number++ {
 			line, err := l.readLine(source)
 			if err != nil && !errors.Is(err, io.EOF) {
 				return fmt.Errorf("line %d: %w", number, err)

@@ -76,3 +76,16 @@ func (d *Decoder) jsonElement(element []byte) ([]byte, error) {
 	}
 	return value, d.fields.check(value)
 }
+
+// CompactJSON returns the JSON value of a body, without white space. The result is empty for a blank body.
+func CompactJSON(body []byte) ([]byte, error) {
+	text := trimSpace(bodyText(body))
+	if len(text) == 0 {
+		return nil, nil
+	}
+	value, err := jsontext.AppendCompact(nil, text)
+	if err != nil {
+		return nil, fmt.Errorf("%w%s", err, jsonHint(text))
+	}
+	return value, nil
+}

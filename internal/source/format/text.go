@@ -29,7 +29,7 @@ func asText(read reader) reader {
 		}
 		// Use the decoder only if there may be a byte-order mark. It waits for three bytes, which
 		// would delay a shorter first line.
-		if in.Reader = source; mayStartBOM(first[0]) {
+		if in.Reader = source; mayStartBOM(first[0]) && in.linesBefore == 0 {
 			in.Reader = transform.NewReader(source, unicode.BOMOverride(transform.Nop))
 		}
 		return read(in, emit)
@@ -40,7 +40,7 @@ func asText(read reader) reader {
 // CR alone, as in the files of Excel for Mac. In any other input, a CR inside a line is data.
 func asLines(read reader) reader {
 	return asText(func(in input, emit func(Row) bool) error {
-		in.Reader = &lineEndReader{source: in.Reader}
+		in.Reader = &lineEndReader{source: in.Reader, usesLF: in.linesBefore > 0}
 		return read(in, emit)
 	})
 }

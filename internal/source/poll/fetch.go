@@ -16,16 +16,18 @@ import (
 )
 
 type response struct {
-	status int
-	header http.Header
-	body   []byte
+	// request is the request as it was sent, with its credentials.
+	request *http.Request
+	status  int
+	header  http.Header
+	body    []byte
 }
 
 // fetch polls once. After a failure, the response contains whatever was received.
 func (s *Source) fetch(ctx context.Context) (r response, _ *record.Failure) {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
-	request, err := s.request(ctx, s.Method, s.Body)
+	request, err := s.request(ctx)
 	if err != nil {
 		return r, s.transportFailure(ctx, err)
 	}
@@ -35,10 +37,10 @@ func (s *Source) fetch(ctx context.Context) (r response, _ *record.Failure) {
 	}
 	defer answer.Body.Close()
 	if answer.Request != nil {
-		request = answer.Request // this is the request as it was sent, with its credentials
+		request = answer.Request
 	}
 	text, truncated, err := httpclient.ReadBody(answer, int64(s.MaxBytes))
-	r = response{status: answer.StatusCode, header: answer.Header, body: text}
+	r = response{request: request, status: answer.StatusCode, header: answer.Header, body: text}
 	switch {
 	case r.status/100 != 2 && r.status != http.StatusNotModified:
 		excerpt := redact.Of(request, redact.Configured{}).Excerpt(text, truncated || err != nil)
@@ -53,12 +55,20 @@ func (s *Source) fetch(ctx context.Context) (r response, _ *record.Failure) {
 	return r, nil
 }
 
-func (s *Source) request(ctx context.Context, method, body string) (*http.Request, error) {
-	request, err := http.NewRequestWithContext(ctx, method, s.URL, strings.NewReader(body))
+// request builds the request for the present position.
+func (s *Source) request(ctx context.Context) (*http.Request, error) {
+	f, err := s.fill(s.position.Cursor)
+	if err == nil && s.position.Link != "" {
+		f.url, err = s.linkURL(f.url, s.position.Link)
+	}
 	if err != nil {
 		return nil, err
 	}
-	maps.Copy(request.Header, s.Headers)
+	request, err := http.NewRequestWithContext(ctx, s.Method, f.url, strings.NewReader(f.body))
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(request.Header, f.headers)
 	setDefault := func(name, value string) {
 		if value != "" && request.Header[name] == nil {
 			request.Header.Set(name, value)
@@ -66,12 +76,12 @@ func (s *Source) request(ctx context.Context, method, body string) (*http.Reques
 	}
 	setDefault("User-Agent", "firehose")
 	setDefault("Accept-Encoding", "gzip")
-	if json.Valid([]byte(body)) {
+	if json.Valid([]byte(f.body)) {
 		setDefault("Content-Type", "application/json")
 	}
 	if s.Conditional {
-		setDefault("If-None-Match", s.settled.Get("ETag"))
-		setDefault("If-Modified-Since", s.settled.Get("Last-Modified"))
+		setDefault("If-None-Match", s.position.ETag)
+		setDefault("If-Modified-Since", s.position.LastModified)
 	}
 	if user := request.URL.User; user != nil && request.Header["Authorization"] == nil {
 		password, _ := user.Password()

@@ -1,4 +1,4 @@
-// Package poll fetches a URL at an interval, and turns each new response into records.
+// Package poll fetches a URL at an interval, follows its pages, and turns each new response into records.
 package poll
 
 import (
@@ -10,10 +10,11 @@ import (
 	"time"
 
 	"github.com/firehose/firehose/internal/client/httpclient"
+	"github.com/firehose/firehose/internal/client/redact"
 	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/observe/health"
-	"github.com/firehose/firehose/internal/source/format"
 	"github.com/firehose/firehose/internal/source/intake"
+	"github.com/firehose/firehose/internal/source/state"
 	"github.com/firehose/firehose/record"
 )
 
@@ -21,7 +22,10 @@ import (
 type Options struct {
 	URL, Method, Body string
 	Headers           http.Header
-	// Interval is the wait between polls, and Timeout limits one poll.
+	Paging            Paging
+	// State is nil if the position is kept only in memory.
+	State state.Store
+	// Interval is the wait between polls, and Timeout limits one request.
 	Interval, Timeout time.Duration
 	// Conditional sends the ETag and Last-Modified of the last settled response.
 	Conditional bool
@@ -34,7 +38,7 @@ type Options struct {
 	Backoff          delivery.Backoff
 	MaxRetries       int
 	FailAfterRetries bool
-	// ExitAtEnd ends the run after one poll.
+	// ExitAtEnd ends the run after the last page.
 	ExitAtEnd bool
 	Log       *slog.Logger
 	Health    *health.Tracker
@@ -44,100 +48,177 @@ type Options struct {
 type Source struct {
 	Options
 	intake *intake.Intake
-	// settled has the headers of the last response whose records are all settled.
-	settled http.Header
+	// credentials are those in the URL's query.
+	credentials map[string]string
+	position    position
+	keeper      state.Keeper[position]
+	pacer       pacer
+	// warned is the warning about the last page, if there was one. It is not logged again for the next.
+	warned string
 }
 
 // New returns a source.
-func New(options Options) *Source { return &Source{Options: options} }
+func New(options Options) *Source {
+	s := &Source{Options: options, credentials: credentialsOf(options.URL)}
+	origin := state.Origin{Name: s.address(), Identity: []string{"poll", s.Method, s.withoutCredentials(), s.Body}}
+	s.position, s.keeper = s.firstPosition(), state.Keeper[position]{Store: s.State, Origin: origin, Log: s.Log, Health: s.Health}
+	return s
+}
 
 func (s *Source) address() string { return httpclient.Redact(s.URL) }
 
+// CheckState tests the store, which must be set, and the state in it.
+func (s *Source) CheckState(ctx context.Context) (string, error) { return s.keeper.Check(ctx) }
+
+// FirstRequest returns the URL and the headers of the first page. Its error is about the initial cursor.
+func (s *Source) FirstRequest() (url string, headers http.Header, err error) {
+	f, err := s.fill(s.firstPosition().Cursor)
+	return f.url, f.headers, err
+}
+
+// pause is what comes between a page and the next request.
+type pause struct {
+	// endsPoll reports whether the interval must pass first.
+	endsPoll   bool
+	retryAfter time.Duration
+}
+
 // Run polls until ctx is done. If it has received a response by then, it waits until that response's
-// records are settled.
+// records are settled, and stores the position after them.
 func (s *Source) Run(ctx context.Context, in *intake.Intake) error {
 	s.intake = in
+	var stored position
+	switch isFound, err := s.keeper.Load(ctx, &stored); {
+	case err != nil && ctx.Err() == nil:
+		return err
+	case isFound:
+		s.position = stored
+	}
 	s.Log.Info("polling", "url", s.address(), "interval", s.Interval.String())
 	for ctx.Err() == nil {
-		err := s.pollWithRetries(ctx)
+		next, err := s.pollWithRetries(ctx)
 		if errors.Is(err, delivery.ErrAbandoned) {
 			return nil // the code that stopped the engine reports the reason
 		}
-		if err != nil || s.ExitAtEnd {
+		if err != nil || next.endsPoll && s.ExitAtEnd {
 			return err
 		}
-		sleep(ctx, s.Interval)
+		if next.endsPoll {
+			sleep(ctx, max(s.Interval, next.retryAfter))
+		} else if next.retryAfter > 0 {
+			sleep(ctx, next.retryAfter)
+		}
 	}
 	return nil
 }
 
-// pollWithRetries makes one poll, and applies OnError if it fails.
-func (s *Source) pollWithRetries(ctx context.Context) error {
+func (s *Source) stopped(cause error, remedy string) error {
+	return fmt.Errorf("stopped polling %s: %w; to get past it, %s", s.address(), cause, remedy)
+}
+
+// pollWithRetries asks for one page, and applies OnError if that fails. A failure never moves the position.
+func (s *Source) pollWithRetries(ctx context.Context) (pause, error) {
 	for tries := 1; ctx.Err() == nil; tries++ {
 		response, failure := s.fetch(ctx)
 		if failure != nil && ctx.Err() != nil {
-			return nil
+			break
 		}
 		if failure == nil {
-			var err error
-			if failure, err = s.deliver(ctx, response); failure == nil {
-				return err
+			next, err := s.take(ctx, response)
+			unreadable, isUnreadable := errors.AsType[unreadableError](err)
+			if !isUnreadable {
+				return next, err
 			}
+			failure = &record.Failure{Type: record.DeserializationError, Err: redact.Of(response.request, redact.Configured{}).Error(unreadable.error)}
 		}
 		s.Health.Failed(record.Source, fmt.Errorf("%s: %w", s.address(), failure.Err))
-		stopped := func(remedy string) error {
-			return fmt.Errorf("stopped polling %s: %w; to get past it, %s", s.address(), failure.Err, remedy)
+		policy, gaveUp := s.OnError, pause{endsPoll: true, retryAfter: failure.RetryAfter}
+		if failure.Status == http.StatusTooManyRequests && s.Paging.turnsPages() {
+			policy = "retry" // turning pages without a wait is what has caused this
 		}
-		switch policy, noRetriesLeft := s.OnError, tries > s.MaxRetries; {
+		switch noRetriesLeft := tries > s.MaxRetries; {
 		case policy == "fail":
-			return stopped("set SOURCE_HTTP_POLL_ON_ERROR to retry, drop or dlq")
+			return gaveUp, s.stopped(failure.Err, "set SOURCE_HTTP_POLL_ON_ERROR to retry, drop or dlq")
+		case policy != "retry" && s.ExitAtEnd && s.Paging.turnsPages():
+			return gaveUp, s.stopped(failure.Err, "set SOURCE_HTTP_POLL_ON_ERROR to retry, because the later pages cannot be reached without this one")
 		case policy == "dlq":
-			return s.deadLetter(response.body, failure)
+			return gaveUp, s.deadLetter(response.body, failure)
 		case policy == "drop":
-			return nil
+			return gaveUp, nil
 		case noRetriesLeft && (s.FailAfterRetries || s.ExitAtEnd):
-			return stopped("raise RETRY_MAX_ATTEMPTS")
+			return gaveUp, s.stopped(failure.Err, "raise RETRY_MAX_ATTEMPTS")
 		case noRetriesLeft:
-			return nil
+			return gaveUp, nil
 		}
 		sleep(ctx, max(s.Backoff.Wait(tries), failure.RetryAfter))
 	}
-	return nil
+	return pause{}, nil
 }
 
-// deliver passes a response's records to the engine, and waits until they are settled. If it returns a
-// failure, the response could not be read, and none of its records was passed on.
-func (s *Source) deliver(ctx context.Context, r response) (*record.Failure, error) {
-	var rows []format.Row
-	var err error
-	if len(r.body) > 0 {
-		rows, err = s.intake.Rows(r.body)
+// unreadableError says that a response could not be read, and that none of its records was passed on.
+type unreadableError struct{ error }
+
+// take delivers a response's records, and then moves the position past them.
+func (s *Source) take(ctx context.Context, r response) (pause, error) {
+	p, err := s.readPage(r)
+	if err != nil {
+		return pause{}, unreadableError{err}
 	}
+	from, rows := s.position, s.position.unsettled(p.rows)
+	to, isLast, linkErr := s.after(r, p)
 	batch := intake.Batch{Intake: s.intake, Rows: rows}
-	if err == nil {
-		err = batch.Check(ctx)
-	}
+	err = batch.Check(ctx)
 	switch bad, _ := errors.AsType[*intake.BadRecord](err); {
 	case bad != nil && bad.Remedy != "":
-		return nil, bad
+		return pause{}, bad
 	case err != nil && ctx.Err() != nil:
-		return nil, nil
+		return pause{}, nil
 	case err != nil:
-		return &record.Failure{Type: record.DeserializationError, Err: err}, nil
+		return pause{}, unreadableError{err}
+	case linkErr == nil:
+		s.Health.Recovered(record.Source, 0)
 	}
-	s.Health.Recovered(record.Source, 0)
 	stream := batch.Open(delivery.StreamOptions{})
 	// A stop does not interrupt this, because the server may never return the same response again.
 	if err := batch.Put(context.WithoutCancel(ctx), stream); err != nil {
-		return nil, err
+		return pause{}, err
 	}
 	if err := s.await(ctx, stream); err != nil {
-		return nil, err
+		return pause{}, err
 	}
-	if r.status != http.StatusNotModified {
-		s.settled = r.header
+	if s.position = to; linkErr != nil {
+		s.Health.Failed(record.Source, fmt.Errorf("%s: %w", s.address(), linkErr))
 	}
-	return nil, nil
+	if err := s.keeper.Save(ctx, to); err != nil {
+		return pause{}, err
+	}
+	if linkErr != nil && (s.ExitAtEnd || s.OnError == "fail") {
+		return pause{}, s.stopped(linkErr, "use the scheme, host and port of the API's own links in SOURCE_HTTP_POLL_URL")
+	}
+	next := pause{endsPoll: true, retryAfter: httpclient.RetryAfter(r.header, time.Now())}
+	if isLast && s.Paging.Restarts {
+		s.pacer = pacer{}
+	} else if !isLast {
+		s.pacer.notePage(len(rows), digestOf(p.rows))
+		next.endsPoll = !s.mayTurnAtOnce(from, to)
+	}
+	return next, nil
+}
+
+// mayTurnAtOnce reports false if the pages lead nowhere. They are still followed then, but only one in each interval.
+func (s *Source) mayTurnAtOnce(from, to position) bool {
+	var warning string
+	switch isCircle := s.pacer.turn(from.request(), to.request()); {
+	case isCircle:
+		warning = "the pages go in a circle: the next one has been fetched before, so this poll ends here"
+	case s.pacer.isIdle():
+		warning = "several pages in a row have had no new records, so this poll ends here although there is a next page"
+	}
+	if warning != "" && warning != s.warned {
+		s.Log.Warn(warning, "url", s.address())
+	}
+	s.warned = warning
+	return warning == ""
 }
 
 // deadLetter writes a failed poll to the DLQ, with its body if it had one. The dead letter has a
@@ -155,7 +236,7 @@ func (s *Source) deadLetter(body []byte, failure *record.Failure) error {
 
 func (s *Source) await(ctx context.Context, stream *delivery.Stream) error {
 	defer context.AfterFunc(ctx, s.intake.Engine.StopLingering)()
-	if s.ExitAtEnd {
+	if s.ExitAtEnd || s.Paging.turnsPages() { // the next page waits for this one, so it cannot fill a batch
 		s.intake.Engine.StopLingering()
 	}
 	if <-stream.Done(); stream.Err() != nil {

@@ -26,13 +26,15 @@ type script struct {
 	handlers []http.HandlerFunc
 	stop     context.CancelFunc
 	start    time.Time
-	// times and etags have the time since the start, and the If-None-Match header, of each request.
+	// These have the time since the start, the If-None-Match header and the URL of each request.
 	times []time.Duration
 	etags []string
+	urls  []string
 }
 
 func (s *script) RoundTrip(request *http.Request) (*http.Response, error) {
 	s.times, s.etags = append(s.times, time.Since(s.start)), append(s.etags, request.Header.Get("If-None-Match"))
+	s.urls = append(s.urls, request.URL.String())
 	recorder := httptest.NewRecorder()
 	s.handlers[len(s.times)-1](recorder, request)
 	if len(s.times) == len(s.handlers) {

@@ -1,0 +1,128 @@
+package poll
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/firehose/firehose/internal/client/httpclient"
+)
+
+// These match the parts of a Link header (RFC 8288). A URL or a quoted value may contain commas and semicolons.
+var (
+	linkValue     = regexp.MustCompile(`<([^>]*)>((?:"(?:[^"\\]|\\.)*"|[^,"])*)`)
+	linkParameter = regexp.MustCompile(`;\s*([^\s=;]+)\s*=\s*("(?:[^"\\]|\\.)*"|[^;]*)`)
+)
+
+// nextLink returns the target of the first link with rel="next", or "".
+func nextLink(header http.Header) string {
+	for _, value := range header.Values("Link") {
+		for _, link := range linkValue.FindAllStringSubmatch(value, -1) {
+			for _, parameter := range linkParameter.FindAllStringSubmatch(link[2], -1) {
+				if strings.EqualFold(parameter[1], "rel") && slices.Contains(strings.Fields(strings.ToLower(strings.Trim(parameter[2], `"' `))), "next") {
+					return strings.TrimSpace(link[1])
+				}
+			}
+		}
+	}
+	return ""
+}
+
+func originOf(u *url.URL) string {
+	defaultPorts := map[string]string{"http": "80", "https": "443"}
+	return u.Scheme + "://" + strings.ToLower(u.Hostname()) + ":" + cmp.Or(u.Port(), defaultPorts[u.Scheme])
+}
+
+// storedLink turns a link of the page at base into a path and a query. The configured URL supplies the
+// rest when the link is used, so no request, and no credential, can go to another origin.
+func (s *Source) storedLink(base *url.URL, link string) (string, error) {
+	target, err := base.Parse(link)
+	switch {
+	case err != nil || len(link) > maxCursorBytes:
+		return "", errors.New("the link to the next page is not a URL, or is too long")
+	case originOf(target) != originOf(base):
+		return "", fmt.Errorf("the link to the next page, %s, is not followed, because its origin is not that of SOURCE_HTTP_POLL_URL", httpclient.Redact(target.String()))
+	}
+	target.RawQuery = mapParameters(strings.ReplaceAll(target.RawQuery, " ", "%20"), func(name, value string) string {
+		if own, isConfigured := s.credentials[name]; isConfigured && unescaped(own) == unescaped(value) {
+			return credentialMark
+		}
+		return value
+	})
+	return target.RequestURI(), nil
+}
+
+// linkURL returns the URL for a result of storedLink.
+func (s *Source) linkURL(configured, stored string) (string, error) {
+	base, err := url.Parse(configured)
+	if err != nil {
+		return "", httpclient.Cause(err)
+	}
+	path, query, _ := strings.Cut(stored, "?")
+	if query != "" {
+		query = "?" + mapParameters(query, func(name, value string) string {
+			if value == credentialMark {
+				return s.credentials[name]
+			}
+			return value
+		})
+	}
+	origin := url.URL{Scheme: base.Scheme, User: base.User, Host: base.Host}
+	return origin.String() + "/" + strings.TrimPrefix(path, "/") + query, nil
+}
+
+// credentialMark stands for the value of a configured credential, which must stay out of the state and may rotate.
+const credentialMark = "{credential}"
+
+// credentialName is narrower than redact's idea of a credential. A parameter such as project_key says
+// what is polled, so a state must not be used with another value of it.
+var credentialName = regexp.MustCompile(`(?i)^((api|app|access|auth|private|client|subscription|hapi)?[-_]?(key|token|secret)|password|sig|signature)$`)
+
+// credentialsOf returns the credentials in a URL's query, by name.
+func credentialsOf(address string) map[string]string {
+	credentials := map[string]string{}
+	_, query, _ := strings.Cut(address, "?")
+	for parameter := range strings.SplitSeq(query, "&") {
+		if name, value, _ := strings.Cut(parameter, "="); credentialName.MatchString(name) && !strings.Contains(value, placeholder) {
+			credentials[name] = value
+		}
+	}
+	return credentials
+}
+
+// withoutCredentials returns the configured URL without the parts that may rotate.
+func (s *Source) withoutCredentials() string {
+	address, err := url.Parse(s.URL)
+	if err != nil {
+		return s.URL // the settings have refused it
+	}
+	return originOf(address) + address.EscapedPath() + "?" + mapParameters(address.RawQuery, func(name, value string) string {
+		if _, isCredential := s.credentials[name]; isCredential {
+			return credentialMark
+		}
+		return value
+	})
+}
+
+// mapParameters changes the values of a query, and keeps its order and its escaping.
+func mapParameters(query string, change func(name, value string) string) string {
+	parameters := strings.Split(query, "&")
+	for i, parameter := range parameters {
+		if name, value, hasValue := strings.Cut(parameter, "="); hasValue {
+			parameters[i] = name + "=" + change(name, value)
+		}
+	}
+	return strings.Join(parameters, "&")
+}
+
+func unescaped(value string) string {
+	if text, err := url.QueryUnescape(value); err == nil {
+		return text
+	}
+	return value
+}

@@ -1,0 +1,189 @@
+package poll
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/firehose/firehose/internal/source/state"
+	"github.com/firehose/firehose/internal/testing/rig"
+	"github.com/firehose/firehose/internal/testing/testengine"
+	"github.com/firehose/firehose/internal/transform/jq"
+)
+
+func program(t *testing.T, text string) Program {
+	compiled, err := jq.Compile(text, "$headers", "$cursor")
+	rig.Must(t, err)
+	return func(input, headers, cursor []byte) ([]byte, error) { return compiled.Run(nil, input, headers, cursor) }
+}
+
+func byCursor(t *testing.T, o *Options) {
+	o.URL, o.Paging = "http://feed.test/?c={cursor}", Paging{IsJSON: true, Records: program(t, ".data[]"), Cursor: program(t, ".next")}
+}
+
+func pageOf(records, next string, headers ...string) http.HandlerFunc {
+	return respond(200, `{"data":[`+records+`],"next":`+next+`}`, headers...)
+}
+
+func linkTo(records, link string) http.HandlerFunc {
+	return pageOf(records, "null", "Link", "<"+link+`>; rel="next"`)
+}
+
+// requests describes each request by its time, its target and its If-None-Match.
+func (s *script) requests() string {
+	var lines []string
+	for i, at := range s.times {
+		lines = append(lines, strings.TrimSpace(fmt.Sprint(at, " ", strings.TrimPrefix(s.urls[i], "http://feed.test"), " ", s.etags[i])))
+	}
+	return strings.Join(lines, ", ")
+}
+
+func TestPagesAreTurnedAtOnceButNeverInAHotLoop(t *testing.T) {
+	byLink := func(o *Options) {
+		o.URL, o.Paging.Cursor, o.Paging.FollowsLinkHeader = "http://feed.test/a/1", nil, true
+	}
+	type handlers = []http.HandlerFunc
+	for name, c := range map[string]struct {
+		configure                    func(*Options)
+		handlers                     handlers
+		requests, delivered, wantErr string
+	}{
+		"null keeps the cursor, and the last page is delivered once": {nil,
+			handlers{pageOf("1", `"a b&"`, "ETag", "x"), pageOf("2", "null", "ETag", "y"), respond(304, ""), pageOf("2,3", `""`), pageOf("", "null"), pageOf("2,3,4", "12345678901234567890"), pageOf("5", "false")},
+			"0s /, 0s /?c=a%20b%26, 1m0s /?c=a%20b%26 y, 2m0s /?c=a%20b%26 y, 3m0s /?c=a%20b%26, 4m0s /?c=a%20b%26, 4m0s /?c=12345678901234567890", "1 2 3 4 5", ""},
+		"a last page that has changed is delivered again": {nil, handlers{pageOf("1,2", "null"), pageOf("3,1,2", "null")}, "0s /, 1m0s /", "1 2 3 1 2", ""},
+		"a circle": {nil, handlers{pageOf("1", "1"), pageOf("2", "2"), pageOf("3", "1"), pageOf("2", "2"), pageOf("3", "3"), pageOf("4", "null")},
+			"0s /, 0s /?c=1, 0s /?c=2, 1m0s /?c=1, 2m0s /?c=2, 2m0s /?c=3", "1 2 3 2 3 4", ""},
+		"empty pages with new cursors": {nil, handlers{pageOf("", "1"), pageOf("", "2"), pageOf("", "3"), pageOf("", "4"), pageOf("", "5"), pageOf("7", "6"), pageOf("", "null")},
+			"0s /, 0s /?c=1, 0s /?c=2, 0s /?c=3, 1m0s /?c=4, 2m0s /?c=5, 2m0s /?c=6", "7", ""},
+		"one page with new cursors": {nil, handlers{pageOf("7", "1"), pageOf("7", "2"), pageOf("7", "3"), pageOf("7", "4"), pageOf("7", "5"), pageOf("", "null")},
+			"0s /, 0s /?c=1, 0s /?c=2, 0s /?c=3, 0s /?c=4, 1m0s /?c=5", "7 7 7 7 7", ""},
+		"rate limits": {func(o *Options) { o.OnError = "drop" },
+			handlers{pageOf("1", "1", "Retry-After", "5"), respond(429, "", "Retry-After", "20"), respond(503, "", "Retry-After", "100"), pageOf("2", "null")},
+			"0s /, 5s /?c=1, 25s /?c=1, 2m5s /?c=1", "1 2", ""},
+		"a page that cannot be read is not passed": {nil, handlers{respond(200, `{"error":1,"next":9}`), pageOf("1", "null")}, "0s /, 1s /", "1", ""},
+		"a run to the end fails at a page that it cannot get": {func(o *Options) { o.OnError, o.ExitAtEnd = "drop", true },
+			handlers{pageOf("1", "1"), respond(500, ""), nil}, "0s /, 0s /?c=1", "1", "later pages"},
+		"several cursors": {func(o *Options) { o.OnError, o.Paging.Cursor = "fail", program(t, ".data[]") }, handlers{pageOf("1,2", "1"), nil}, "0s /", "", "CURSOR_JQ: the program has several"},
+		"a cursor in a header": {func(o *Options) {
+			o.Paging.InitialCursor, o.Paging.Cursor = "7", program(t, `$headers["x-next"] // $cursor + 1`)
+		}, handlers{pageOf("1", "0"), pageOf("2", "0", "X-Next", "n"), pageOf("", "0", "X-Next", "n")}, "0s /?c=7, 0s /?c=8, 0s /?c=n", "1 2", ""},
+		"links": {byLink, handlers{linkTo("1", "2?x=1,2"), linkTo("2", "HTTP://user:pw@FEED.test:80//b"), pageOf("3", "null"), pageOf("3,4", "null")},
+			"0s /a/1, 0s /a/2?x=1,2, 0s //b, 1m0s //b", "1 2 3 4", ""},
+		"links, from the start each time": {func(o *Options) { byLink(o); o.Paging.Restarts = true },
+			handlers{linkTo("1", "2"), pageOf("2", "null", "ETag", "x"), linkTo("1", "2"), pageOf("2", "null")}, "0s /a/1, 0s /a/2, 1m0s /a/1, 1m0s /a/2", "1 2 1 2", ""},
+		"a link in the body": {func(o *Options) { byLink(o); o.Paging.FollowsLinkHeader, o.Paging.Link = false, program(t, ".next") },
+			handlers{pageOf("1", `"http://feed.test/b"`), pageOf("2", "null")}, "0s /a/1, 0s /b", "1 2", ""},
+		"links, and then the cursor": {func(o *Options) { o.Paging.FollowsLinkHeader, o.Paging.Cursor = true, program(t, ".data[-1]") },
+			handlers{linkTo("1", "/p2"), pageOf("2", "null"), pageOf("", "null")}, "0s /, 0s /p2, 0s /?c=2", "1 2", ""},
+		"links to other origins": {byLink, handlers{linkTo("1", "//other.test/"), linkTo("1", "https://feed.test/"), linkTo("1", "http://feed.test:81/"), linkTo("1", "http://feed.test@other.test/"), linkTo("1", "2"), pageOf("2", "null")},
+			"0s /a/1, 1m0s /a/1, 2m0s /a/1, 3m0s /a/1, 4m0s /a/1, 4m0s /a/2", "1 2", ""},
+		"a run to the end fails at another origin": {func(o *Options) { byLink(o); o.ExitAtEnd = true }, handlers{linkTo("1", "//other.test/"), nil}, "0s /a/1", "1", "is not followed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				server, engine, err := runScript(t, func(o *Options) {
+					if byCursor(t, o); c.configure != nil {
+						c.configure(o)
+					}
+				}, c.handlers...)
+				if (err == nil) != (c.wantErr == "") || err != nil && !strings.Contains(err.Error(), c.wantErr) {
+					t.Errorf("Run returned %v, want %q", err, c.wantErr)
+				}
+				if delivered := strings.Join(testengine.Values(engine.Delivered()), " "); server.requests() != c.requests || delivered != c.delivered {
+					t.Errorf("\n got %s, with %s\nwant %s, with %s", server.requests(), delivered, c.requests, c.delivered)
+				}
+			})
+		})
+	}
+}
+
+func TestACircleOfAnyLengthIsNoticed(t *testing.T) {
+	const before, length = 20_000, 3 * recentRequests
+	var p pacer
+	name := func(n int) string { return fmt.Sprint(min(n, before+(n-before)%length)) }
+	for n := range before + 3*length {
+		if p.turn(name(n), name(n+1)) {
+			if n+1 < before+length {
+				t.Fatalf("page %d is taken for a repeat", n+1)
+			}
+			return
+		}
+	}
+	t.Error("the circle was not noticed")
+}
+
+func TestACursorCannotChangeTheRequestAroundIt(t *testing.T) {
+	const hostile = `"a\"/&<b"`
+	for _, c := range []struct{ url, body, contentType, cursor, want string }{
+		{url: "/{cursor}?a={cursor}", cursor: hostile, want: "/a%22%2F%26%3Cb?a=a%22%2F%26%3Cb"},
+		{url: "/?a=1&b={cursor}&c=gt:{cursor}", want: "/?a=1&c=gt:"},
+		{url: "/{cursor}/x", cursor: `".."`, want: "made of dots"},
+		{url: "/", cursor: `"a\r\nb: c"`, want: "the header X-Cursor cannot hold"},
+		{body: `{"a":"\"{cursor}","b":{cursor}}`, cursor: hostile, want: `{"a":"\"a\"/&<b","b":"a\"/&<b"}`},
+		{body: `{"a":"{cursor}","b":{cursor}}`, want: `{"a":"","b":null}`},
+		{body: `{"a":"{cursor}","b":{cursor}}`, cursor: `[1,"x"]`, want: `{"a":"[1,\"x\"]","b":[1,"x"]}`},
+		{body: "a={cursor}", cursor: hostile, want: "a=a%22%2F%26%3Cb"},
+		{body: "<a>{cursor}</a>", contentType: "Text/XML", cursor: hostile, want: "<a>a&#34;/&amp;&lt;b</a>"},
+	} {
+		o := Options{URL: c.url, Body: c.body, Headers: http.Header{"Content-Type": {c.contentType}, "X-Cursor": {"{cursor}"}}, Paging: Paging{Cursor: program(t, ".")}}
+		f, err := o.fill(cursor(c.cursor))
+		if got := f.url + f.body; err == nil && got != c.want || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s%s with %s gives %s and %v, want %s", c.url, c.body, c.cursor, got, err, c.want)
+		}
+	}
+}
+
+func TestOnlyTheNextLinkIsFollowed(t *testing.T) {
+	for header, want := range map[string]string{
+		`</1>; rel="prev", </3?a=1,2;b>; rel="next", </9>; rel="last"`: "/3?a=1,2;b",
+		`</1>; title="a, </2>; rel=next", </3> ;REL = Next`:            "/3",
+		`</3>; type=text/html; rel="last next"`:                        "/3",
+		`</3>; rel="next-archive", </4>; anchor="next"`:                "",
+	} {
+		if got := nextLink(http.Header{"Link": {"</0>; rel=self", header}}); got != want {
+			t.Errorf("%s gives %q, want %q", header, got, want)
+		}
+	}
+}
+
+func TestARestartGoesOnAndMayHaveANewCredential(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "state")
+		with := func(query string) func(*Options) {
+			return func(o *Options) {
+				byCursor(t, o)
+				o.URL, o.State, o.Paging.Cursor, o.Paging.FollowsLinkHeader = "http://feed.test/?"+query, state.File(path), nil, true
+			}
+		}
+		_, _, err := runScript(t, with("project_key=a&api_key=hunter2"), linkTo("1", "/?page=2&api_key=hunter2"), pageOf("2", "null", "ETag", "x"))
+		rig.Must(t, err)
+		if stored, err := os.ReadFile(path); err != nil || strings.Contains(string(stored), "hunter2") {
+			t.Errorf("the state is %s, with the error %v", stored, err)
+		}
+		server, engine, err := runScript(t, with("project_key=a&api_key=new"), pageOf("2,3", "null"))
+		if got := fmt.Sprint(server.requests(), testengine.Values(engine.Delivered()), err); got != "0s /?page=2&api_key=new x[3] <nil>" {
+			t.Errorf("after the restart: %s", got)
+		}
+		if _, _, err := runScript(t, with("project_key=b&api_key=new"), nil); err == nil || !strings.Contains(err.Error(), "with other settings") {
+			t.Errorf("another project gives %v", err)
+		}
+	})
+}
+
+func TestVersion1OfTheStateStillOpens(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sample, err := os.ReadFile(rig.Path(t, "testdata/state/v1-poll.json"))
+		rig.Must(t, err)
+		path := filepath.Join(t.TempDir(), "state")
+		rig.Must(t, os.WriteFile(path, sample, 0o600))
+		server, engine, err := runScript(t, func(o *Options) { byCursor(t, o); o.State = state.File(path) }, pageOf("1,2,3", "null"))
+		if got := fmt.Sprint(server.requests(), testengine.Values(engine.Delivered()), err); got != `0s /?c=c41 "v7"[3] <nil>` {
+			t.Errorf("got %s", got)
+		}
+	})
+}

@@ -1,0 +1,82 @@
+package poll
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net/http"
+
+	"github.com/firehose/firehose/internal/source/format"
+)
+
+// position names the next request. Everything before it is settled. This is a stored format, which docs/state.md describes.
+type position struct {
+	Cursor cursor `json:"cursor,omitempty"`
+	// Link is the path and the query to use in place of the configured ones.
+	Link string `json:"link,omitempty"`
+
+	// The rest describes the last settled response to this same request, if there was one.
+	ETag         string `json:"etag,omitempty"`
+	LastModified string `json:"last_modified,omitempty"`
+	// Settled is its number of records, and Digest is their hash.
+	Settled int    `json:"settled_records,omitempty"`
+	Digest  string `json:"settled_sha256,omitempty"`
+}
+
+// request is the same for two positions if they ask for the same page.
+func (p position) request() string { return textOf(p.Cursor) + "\x00" + p.Link }
+
+func (s *Source) firstPosition() position {
+	return position{Cursor: initialCursor(s.Paging.InitialCursor)}
+}
+
+func digestOf(rows []format.Row) string {
+	hash := sha256.New()
+	for _, row := range rows {
+		_, _ = fmt.Fprintf(hash, "%d:%s", len(row.Value), row.Value) // a hash never fails
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+// unsettled leaves out the records that an earlier response to the same request began with too. The
+// last page is asked for at every interval, and would otherwise be delivered every time.
+func (p position) unsettled(rows []format.Row) []format.Row {
+	if p.Settled > 0 && p.Settled <= len(rows) && digestOf(rows[:p.Settled]) == p.Digest {
+		return rows[p.Settled:]
+	}
+	return rows
+}
+
+// after returns the position that follows a settled page. isLast reports whether no further page is known.
+// With an error, the page's link cannot be followed, and the position stays at that page.
+func (s *Source) after(r response, p page) (next position, isLast bool, err error) {
+	now := s.position
+	next = position{Cursor: now.Cursor, Link: now.Link}
+	if p.cursor != nil {
+		next.Cursor = p.cursor
+	}
+	if p.link != "" {
+		if next.Link, err = s.storedLink(r.request.URL, p.link); err != nil {
+			// The validators are left out, because a 304 would hide the link and the problem.
+			return position{Cursor: now.Cursor, Link: now.Link, Settled: len(p.rows), Digest: digestOf(p.rows)}, true, err
+		}
+	} else if s.Paging.Cursor != nil {
+		next.Link = "" // the links have ended, so the cursor leads on
+	}
+	if isLast = next.request() == now.request(); isLast && s.Paging.Restarts {
+		next = s.firstPosition()
+	}
+	switch {
+	case next.request() != now.request():
+		return next, isLast, nil
+	case r.status == http.StatusNotModified:
+		return now, true, nil
+	}
+	next.ETag, next.LastModified = r.header.Get("ETag"), r.header.Get("Last-Modified")
+	if len(p.rows) == 0 {
+		next.Settled, next.Digest = now.Settled, now.Digest
+	} else if s.Paging.turnsPages() {
+		next.Settled, next.Digest = len(p.rows), digestOf(p.rows)
+	}
+	return next, true, nil
+}

@@ -1,0 +1,60 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// File is a store in the file with this path.
+type File string
+
+// Describe implements Store.
+func (f File) Describe() (place, startOver string) {
+	return string(f) + " (SOURCE_STATE_PATH)", "delete that file or choose another path"
+}
+
+// Read implements Store.
+func (f File) Read(context.Context) (value []byte, isFound bool, err error) {
+	// Without this test, a folder that is missing or read-only would look like a first start.
+	probe, err := os.CreateTemp(filepath.Dir(string(f)), filepath.Base(string(f))+".probe")
+	if err != nil {
+		return nil, false, errors.Join(errors.New("its folder must exist, and the worker must be able to create files there"), err)
+	}
+	if err := errors.Join(probe.Close(), os.Remove(probe.Name())); err != nil {
+		return nil, false, err
+	}
+	file, err := os.Open(string(f))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, false, nil
+	} else if err != nil {
+		return nil, false, err
+	}
+	defer file.Close()
+	value, err = io.ReadAll(io.LimitReader(file, maxBytes))
+	return value, true, err
+}
+
+// Write implements Store. The new file has a fixed name, so that crashes do not leave more and more of them.
+func (f File) Write(value []byte) error {
+	file, err := os.OpenFile(string(f)+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(append(value, '\n'))
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(file.Name(), string(f)); err != nil {
+		return err
+	}
+	folder, err := os.Open(filepath.Dir(string(f)))
+	if err != nil {
+		return err
+	}
+	_ = folder.Sync() // not every file system can do this, and a lost rename only repeats records
+	return folder.Close()
+}
