@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"os/exec"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -19,9 +18,7 @@ func startInbound(t *testing.T, r *rig.Rig, heading string) *rig.Worker {
 	t.Helper()
 	folder := t.TempDir()
 	writeFile(t, folder, "users.jsonl", "{\"id\":1}\r\n{\"id\":2}")
-	writeFile(t, folder, "worker.env", withLocalHosts(t, docBlocks(t, httpInPage, heading, "ini")[0],
-		"https://api.example.com", r.Endpoint.URL, "kafka:9092", r.Kafka.Brokers, "TOPIC=events", "TOPIC="+r.Kafka.Topic))
-	return rig.Start(t, rig.Command{Args: []string{"--env-file", "worker.env"}, Dir: folder, Env: rig.Env{"SOURCE_HTTP_ADDRESS": "127.0.0.1:0"}})
+	return startInboundAt(t, r, folder, httpInPage, heading)
 }
 
 // curlInbound calls startInbound, runs the section's shell commands, and returns what they print.
@@ -29,8 +26,7 @@ func curlInbound(t *testing.T, r *rig.Rig, heading string) string {
 	t.Helper()
 	worker := startInbound(t, r, heading)
 	defer worker.Stop()
-	script := withLocalHosts(t, docBlocks(t, httpInPage, heading, "sh")[0], "localhost:8080", worker.Address("webhook listening"), "curl ", "curl -sS --noproxy '*' ")
-	return runTool(t, exec.CommandContext(t.Context(), "sh", "-ec", script))
+	return curlSection(t, worker, httpInPage, heading)
 }
 
 func keyedValues(records []*kgo.Record) []string {

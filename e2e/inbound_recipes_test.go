@@ -11,16 +11,16 @@ import (
 	"github.com/firehose/firehose/internal/testing/rig"
 )
 
-// startRecipe starts a worker in a folder, with the settings from a section of a page.
-func startRecipe(t *testing.T, r *rig.Rig, folder, page, heading string) *rig.Worker {
+// startInboundAt starts a worker in a folder, with the settings from a section of a page.
+func startInboundAt(t *testing.T, r *rig.Rig, folder, page, heading string) *rig.Worker {
 	t.Helper()
 	writeFile(t, folder, "worker.env", withLocalHosts(t, docBlocks(t, page, heading, "ini")[0],
 		"https://api.example.com", r.Endpoint.URL, "kafka:9092", r.Kafka.Brokers, "TOPIC=events", "TOPIC="+r.Kafka.Topic))
 	return rig.Start(t, rig.Command{Args: []string{"--env-file", "worker.env"}, Dir: folder, Env: rig.Env{"SOURCE_HTTP_ADDRESS": "127.0.0.1:0"}})
 }
 
-// curlRecipe runs a section's shell commands against a worker, and returns what they print.
-func curlRecipe(t *testing.T, worker *rig.Worker, page, heading string) string {
+// curlSection runs a section's shell commands against a worker, and returns what they print.
+func curlSection(t *testing.T, worker *rig.Worker, page, heading string) string {
 	t.Helper()
 	script := withLocalHosts(t, docBlocks(t, page, heading, "sh")[0], "localhost:8080", worker.Address("webhook listening"), "curl ", "curl -sS --noproxy '*' ")
 	return runTool(t, exec.CommandContext(t.Context(), "sh", "-ec", script))
@@ -32,8 +32,8 @@ func TestRecipeGitHubAndStripeToKafka(t *testing.T) {
 	github, stripe := r.Kafka.Topic+"-github", r.Kafka.Topic+"-stripe"
 	r.Kafka.CreateTopic(github, 1, nil)
 	r.Kafka.CreateTopic(stripe, 1, nil)
-	worker := startRecipe(t, r, t.TempDir(), page, heading)
-	equal(t, "the answers with 200", strings.Count(curlRecipe(t, worker, page, heading), "200 OK"), 2)
+	worker := startInboundAt(t, r, t.TempDir(), page, heading)
+	equal(t, "the answers with 200", strings.Count(curlSection(t, worker, page, heading), "200 OK"), 2)
 	for _, path := range []string{"/github", "/stripe"} {
 		post("http://"+worker.Address("webhook listening")+path, `{"id":"unsigned"}`).is(t, 401)
 	}
@@ -54,7 +54,7 @@ func TestRecipePagedAPIToKafka(t *testing.T) {
 		for id := before; id < pages*itemsInPage; id++ {
 			want = append(want, fmt.Sprintf(`%d {"id":%d}`, id, id))
 		}
-		worker := startRecipe(t, r, folder, "docs/polling.md", "A paged API to Kafka")
+		worker := startInboundAt(t, r, folder, "docs/polling.md", "A paged API to Kafka")
 		r.Await("the records", func() bool { return worker.Balance().Delivered >= len(want)-before })
 		worker.Stop()
 	}

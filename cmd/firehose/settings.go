@@ -89,8 +89,8 @@ func reference() []config.Section {
 	}
 	return append(config.Reference(),
 		propertySection("Kafka consumer", "Each name starts with "+config.ConsumerPrefix+".", without(consumer, producer)),
-		propertySection("Kafka producers", "Each name starts with "+config.ProducerPrefix+", "+config.ResponsePrefix+" or "+config.DLQPrefix+".", without(producer, consumer)),
-		propertySection("Every Kafka client", "Each name starts with one of the three prefixes above.", without(consumer, without(consumer, producer))),
+		propertySection("Kafka producers", "Each name starts with "+config.ProducerPrefix+", "+config.StatePrefix+", "+config.ResponsePrefix+" or "+config.DLQPrefix+".", without(producer, consumer)),
+		propertySection("Every Kafka client", "Each name starts with one of the prefixes above.", without(consumer, without(consumer, producer))),
 	)
 }
 

@@ -85,8 +85,11 @@ func (c *checker) source() {
 		return
 	case "file":
 		c.require("for the file source", "SOURCE_FILE_PATH")
+		c.state()
 	case "http_poll":
 		c.require("for the poll source", "SOURCE_HTTP_POLL_URL")
+		c.paging()
+		c.state()
 		c.client("SOURCE_HTTP_POLL_", c.Poll.Client, c.Poll.Headers)
 		c.refuse("SOURCE_HTTP_POLL_ON_ERROR", "dlq needs DLQ_SINK_ENABLE=true", c.Poll.OnError == "dlq" && !c.DLQ.Enable)
 	case "http":

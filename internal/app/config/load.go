@@ -102,6 +102,7 @@ func load(env map[string]string, route string) (*Settings, []error) {
 	}
 	s.ConsumerProperties = l.properties(ConsumerPrefix, "MAX_POLL_RECORDS")
 	s.ProducerProperties = l.properties(ProducerPrefix)
+	s.StateProperties = l.properties(StatePrefix)
 	s.DLQProperties = l.properties(DLQPrefix, "BROKERS", "TOPIC")
 	s.Response.Properties = l.properties(ResponsePrefix, "BROKERS", "TOPIC", "MAX_BODY_BYTES")
 	s.deriveDefaults(env)

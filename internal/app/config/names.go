@@ -73,7 +73,7 @@ func (s *Settings) splitRoute(variable string) (prefix, name string) {
 }
 
 func isProperty(name string) bool {
-	return strings.HasPrefix(name, ConsumerPrefix) || strings.HasPrefix(name, ProducerPrefix) || strings.HasPrefix(name, DLQPrefix) || strings.HasPrefix(name, ResponsePrefix)
+	return strings.HasPrefix(name, ConsumerPrefix) || strings.HasPrefix(name, ProducerPrefix) || strings.HasPrefix(name, StatePrefix) || strings.HasPrefix(name, DLQPrefix) || strings.HasPrefix(name, ResponsePrefix)
 }
 
 func concernsSecurity(name string) bool {

@@ -32,12 +32,13 @@ type Settings struct {
 	DLQ         DLQ         `title:"Dead letters" prefix:"DLQ_"`
 	Inbound     Inbound     `title:"HTTP and file sources" prefix:"SOURCE_HTTP_"`
 	Poll        Poll        `title:"Poll source" prefix:"SOURCE_HTTP_POLL_"`
+	State       State       `title:"State of the poll and file sources" prefix:"SOURCE_STATE_"`
 	Application Application `title:"The process"`
 
 	// Route is the route's name. It is empty if these are the settings of the whole worker.
 	Route string
 	// These hold the properties of the Kafka clients. A key is the variable's name without its prefix.
-	ConsumerProperties, ProducerProperties, DLQProperties map[string]string
+	ConsumerProperties, ProducerProperties, DLQProperties, StateProperties map[string]string
 	// Warnings describe settings that are allowed but may not do what the user intended.
 	Warnings []string
 

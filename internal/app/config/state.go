@@ -25,6 +25,9 @@ func (c *checker) state() {
 		c.require("with "+topic+", unless SINK_TYPE is kafka", brokers)
 	}
 	c.brokers(brokers, state.Brokers)
+	if state.Topic != "" && len(state.Brokers) == 0 && len(c.StateProperties) > 0 {
+		c.warn("%s* has no effect, because %s is not set, so the Kafka sink's properties are used", StatePrefix, brokers)
+	}
 }
 
 func (s *Settings) stateExclusions() []exclusion {
@@ -32,7 +35,6 @@ func (s *Settings) stateExclusions() []exclusion {
 	return []exclusion{
 		{source != "http_poll" && source != "file", "SOURCE_STATE_.*", s.is("SOURCE_TYPE", source)},
 		{s.State.Topic == "", "SOURCE_STATE_KAFKA_.*", s.is("SOURCE_STATE_KAFKA_TOPIC", "not set")},
-		{len(s.State.Brokers) == 0, StatePrefix + ".*", "SOURCE_STATE_KAFKA_BROKERS is not set, so the sink's properties are used"},
 		{!s.TurnsPages(), pollPrefix + "AFTER_LAST_PAGE", "the poll follows neither a cursor nor links"},
 	}
 }
