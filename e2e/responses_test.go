@@ -60,3 +60,26 @@ func TestABatchsResponseListsItsRecords(t *testing.T) {
 		return string(r.Key) + " " + headerOf(r, "firehose-output") + " " + headerOf(r, "firehose-batch")
 	}), []string{fmt.Sprintf("a 1/2 %s/0/0#1,%[1]s/0/0#2,%[1]s/0/1", r.Kafka.Topic)})
 }
+
+func TestAStopCommitsNoRecordWhoseResponseIsNotStored(t *testing.T) {
+	markLong(t)
+	t.Parallel()
+	r := rig.New(t, rig.Config{EmbeddedBrokers: 1})
+	r.Kafka.Produce(values("1")...)
+	worker := r.Start(jsonInput, rig.Env{"RESPONSE_KAFKA_TOPIC": "missing", "RESPONSE_KAFKA_RETRIES": "1", "APPLICATION_SHUTDOWN_TIMEOUT_MS": "6000"})
+	worker.AwaitOutput("waiting for the response_topic")
+	equal(t, "the balance", worker.Stop(), rig.Balance{Consumed: 1, Abandoned: 1})
+	equal(t, "the record is committed", r.Kafka.Committed(0) > 0, false)
+}
+
+func TestAResponseThatItsTopicRefusesMakesADeadLetter(t *testing.T) {
+	r := newRig(t)
+	dlq, topic := newFileDLQ(t), r.Kafka.Topic+"-small"
+	r.Kafka.CreateTopic(topic, 1, map[string]string{"max.message.bytes": "1000"})
+	r.Endpoint.Answer(func(request *rig.Request) rig.Reply { return jsonReply(strings.Repeat(string(request.Body), 200)) })
+	requests := deliver(r, values("1234567890", "1"), jsonInput, dlq.env, rig.Env{"RESPONSE_KAFKA_TOPIC": topic})
+	equal(t, "the requests", bodies(requests), []string{"1234567890", "1"})
+	equal(t, "the responses", valuesOf(r.Kafka.Read(topic)), []string{strings.Repeat("1", 200)})
+	equal(t, "the letters", mapped(dlq.letters(), deadLetter.offsetAndType), []string{"0 SINK_NON_RETRYABLE_ERROR"})
+	contains(t, dlq.letters()[0].Error, "the endpoint has accepted the record")
+}

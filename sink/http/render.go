@@ -55,7 +55,8 @@ var errNoURL = errors.New("there is no URL: set template.Spec.URL, and render ea
 // plan. The function is safe for concurrent use.
 //
 // Renderer may be called again, for example when the schema changes. All the
-// plans that one sink gets must be compiled from the same template.Spec.
+// plans that one sink gets must be compiled from the same template.Spec, except
+// for its Body and Batch. The latest Batch also applies to records that were rendered earlier.
 func (s *Sink) Renderer(plan *template.Plan) (func(*record.Rendered) error, error) {
 	if plan == nil {
 		return nil, errors.New("the plan is nil: make one with template.Compile")

@@ -54,9 +54,12 @@ func destinationInputs(s *config.Settings, routing delivery.Routing, classes pla
 	spec := template.Spec{V2: s.Pipeline.Sink == "httpv2", Destination: s.HTTP.Destination, KeyMode: schema.ParserMode == "key", Format: template.FormatNone}
 	if routing == delivery.OrderAcrossDestinations {
 		spec.URL, spec.RawURLFields = s.HTTP.URL, !s.HTTP.EscapeURL
-		parts = append(parts, s.HTTP.URL, fmt.Sprint(s.HTTP.EscapeURL))
+		parts = append(parts, s.HTTP.URL+s.HTTP.DeleteURL, fmt.Sprint(s.HTTP.EscapeURL))
 	}
 	text, needs := spec.Destination+" "+spec.URL, spec.Needs()
+	if routing == delivery.OrderAcrossDestinations && s.HTTP.DeleteURL != "" {
+		text += " " + s.HTTP.DeleteURL
+	}
 	if destinationReadsOutput(s, routing) {
 		parts, text, needs.Value = append(parts, s.Transform.JQ), text+" "+s.Transform.JQ, true
 	} else if s.Transforms() && strings.Contains(text, "_input_") {

@@ -77,6 +77,7 @@ func TestFingerprintChangesOnlyWithSettingsThatDecideKeysOrDestinations(t *testi
 		"the key's class":                    {byTenant, variables{"INPUT_SCHEMA_PROTO_KEY_CLASS": "Shop"}, true},
 		"the encoding":                       {byTenant, variables{"INPUT_SCHEMA_DATA_TYPE": "json"}, true},
 		"the host, without order":            {hostFrom("none", "http://{$.tenant_id}.test"), otherHost, true},
+		"the deletes' host, without order":   {variables{"SINK_HTTP_ORDERING": "none", "SINK_HTTP_DELETE_URL": "http://a.test/{$._key_}"}, variables{"SINK_HTTP_DELETE_URL": "http://b.test/{$._key_}"}, true},
 		"the program":                        {withProgram("{$.to}"), otherProgram, true},
 		"the program of a field like _key_":  {withProgram("{$._key_id}"), otherProgram, true},
 		"a first program, for $._input_":     {destination("{$._input_.tenant_id}"), otherProgram, true},
