@@ -53,7 +53,7 @@ func TestAPollThatIsKilledLosesNoItem(t *testing.T) {
 	for name, c := range map[string]struct {
 		state        func(*testing.T) rig.Env
 		pages, kills int
-	}{"file": {stateInFile, 10_000, 20}, "topic": {stateInTopic, 300, 5}} {
+	}{"file": {stateInFile, 10_000, 20}, "topic": {stateInTopic, 1_000, 5}} {
 		t.Run(name, func(t *testing.T) {
 			api, endpoint, start := newPoll(t)
 			api.DiscardRequests()
