@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/sha256"
@@ -16,7 +17,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
-	"golang.org/x/oauth2/jws"
 
 	"github.com/firehose/firehose/internal/testing/rig"
 )
@@ -39,7 +39,10 @@ func newServiceAccount(t *testing.T) (keyFile string, issuer *rig.Endpoint) {
 	issuer = rig.NewEndpoint(t)
 	issuer.Answer(func(request *rig.Request) rig.Reply {
 		form, _ := url.ParseQuery(string(request.Body))
-		if jws.Verify(form.Get("assertion"), &key.PublicKey) != nil {
+		dot := strings.LastIndex(form.Get("assertion"), ".")
+		digest := sha256.Sum256([]byte(form.Get("assertion")[:max(dot, 0)]))
+		signature, _ := base64.RawURLEncoding.DecodeString(form.Get("assertion")[dot+1:])
+		if rsa.VerifyPKCS1v15(&key.PublicKey, crypto.SHA256, digest[:], signature) != nil {
 			return rig.Reply{Status: http.StatusBadRequest}
 		}
 		// The ID token is the assertion, which has the requested audience among its claims.

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/firehose/firehose/auth"
 	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/client/redact"
 )
@@ -156,12 +157,12 @@ func (b *Bucket) send(ctx context.Context, r request) (response, error) {
 	sent.Header.Set("User-Agent", "firehose")
 	answer, err := b.transport.RoundTrip(sent)
 	if err != nil {
-		return response{}, connectionError{httpclient.Cause(err)}
+		return response{}, noAnswer(ctx, httpclient.Cause(err))
 	}
 	defer answer.Body.Close()
 	body, isCut, err := httpclient.ReadBody(answer, maxResponseBytes)
 	if err != nil {
-		return response{}, connectionError{err}
+		return response{}, noAnswer(ctx, err)
 	}
 	if isCut {
 		return response{}, fmt.Errorf("it is larger than %d MiB", maxResponseBytes>>20)
@@ -176,6 +177,16 @@ func (b *Bucket) send(ctx context.Context, r request) (response, error) {
 type connectionError struct{ error }
 
 func (e connectionError) Unwrap() error { return e.error }
+
+var errTimeout = errors.New("no complete answer within the timeout")
+
+func noAnswer(ctx context.Context, err error) connectionError {
+	// An error that says more, such as that the credentials were late, is kept.
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) && !errors.Is(err, auth.ErrToken) {
+		return connectionError{errTimeout}
+	}
+	return connectionError{err}
+}
 
 // statusError is a request that the store has refused.
 type statusError struct {

@@ -80,11 +80,11 @@ func TestAttemptThatHangsIsRepeated(t *testing.T) {
 	}
 }
 
-func TestTotalTimeoutEndsTheRetriesWithTheLastError(t *testing.T) {
-	endpoint, _ := serve(t, answer(503, ""))
+func TestTotalTimeoutEndsARequestThatHangs(t *testing.T) {
+	endpoint, _ := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	bucket := newS3(endpoint)
-	bucket.Retry = Retry{Attempts: 1000, Wait: Series{First: time.Hour, Max: time.Hour, Factor: 1}, Total: 100 * time.Millisecond}
-	if err := bucket.Create(t.Context(), "x", nil); err == nil || !strings.HasPrefix(err.Error(), "write s3://b/x") {
+	bucket.Retry = Retry{Attempts: 1000, Total: 100 * time.Millisecond}
+	if err := bucket.Create(t.Context(), "x", nil); !errors.Is(err, errTimeout) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -117,10 +117,10 @@ func TestListingsHaveEveryPage(t *testing.T) {
 
 func TestS3Addresses(t *testing.T) {
 	for want, options := range map[string]S3Options{
-		"https://letters.s3.eu-west-1.amazonaws.com/":     {Bucket: "letters", Region: "eu-west-1"},
-		"https://s3.cn-north-1.amazonaws.com.cn/a.b/":     {Bucket: "a.b", Region: "cn-north-1"},
-		"https://s3.eu-west-1.amazonaws.com/letters/":     {Bucket: "letters", Region: "eu-west-1", Addressing: PathAddressing},
-		"http://store:9000/letters/":                      {Bucket: "letters", Endpoint: "http://store:9000/"},
+		"https://letters.s3.eu-west-1.amazonaws.com/":    {Bucket: "letters", Region: "eu-west-1"},
+		"https://s3.cn-north-1.amazonaws.com.cn/a.b/":    {Bucket: "a.b", Region: "cn-north-1"},
+		"https://s3.eu-west-1.amazonaws.com/letters/":    {Bucket: "letters", Region: "eu-west-1", Addressing: PathAddressing},
+		"http://store:9000/letters/":                     {Bucket: "letters", Endpoint: "http://store:9000/"},
 		"https://letters-1.cos.ap-beijing.myqcloud.com/": {Bucket: "letters-1", Endpoint: "https://cos.ap-beijing.myqcloud.com", Addressing: VirtualAddressing},
 	} {
 		if got := options.root(); got != want {

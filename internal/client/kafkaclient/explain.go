@@ -21,6 +21,9 @@ func Explain(err error) error {
 	if err == nil || has[explained](err) {
 		return err
 	}
+	if quotesKeytab(err) {
+		return errIncompleteKeytab
+	}
 	if advice := adviceFor(err); advice != "" {
 		return explained{err, advice}
 	}

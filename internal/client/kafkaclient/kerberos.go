@@ -2,6 +2,7 @@ package kafkaclient
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -122,3 +123,9 @@ func useCachedPrincipal(login *sarama.GSSAPIConfig) (err error) {
 	login.Username, login.Realm = user, realm
 	return nil
 }
+
+var errIncompleteKeytab = errors.New("the Kerberos keytab is incomplete; it may be in the middle of a rotation")
+
+// quotesKeytab reports whether an error is the library's for a keytab that is cut short. That error has no
+// type, and its text has the keys.
+func quotesKeytab(err error) bool { return strings.Contains(err.Error(), "'s length is ") }

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/jcmturner/gokrb5/v8/iana/etypeID"
 	"github.com/jcmturner/gokrb5/v8/keytab"
 )
@@ -39,4 +40,11 @@ func TestKerberosFilesAreCheckedAtStart(t *testing.T) {
 		_, err := Consumer(testPrefix, properties)
 		wantError(t, err, cause)
 	}
+}
+
+func TestKeytabThatIsCutShortAfterTheStartIsNotQuoted(t *testing.T) {
+	_, err := sarama.NewKerberosClient(&sarama.GSSAPIConfig{
+		AuthType: sarama.KRB5_KEYTAB_AUTH, KerberosConfigPath: tempFile(t, ""), KeyTabPath: tempFile(t, "\x05\x02\x00\x00\x10\x00"+secretMark),
+	})
+	wantError(t, Explain(sarama.Wrap(sarama.ErrOutOfBrokers, err)), "keytab is incomplete")
 }
