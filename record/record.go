@@ -23,9 +23,18 @@ type Record struct {
 	// message in which every field has its default.
 	Value   []byte
 	Headers []Header
-	// Before is set while a record whose value a transform has replaced is being
-	// rendered. It is the record as it was before that transform.
+	// Before is set while a record whose value a transform or an envelope has replaced is
+	// being rendered. It is the record as it was before that.
 	Before *Record
+	// Decoded is set while a record is being rendered, if it is Avro or JSON Schema, or has an envelope.
+	Decoded *Decoded
+}
+
+// Decoded holds the parts of a record that have been converted to valid, compact JSON. The others are nil.
+type Decoded struct {
+	Key, Value []byte
+	// Envelope is what Value was taken out of, such as a change event.
+	Envelope []byte
 }
 
 // Header is one of a record's headers. Names may repeat.

@@ -51,8 +51,17 @@ func (c *compiler) topLevelFields(use usage) (names []string) {
 		return nil
 	}
 	if s.plan == nil {
-		c.problem(use.setting, "is required for JSON input, which has no schema to list the columns")
-		return nil
+		if s.outline != nil {
+			names, _ = s.outline.Members(nil)
+		}
+		if len(names) == 0 {
+			c.problem(use.setting, "is required for JSON input, which has no schema to list the columns")
+		}
+		quote := strings.NewReplacer(`\`, `\\`, `'`, `\'`)
+		for i, name := range names {
+			names[i] = "$['" + quote.Replace(name) + "']"
+		}
+		return names
 	}
 	fields := s.plan.Shape().Message().Fields()
 	for i := range fields.Len() {

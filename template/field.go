@@ -103,6 +103,11 @@ func (c *compiler) parsedField(name string, path jsonpath.Path, use usage) *fiel
 		f.value, f.reads = headerValue(tail.Steps[0].Names[0]), readsHeader
 	case head == "_headers_" || (pseudoFields[head] != nil && alone):
 		f.value = evaluateIn(pseudoFields[head], tail, use.option)
+	case head == "_envelope_":
+		if !c.schemaless && !c.in.HasEnvelope {
+			c.warn(use.setting, "%s is always empty, because INPUT_ENVELOPE is none", name)
+		}
+		f.value = evaluateIn(appendEnvelope, tail, use.option)
 	case pseudoFields[head] != nil:
 		c.problem(use.setting, "%s: %s has no fields", name, head)
 	case head == "_key_" && alone:
@@ -160,18 +165,14 @@ func (c *compiler) bind(f *field, s *source, path jsonpath.Path, use usage) {
 	if s.plan == nil {
 		if use.dialect == numberDialect && len(path.Steps) > 0 && len(path.Steps[0].Names) == 1 && isNumber(path.Steps[0].Names[0]) {
 			c.problem(use.setting, "field %s: JSON input has no field numbers; name the member", f.name)
+		} else {
+			c.reportUnresolved(f, path, use, checkOutline(s.outline, path))
 		}
 		f.value = jsonField(s, path, use.option)
 		return
 	}
 	steps, shape, err := resolve(s.plan.Shape(), path, use.dialect)
-	switch {
-	case err == nil || !path.Definite():
-	case use.option.lenient() || (c.in.PerRecord && !c.tombstone):
-		c.warn(use.setting, "%s is always empty: %v", f.name, err)
-	default:
-		c.problem(use.setting, "%s: %v", f.name, err)
-	}
+	c.reportUnresolved(f, path, use, err)
 	if path.NeedsRoot() {
 		steps, shape = nil, s.plan.Shape()
 	}
@@ -215,6 +216,17 @@ func (c *compiler) bind(f *field, s *source, path jsonpath.Path, use usage) {
 			value, found := d.Root().Follow(steps, false)
 			return !found || !value.IsSet()
 		}
+	}
+}
+
+// reportUnresolved reports why a path can never match, if err says so.
+func (c *compiler) reportUnresolved(f *field, path jsonpath.Path, use usage, err error) {
+	switch {
+	case err == nil || !path.Definite():
+	case use.option.lenient() || (c.in.PerRecord && !c.tombstone):
+		c.warn(use.setting, "%s is always empty: %v", f.name, err)
+	default:
+		c.problem(use.setting, "%s: %v", f.name, err)
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 // A valueFunc appends a JSON value, or reports false and appends nothing.
 type valueFunc func(r *renderState, dst []byte) ([]byte, bool)
 
-// pseudoFields are the parts of a record that a path can name, besides _key_ and _all_.
+// pseudoFields are the parts of a record that a path can name, besides _key_, _all_ and _envelope_.
 var pseudoFields = map[string]valueFunc{
 	"_topic_":     appendTopic,
 	"_partition_": appendPartition,
@@ -90,6 +90,11 @@ func (c *compiler) wholeKey(style wire.Style) valueFunc {
 			}
 			return jsontext.AppendString(dst, key), true
 		case format == KeyBytes:
+		case r.record.Decoded != nil && r.record.Decoded.Key != nil:
+			if key = r.record.Decoded.Key; style.InString {
+				return appendQuoted(dst, key), true
+			}
+			return append(dst, key...), true
 		case class.plan != nil:
 			return append(r.appendDocument(append(dst, quote...), class, style), quote...), r.err == nil
 		case isText(key):

@@ -23,8 +23,9 @@ type source struct {
 	fromKey bool
 	// fromInput reads the value of the record's Before, if it has one.
 	fromInput bool
-	// plan is nil for JSON.
-	plan *wire.Plan
+	// plan is nil for JSON, which may have an outline.
+	plan    *wire.Plan
+	outline Outline
 	// usesValueClass is true for a key that has no class, and is decoded with the
 	// value's class. A key of plain text is then refused before decoding, because it
 	// could decode without error as a message in which no field is set.
@@ -56,7 +57,13 @@ func (c *compiler) source(setting string, from origin) *source {
 	if c.in.Transformed && from == (origin{}) {
 		return &source{slot: outputSlot}
 	}
+	if from.key && c.in.KeyJSON && c.in.KeyAs == KeyAuto {
+		return &source{slot: keySlot, fromKey: true, outline: c.in.KeyOutline}
+	}
 	s := &source{fromKey: from.key, fromInput: c.in.Transformed}
+	if !from.key {
+		s.outline = c.in.Outline
+	}
 	class, classSetting := c.in.Value, "INPUT_SCHEMA_PROTO_CLASS"
 	if c.in.JSON {
 		class = nil
@@ -156,7 +163,22 @@ func (r *renderState) decode(s *source) *document {
 	return d
 }
 
+// decoded returns the JSON that the source's part of the record has been converted to, or nil.
+func (s *source) decoded(r *record.Record) []byte {
+	switch {
+	case r.Decoded == nil || s.plan != nil || s.slot == outputSlot:
+		return nil
+	case s.fromKey:
+		return r.Decoded.Key
+	}
+	return r.Decoded.Value
+}
+
 func (d *document) load(s *source, r *renderState) (err error) {
+	if text := s.decoded(r.record); text != nil {
+		d.json = append(d.json[:0], text...)
+		return nil
+	}
 	data, part := r.record.Value, "value"
 	if before := r.record.Before; s.fromInput && before != nil {
 		data = before.Value

@@ -25,6 +25,13 @@ type Input struct {
 	KeyAs     KeyFormat
 	// JSON says that values are JSON text, which needs no class.
 	JSON bool
+	// KeyJSON says the same of keys, whatever the values are. A key or a value that is in
+	// record.Record.Decoded is read from there.
+	KeyJSON bool
+	// Outline and KeyOutline describe values and keys that are JSON, so that paths can be checked. Each may be nil.
+	Outline, KeyOutline Outline
+	// HasEnvelope says that records have something for $._envelope_ to read.
+	HasEnvelope bool
 	// Transformed says that a transform has replaced each value with JSON. The other
 	// fields then describe record.Record.Before, which $._input_ and the parameters read.
 	Transformed bool
@@ -32,6 +39,13 @@ type Input struct {
 	// registry. A path that the classes do not have is then treated as missing from the
 	// record, and is not a compile error.
 	PerRecord bool
+}
+
+// An Outline tells which members the objects in a JSON value have.
+type Outline interface {
+	// Members returns the names of the members of the value at a path, in which "" stands for an
+	// array's element. complete is false if the value may have other members too.
+	Members(path []string) (names []string, complete bool)
 }
 
 // KeyFormat says how a key is read.

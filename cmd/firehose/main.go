@@ -33,6 +33,7 @@ func commands() []command {
 		{"demo", "", "Run a worker between an embedded broker and a flaky endpoint.", declareDemo},
 		{"check", "", "Try the settings, schema, broker, token and endpoint, and send no record.", declareCheck},
 		{"preview", "", "Print the requests that records would become, and send none.", declarePreview},
+		{"schema", "", "Print the schema in use, and the paths that templates can read.", declareSchema},
 		{"status", "[ADDRESS]", "Print what a running worker is doing, and why it is stuck.", declareStatus},
 		{"dlq list", "", "Print dead letters, or count them by cause.", declareDLQList},
 		{"rewind", "", "Move the consumer group to a time, or print what that would repeat or skip.", declareRewind},

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/firehose/firehose/internal/app/worker"
 	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/record"
@@ -79,15 +80,22 @@ func readRecord(given string) ([]byte, error) {
 	return text, err
 }
 
+// fillKafkaSettings fills in the required Kafka settings that are missing, for a command that can do without a broker.
+func fillKafkaSettings(env environment) {
+	if source := strings.TrimSpace(env["SOURCE_TYPE"]); source != "" && !strings.EqualFold(source, "kafka") {
+		return
+	}
+	for name, unused := range map[string]string{"SOURCE_KAFKA_BROKERS": worker.UnusedBroker, "SOURCE_KAFKA_TOPIC": "preview", "SOURCE_KAFKA_CONSUMER_GROUP_ID": "preview"} {
+		if strings.TrimSpace(env[name]) == "" {
+			env[name] = unused
+		}
+	}
+}
+
 func preview(env environment, route string, count int, given sample, reveal bool) error {
 	hasRecord := given.value != nil || given.isTombstone
-	if source := strings.TrimSpace(env["SOURCE_TYPE"]); hasRecord && (source == "" || strings.EqualFold(source, "kafka")) {
-		// With --record no broker is used, so fill in the required Kafka settings that are missing.
-		for name, unused := range map[string]string{"SOURCE_KAFKA_BROKERS": "unused:9092", "SOURCE_KAFKA_TOPIC": "preview", "SOURCE_KAFKA_CONSUMER_GROUP_ID": "preview"} {
-			if strings.TrimSpace(env[name]) == "" {
-				env[name] = unused
-			}
-		}
+	if hasRecord {
+		fillKafkaSettings(env)
 	}
 	options, loadErr := loadOptions(env)
 	if err := keepOneRoute(&options, route); err != nil {
@@ -120,7 +128,7 @@ func preview(env environment, route string, count int, given sample, reveal bool
 	records := make([]record.Record, 1)
 	if !hasRecord {
 		records, err = w.LatestRecords(ctx, count)
-	} else if records[0], err = w.RecordFromJSON(given.key, given.value); err != nil {
+	} else if records[0], err = w.RecordFromJSON(ctx, given.key, given.value); err != nil && !errors.Is(err, record.ErrUnavailable) {
 		err = badUsage(err)
 	}
 	if err != nil {

@@ -6,6 +6,7 @@
 package kafkasink
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/firehose/firehose/internal/client/kafkaclient"
+	"github.com/firehose/firehose/internal/codec/framing"
 	"github.com/firehose/firehose/parser"
 	"github.com/firehose/firehose/record"
 	"github.com/firehose/firehose/template"
@@ -69,6 +71,8 @@ const (
 	encoded byte = 1 << iota
 	// written means that an earlier attempt has already written the record.
 	written
+	// deleted means that a tombstone is written in place of the record's value.
+	deleted
 )
 
 var requests = sync.Pool{New: func() any { return new(template.Request) }}
@@ -96,6 +100,8 @@ func (s *Sink) Renderer(key *template.Plan, class *parser.Message) func(*record.
 		} else if r.Before != nil && r.Value != nil {
 			// The record has its transformed value only while it is rendered.
 			r.Label[0], r.Body = encoded, append(r.Body, r.Value...)
+		} else if r.Before != nil {
+			r.Label[0] = deleted
 		}
 		if size := kafkaclient.RecordSize(keyOf(r), valueOf(r), r.Headers); s.maxBytes > 0 && size > s.maxBytes {
 			return record.Invalid(fmt.Errorf("the record takes %d bytes, and SINK_KAFKA_PRODUCER_CONFIG_MAX_REQUEST_SIZE is %d", size, s.maxBytes))
@@ -124,10 +130,25 @@ func keyOf(r *record.Rendered) []byte {
 }
 
 func valueOf(r *record.Rendered) []byte {
-	if r.Label[0]&encoded != 0 {
+	switch {
+	case r.Label[0]&encoded != 0:
 		return r.Body
+	case r.Label[0]&deleted != 0:
+		return nil
 	}
 	return r.Value
+}
+
+// headersOf leaves out a header that names the schema of a key or a value that has been replaced.
+// Confluent's deserializers would read the new bytes with that schema.
+func headersOf(r *record.Rendered) []record.Header {
+	isStale := func(h record.Header) bool {
+		return string(h.Name) == framing.ValueHeader && r.Label[0]&(encoded|deleted) != 0 || string(h.Name) == framing.KeyHeader && !bytes.Equal(keyOf(r), r.Key)
+	}
+	if !slices.ContainsFunc(r.Headers, isStale) {
+		return r.Headers
+	}
+	return slices.DeleteFunc(slices.Clone(r.Headers), isStale)
 }
 
 var messagePool = sync.Pool{New: func() any { return new(kafkaclient.Messages) }}
@@ -153,7 +174,7 @@ func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, 
 			r.Label = append([]byte{0}, r.Key...)
 		}
 		if r.Label[0]&written == 0 {
-			messages.Add(s.topic, keyOf(r), valueOf(r), r.Headers)
+			messages.Add(s.topic, keyOf(r), valueOf(r), headersOf(r))
 		}
 	}
 	if err = s.producer.Send(ctx, messages.List); err == nil {

@@ -25,12 +25,20 @@ func New(log *slog.Logger) *Sink { return &Sink{log: log} }
 
 // Renderer returns a function that renders a record's value for this sink, or
 // its key if fromKey is true. The data is decoded as the given message and
-// printed in protobuf's text format. If message is nil, it is logged unchanged.
+// printed in protobuf's text format. If message is nil, it is logged unchanged, or as
+// the JSON in record.Record.Decoded.
 func (*Sink) Renderer(message *parser.Message, fromKey bool) func(*record.Rendered) error {
 	return func(r *record.Rendered) error {
-		data := r.Value
+		data, message := r.Value, message
 		if fromKey {
 			data = r.Key
+		}
+		if decoded := r.Decoded; decoded != nil && fromKey && decoded.Key != nil {
+			data, message = decoded.Key, nil
+		} else if decoded != nil && !fromKey && decoded.Value != nil {
+			if message = nil; r.Before == nil { // otherwise the value is already JSON
+				data = decoded.Value
+			}
 		}
 		if message == nil || data == nil {
 			r.Body = append(r.Body, data...)

@@ -127,15 +127,6 @@ func (c *checker) headerName(name, header string) {
 	c.refuse(name, fmt.Sprintf("%q is not a header's name", header), header != "" && !httpguts.ValidHeaderFieldName(header))
 }
 
-func (c *checker) schema() {
-	if c.Schema.Stencil.Enable {
-		c.require("with SCHEMA_REGISTRY_STENCIL_ENABLE=true", "SCHEMA_REGISTRY_STENCIL_URLS")
-	}
-	others := c.Schema.Stencil.Enable || len(c.Schema.Paths) > 0
-	c.refuse("SCHEMA_REGISTRY_CONFLUENT_URL", "cannot be used together with Stencil or INPUT_SCHEMA_PROTO_PATH", c.Schema.Confluent.URL != "" && others)
-	c.together("SCHEMA_REGISTRY_CONFLUENT_USERNAME", "SCHEMA_REGISTRY_CONFLUENT_PASSWORD")
-}
-
 func (c *checker) filter() {
 	for _, rule := range [][2]string{{"jexl", "FILTER_JEXL_EXPRESSION"}, {"cel", "FILTER_CEL_EXPRESSION"}, {"json", "FILTER_JSON_SCHEMA"}} {
 		engine, name := rule[0], rule[1]

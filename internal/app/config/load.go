@@ -40,10 +40,10 @@ func (f field) isURLTemplate() bool { return f.Tag.Get("url") != "" }
 // takesFile reports whether the setting X can be given as X_FILE.
 func (f field) takesFile() bool { return f.isSecret() || f.Tag.Get("file") != "" }
 
-// isJava reports whether Java Firehose has the setting. The poll source shares some declarations with
-// the HTTP sink, but Java Firehose has no poll source.
+// isJava reports whether Java Firehose has the setting. The poll source and Confluent's registry share
+// some declarations with the HTTP sink, but Java Firehose has neither.
 func (f field) isJava() bool {
-	return f.Tag.Get("java") != "" && !strings.HasPrefix(f.name, "SOURCE_HTTP_")
+	return f.Tag.Get("java") != "" && !strings.HasPrefix(f.name, "SOURCE_HTTP_") && !strings.HasPrefix(f.name, "SCHEMA_REGISTRY_CONFLUENT_")
 }
 
 func (s *Settings) fields() []field { return fieldsOf(reflect.ValueOf(s).Elem(), "", "") }
@@ -181,7 +181,7 @@ func (l loader) read(f field) error {
 	if err == nil {
 		return nil
 	}
-	if f.isSecret() || slices.Contains([]reflect.Type{reflect.TypeFor[Headers](), reflect.TypeFor[Form](), reflect.TypeFor[URL]()}, f.Type) || f.isURLTemplate() {
+	if f.isSecret() || slices.Contains([]reflect.Type{reflect.TypeFor[Headers](), reflect.TypeFor[Form](), reflect.TypeFor[URL](), reflect.TypeFor[URLs]()}, f.Type) || f.isURLTemplate() {
 		return fmt.Errorf("%s: %w", variable, err) // the value is not shown, because it may contain credentials
 	}
 	return fmt.Errorf("%s=%q: %w", variable, l.env[variable], err)
@@ -329,6 +329,7 @@ func (s *Settings) deriveDefaults(env map[string]string) {
 	setDefault("SINK_HTTP_DATA_FORMAT", &s.HTTP.Format, "message", s.Transforms())
 	_, hasScope := env["SINK_HTTP_OAUTH2_SCOPE"]
 	setDefault("SINK_HTTP_OAUTH2_SCOPE", &s.HTTP.Client.OAuth2.Scope, "scope", s.Pipeline.Sink == "http" && !hasScope)
+	s.deriveSchemaDefaults()
 	if !fromKafka {
 		s.Schema.DataType = "json"
 		if s.Inbound.Format == "protobuf" {

@@ -1,16 +1,39 @@
 package config
 
+import (
+	"errors"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
 // Schema holds the settings that say how records are decoded.
 type Schema struct {
-	DataType     string    `envconfig:"INPUT_SCHEMA_DATA_TYPE" java:"true" default:"protobuf" words:"protobuf,json" desc:"The encoding of Kafka values. The other sources use SOURCE_HTTP_FORMAT instead."`
-	Class        string    `envconfig:"INPUT_SCHEMA_PROTO_CLASS" java:"true" desc:"The protobuf message type of the value. Give its full proto name, or its name under java_package."`
-	KeyClass     string    `envconfig:"INPUT_SCHEMA_PROTO_KEY_CLASS" desc:"The protobuf message type of the key, or the word string or bytes."`
-	Paths        List      `envconfig:"INPUT_SCHEMA_PROTO_PATH" desc:"Descriptor sets, .proto files, or folders that hold them. They are used instead of a schema registry."`
-	AllowUnknown bool      `envconfig:"INPUT_SCHEMA_PROTO_ALLOW_UNKNOWN_FIELDS_ENABLE" java:"true" default:"true" desc:"If false, a record that has fields which are not in the schema fails with UNKNOWN_FIELDS_ERROR."`
-	Mapping      string    `envconfig:"INPUT_SCHEMA_PROTO_TO_COLUMN_MAPPING" java:"true" desc:"A JSON object that maps field numbers to the names of headers or query parameters."`
-	ParserMode   string    `envconfig:"KAFKA_RECORD_PARSER_MODE" java:"true" default:"message" words:"message,key" desc:"Whether the fields in a URL are read from the record's value (message) or from its key. With the httpv2 and log sinks, this also applies to the body."`
-	Stencil      Stencil   `prefix:"SCHEMA_REGISTRY_STENCIL_"`
-	Confluent    Confluent `prefix:"SCHEMA_REGISTRY_CONFLUENT_"`
+	DataType     string     `envconfig:"INPUT_SCHEMA_DATA_TYPE" java:"true" default:"protobuf" words:"protobuf,json,avro" desc:"The encoding of Kafka values. The default is avro with INPUT_SCHEMA_AVRO_PATH, and json with an envelope and no schema. A record that names its schema in Confluent's registry has that schema's encoding. The other sources use SOURCE_HTTP_FORMAT instead."`
+	Class        string     `envconfig:"INPUT_SCHEMA_PROTO_CLASS" java:"true" desc:"The protobuf message type of the value. Give its full proto name, or its name under java_package."`
+	KeyClass     string     `envconfig:"INPUT_SCHEMA_PROTO_KEY_CLASS" desc:"The protobuf message type of the key, or the word string or bytes."`
+	Paths        List       `envconfig:"INPUT_SCHEMA_PROTO_PATH" desc:"Descriptor sets, .proto files, or folders that hold them. They are used instead of a schema registry."`
+	AvroPaths    List       `envconfig:"INPUT_SCHEMA_AVRO_PATH" desc:"An .avsc file, for Avro values that name no schema. More files may follow, which define the types that it uses."`
+	Envelope     string     `envconfig:"INPUT_ENVELOPE" default:"none" words:"none,connect,debezium" desc:"What is around the message in a value: Kafka Connect's JSON wrapper, or Debezium's change event. With debezium, a delete is a tombstone."`
+	AllowUnknown bool       `envconfig:"INPUT_SCHEMA_PROTO_ALLOW_UNKNOWN_FIELDS_ENABLE" java:"true" default:"true" desc:"If false, a record that has fields which are not in the schema fails with UNKNOWN_FIELDS_ERROR."`
+	Mapping      string     `envconfig:"INPUT_SCHEMA_PROTO_TO_COLUMN_MAPPING" java:"true" desc:"A JSON object that maps field numbers to the names of headers or query parameters."`
+	ParserMode   string     `envconfig:"KAFKA_RECORD_PARSER_MODE" java:"true" default:"message" words:"message,key" desc:"Whether the fields in a URL are read from the record's value (message) or from its key. With the httpv2 and log sinks, this also applies to the body."`
+	Reflection   Reflection `prefix:"INPUT_SCHEMA_PROTO_REFLECTION_"`
+	Stencil      Stencil    `prefix:"SCHEMA_REGISTRY_STENCIL_"`
+	Confluent    Confluent  `prefix:"SCHEMA_REGISTRY_CONFLUENT_"`
+}
+
+// HasEnvelope reports whether messages are taken out of an envelope.
+func (s Schema) HasEnvelope() bool { return s.Envelope != "none" }
+
+// Reflection holds the settings of a gRPC server that has the protobuf descriptors.
+type Reflection struct {
+	URL     URL     `envconfig:"URL" desc:"A gRPC server whose reflection service has the descriptors: http://host:port without TLS, or https://host:port."`
+	Refresh Millis  `envconfig:"REFRESH_MS" default:"900000" desc:"The time between refreshes of the descriptors. A record with unknown fields also causes one. With 0, they are loaded once."`
+	Token   Secret  `envconfig:"TOKEN" desc:"A bearer token to send to the gRPC server."`
+	Headers Headers `envconfig:"HEADERS" desc:"Metadata to send to the gRPC server."`
+	TLS     TLS     `prefix:"TLS_"`
 }
 
 // Stencil holds the settings of the Stencil schema registry.
@@ -30,8 +53,104 @@ type Stencil struct {
 
 // Confluent holds the settings of Confluent's schema registry.
 type Confluent struct {
-	URL      URL    `envconfig:"URL" desc:"The URL of a Confluent schema registry. If it is set, records are read in Confluent's wire format."`
-	Username string `envconfig:"USERNAME" desc:"The user name for Basic authentication with the registry."`
-	Password Secret `envconfig:"PASSWORD" desc:"The password for Basic authentication with the registry."`
-	TLS      TLS    `prefix:"TLS_"`
+	URL      URLs    `envconfig:"URL" desc:"The URL of a Confluent schema registry, or several that are tried in turn. If it is set, each record names its own schema, which may be protobuf, Avro or JSON Schema."`
+	Context  string  `envconfig:"CONTEXT" desc:"The registry's context that has the schemas. By default, the registry finds it by the topic's subject."`
+	Username string  `envconfig:"USERNAME" desc:"The user name for Basic authentication with the registry."`
+	Password Secret  `envconfig:"PASSWORD" desc:"The password for Basic authentication with the registry."`
+	Token    Secret  `envconfig:"TOKEN" desc:"A bearer token to send to the registry."`
+	Headers  Headers `envconfig:"HEADERS" desc:"Headers to send to the registry."`
+	TLS      TLS     `prefix:"TLS_"`
+	OAuth2   OAuth2  `prefix:"OAUTH2_"`
+}
+
+// URLs are http or https URLs, each on its own line.
+type URLs string
+
+// A password or a query may have a separator in it, so one counts only before the start of a URL.
+var urlSeparator = regexp.MustCompile(`(?i)[\s,;]+(https?://|$)`)
+
+// Decode implements envconfig.Decoder.
+func (u *URLs) Decode(text string) error {
+	lines := strings.TrimSpace(urlSeparator.ReplaceAllString(text, "\n$1"))
+	for line := range strings.SplitSeq(lines, "\n") {
+		if parsed, _ := url.Parse(line); new(URL).Decode(line) != nil || strings.ContainsAny(parsed.Host+parsed.Path, ",; ") {
+			return errors.New("must be URLs separated by commas, each of which starts with http:// or https://")
+		}
+	}
+	*u = URLs(lines)
+	return nil
+}
+
+// deriveSchemaDefaults fills in the defaults that depend on how Kafka values are decoded.
+func (s *Settings) deriveSchemaDefaults() {
+	schema := &s.Schema
+	hasAvro := len(schema.AvroPaths) > 0
+	switch {
+	case s.IsSet("INPUT_SCHEMA_DATA_TYPE"):
+	case hasAvro:
+		schema.DataType = "avro"
+	case schema.HasEnvelope() && schema.Class == "" && schema.Confluent.URL == "":
+		schema.DataType = "json"
+	}
+	if (hasAvro || schema.HasEnvelope()) && !s.IsSet("SINK_HTTP_DATA_FORMAT") {
+		s.HTTP.Format = "message"
+	}
+}
+
+func (c *checker) schema() {
+	const confluent, reflection = "SCHEMA_REGISTRY_CONFLUENT_", "INPUT_SCHEMA_PROTO_REFLECTION_"
+	schema := c.Schema
+	if schema.Stencil.Enable {
+		c.require("with SCHEMA_REGISTRY_STENCIL_ENABLE=true", "SCHEMA_REGISTRY_STENCIL_URLS")
+	}
+	hasOthers, hasConfluent, hasAvro := schema.Stencil.Enable || len(schema.Paths) > 0, schema.Confluent.URL != "", len(schema.AvroPaths) > 0
+	c.refuse(confluent+"URL", "cannot be used together with Stencil or INPUT_SCHEMA_PROTO_PATH", hasConfluent && hasOthers)
+	c.refuse(reflection+"URL", "cannot be used together with a schema registry or INPUT_SCHEMA_PROTO_PATH", schema.Reflection.URL != "" && (hasConfluent || hasOthers))
+	if address, err := url.Parse(string(schema.Reflection.URL)); err == nil {
+		c.refuse(reflection+"URL", "must have only a host and a port", address.User != nil || strings.Trim(address.Path, "/") != "" || address.RawQuery != "")
+	}
+	switch {
+	case !hasAvro:
+		c.refuse("INPUT_SCHEMA_DATA_TYPE", "avro needs INPUT_SCHEMA_AVRO_PATH or "+confluent+"URL", schema.DataType == "avro" && !hasConfluent)
+	case c.Pipeline.Source != "kafka":
+		c.refuse("INPUT_SCHEMA_AVRO_PATH", "is for Kafka values; with this source, set SOURCE_HTTP_FORMAT=avro and SOURCE_HTTP_AVRO_SCHEMA", true)
+	default:
+		c.refuse("INPUT_SCHEMA_AVRO_PATH", "is for values that name no schema, so it cannot be used together with "+confluent+"URL", hasConfluent)
+		c.refuse("INPUT_SCHEMA_DATA_TYPE", "must be avro with INPUT_SCHEMA_AVRO_PATH", schema.DataType != "avro")
+	}
+	if schema.Envelope == "debezium" && c.SinksToHTTP() && !c.IsSet("SINK_HTTP_TOMBSTONE") && c.HTTP.Tombstone == "skip" {
+		c.warn("INPUT_ENVELOPE=debezium turns deletes into tombstones; set %s to delete to send them, or to skip", c.Variable("SINK_HTTP_TOMBSTONE"))
+	}
+	c.registryCredentials(confluent)
+}
+
+func (c *checker) registryCredentials(prefix string) {
+	registry := c.Schema.Confluent
+	c.together(prefix+"USERNAME", prefix+"PASSWORD")
+	c.refuse(prefix+"TOKEN", "cannot be used together with "+prefix+"USERNAME or OAuth2", registry.Token.IsSet() && (registry.Username != "" || registry.OAuth2.Enable))
+	if registry.OAuth2.Enable {
+		c.require("for OAuth2", prefix+"OAUTH2_ACCESS_TOKEN_URL", prefix+"OAUTH2_CLIENT_NAME")
+		c.refuse(prefix+"USERNAME", "cannot be used together with OAuth2", registry.Username != "")
+	}
+	c.refuse(prefix+"HEADERS", "has an Authorization header, which the other credentials would replace",
+		registry.Headers.Has("Authorization") && (registry.Username != "" || registry.Token.IsSet() || registry.OAuth2.Enable))
+}
+
+// originExclusions are those of the Confluent registry's OAuth2 and of gRPC reflection.
+func (s *Settings) originExclusions() []exclusion {
+	const oauth2, reflection = "SCHEMA_REGISTRY_CONFLUENT_OAUTH2_", "INPUT_SCHEMA_PROTO_REFLECTION_"
+	tokens, server := s.Schema.Confluent.OAuth2, s.Schema.Reflection
+	return slices.Concat([]exclusion{
+		{!tokens.Enable, oauth2 + "(ACCESS_TOKEN_URL|CLIENT_.*|SCOPE|AUTH_STYLE|PARAMS|TLS_.*)", s.is(oauth2+"ENABLE", "false")},
+		{!s.IsSet(reflection + "URL"), reflection + ".*", s.is(reflection+"URL", "not set")},
+	},
+		s.tlsExclusions(oauth2+"TLS_", oauth2+"ACCESS_TOKEN_URL", string(tokens.URL), tokens.TLS),
+		s.tlsExclusions(reflection+"TLS_", reflection+"URL", string(server.URL), server.TLS))
+}
+
+// OnlyInput returns settings that decode records in the same way, and then only log them.
+func (s *Settings) OnlyInput() *Settings {
+	only, _ := load(map[string]string{"SINK_TYPE": "log"}, s.Route) // the defaults have no problems
+	only.Pipeline.Source, only.Kafka, only.ConsumerProperties, only.Schema = s.Pipeline.Source, s.Kafka, s.ConsumerProperties, s.Schema
+	return only
 }

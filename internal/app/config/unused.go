@@ -88,7 +88,7 @@ func (s *Settings) reasonsToIgnore() func(name string) string {
 
 // exclusions lists the most general ones first, because the first that matches gives the reason.
 func (s *Settings) exclusions() []exclusion {
-	return slices.Concat(s.sourceExclusions(), s.signatureExclusions(), s.stateExclusions(), s.schemaExclusions(), s.sinkExclusions(), s.requestExclusions(), s.apiExclusions(), s.failureExclusions(), s.blobExclusions(),
+	return slices.Concat(s.sourceExclusions(), s.signatureExclusions(), s.stateExclusions(), s.schemaExclusions(), s.originExclusions(), s.sinkExclusions(), s.requestExclusions(), s.apiExclusions(), s.failureExclusions(), s.blobExclusions(),
 		s.clientExclusions(v1Prefix, s.HTTP.URL, s.HTTP.Client), s.clientExclusions("SOURCE_HTTP_POLL_", string(s.Poll.URL), s.Poll.Client))
 }
 

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/IBM/sarama"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/observe/admin"
 	"github.com/firehose/firehose/internal/source/kafka"
-	"github.com/firehose/firehose/record"
 )
 
 func (w *Worker) controls() admin.Controls {
@@ -46,25 +44,4 @@ func (w *Worker) Rewind(rewind kafka.Rewind, execute bool) (*kafka.RewindPlan, e
 		err = plan.Execute(client)
 	}
 	return plan, kafkaclient.Explain(err)
-}
-
-// Decode returns a record's key and value as JSON, by the route's schema. Each is nil if it has no
-// schema. Options.TakesJSON must be set, and the schemas must be loaded.
-func (w *Worker) Decode(ctx context.Context, r *record.Record) (key, value []byte, err error) {
-	classes, err := w.routes[0].plans.ClassesOf(ctx, r)
-	if err != nil {
-		return nil, nil, err
-	}
-	if classes.Key != nil && len(r.Key) > 0 {
-		if key, err = classes.Key.AppendJSON(nil, r.Key); err != nil {
-			key = nil // the caller shows it as it is
-		}
-	}
-	if classes.Value == nil || r.Value == nil {
-		return key, nil, nil
-	}
-	if value, err = classes.Value.AppendJSON(nil, r.Value); err != nil {
-		return key, nil, fmt.Errorf("the value does not fit its schema: %w", record.Classified(err, record.DeserializationError).Err)
-	}
-	return key, value, nil
 }

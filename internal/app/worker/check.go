@@ -61,7 +61,7 @@ func (w *Worker) Checks() (checks []Check) {
 // SchemaCheck returns the check that loads the schemas. Its error is a *SettingsError, unless a
 // registry is unavailable.
 func (w *Worker) SchemaCheck() Check {
-	isLocal := !slices.ContainsFunc(w.routes, func(r *route) bool { return r.usesStencil })
+	isLocal := !slices.ContainsFunc(w.routes, func(r *route) bool { return r.downloadsSchema })
 	return Check{Name: "schema", Local: isLocal, Try: func(ctx context.Context) (string, error) {
 		if err := w.LoadSchemas(ctx); errors.Is(err, record.ErrUnavailable) {
 			return "", err
@@ -82,7 +82,7 @@ func (w *Worker) SchemaCheck() Check {
 func (w *Worker) LoadSchemas(ctx context.Context) error {
 	var problems []error
 	for _, r := range w.routes {
-		if r.compilable && (!w.options.Offline || !r.usesStencil) {
+		if r.compilable && (!w.options.Offline || !r.downloadsSchema) {
 			problems = append(problems, r.plans.Prepare(ctx))
 		}
 	}

@@ -65,6 +65,16 @@ func destinationInputs(s *config.Settings, routing delivery.Routing, classes pla
 	} else if s.Transforms() && strings.Contains(text, "_input_") {
 		parts = append(parts, "transformed") // without a program, $._input_ is an ordinary field
 	}
+	if schema.HasEnvelope() {
+		parts, text = append(parts, schema.Envelope), text+" after"
+	}
+	if schema.Confluent.Context != "" {
+		parts = append(parts, schema.Confluent.Context)
+	}
+	// Avro has no field numbers, so a change to one field can change what the others read.
+	if classes.ValueDecoder != nil {
+		parts = append(parts, classes.ValueDecoder.Texts()...)
+	}
 	fields := namedFields{words: wordPattern.FindAllString(normalName(text), -1), seen: map[protoreflect.FullName]bool{}}
 	fields.addClass(classes.Value, needs.Value)
 	fields.addClass(classes.Key, needs.Key)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/IBM/sarama"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/internal/client/redact"
 	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/transform/plancache"
 	"github.com/firehose/firehose/record"
 )
 
@@ -34,31 +34,6 @@ func (w *Worker) LatestRecords(ctx context.Context, count int) ([]record.Record,
 	topics, _ := s.Kafka.TopicPattern() // config.Load has already reported an invalid pattern
 	records, err := kafkaclient.Latest(ctx, client, topics, count)
 	return records, kafkaclient.Explain(err)
-}
-
-// RecordFromJSON builds a record from JSON, encoded as the source would deliver it. Options.TakesJSON
-// must be set, and the schemas must be loaded. A nil value gives a tombstone.
-func (w *Worker) RecordFromJSON(key, value []byte) (r record.Record, err error) {
-	s, classes := w.routes[0].settings, w.routes[0].plans.Classes()
-	r = record.Record{Topic: s.Kafka.Topic, Timestamp: time.Now(), Key: key, Value: bytes.TrimSpace(value)}
-	if s.Pipeline.Source != "kafka" {
-		r.Topic = s.InboundTopic()
-	}
-	if classes.Key != nil && len(key) > 0 {
-		if r.Key, err = classes.Key.FromJSON(nil, key); err != nil {
-			return r, fmt.Errorf("--key is not a %s: %w", classes.Key.Descriptor().FullName(), err)
-		}
-	}
-	switch {
-	case value == nil, s.Schema.DataType == "json":
-	case classes.Value == nil:
-		return r, errors.New("--record is encoded as INPUT_SCHEMA_PROTO_CLASS, which must be set and come from Stencil or INPUT_SCHEMA_PROTO_PATH")
-	default:
-		if r.Value, err = classes.Value.FromJSON(nil, r.Value); err != nil {
-			return r, fmt.Errorf("--record is not a %s: %w", classes.Value.Descriptor().FullName(), err)
-		}
-	}
-	return r, nil
 }
 
 // Preview renders the records and passes their requests to the sink, one at a time. printer must be
@@ -154,15 +129,12 @@ func fits(limit delivery.Batch, ordering delivery.Ordering, batch []*record.Rend
 // printTransform prints the jq program's input for a record, and its outputs. It prints nothing for a
 // record that cannot be decoded, because the caller reports that.
 func (r *route) printTransform(ctx context.Context, out io.Writer, rec *record.Record) {
-	classes, err := r.plans.ClassesOf(ctx, rec)
-	if err != nil {
-		return
-	}
-	transform, err := r.transformFor(classes)
-	if err != nil {
-		return
-	}
-	input, outputs := transform.Explain(rec)
+	var input, outputs []byte
+	_ = r.plans.Inspect(ctx, rec, func(classes plancache.Classes, decoded *record.Record) {
+		if transform, err := r.transformFor(classes); err == nil && decoded.Value != nil {
+			input, outputs = transform.Explain(decoded)
+		}
+	})
 	if len(input) == 0 {
 		return
 	}

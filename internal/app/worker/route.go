@@ -22,10 +22,10 @@ type route struct {
 	// transformFor is nil without TRANSFORM_JQ.
 	transformFor func(plancache.Classes) (*jq.Transform, error)
 	// compilable is false if an error in the settings makes it impossible to compile the plan.
-	compilable  bool
-	usesStencil bool
-	engine      *delivery.Engine
-	checks      []Check
+	compilable      bool
+	downloadsSchema bool
+	engine          *delivery.Engine
+	checks          []Check
 }
 
 // An output is a sink, together with the way in which records are rendered and batched for it.

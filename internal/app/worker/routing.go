@@ -40,7 +40,7 @@ func routingOf(spec template.Spec) delivery.Routing {
 }
 
 // untransformedPath matches the start of a path that a jq program cannot affect.
-var untransformedPath = regexp.MustCompile(`\$\._(input|key|headers|topic|partition)_\b`)
+var untransformedPath = regexp.MustCompile(`\$\._(input|envelope|key|headers|topic|partition)_\b`)
 
 // destinationReadsOutput reports whether a record's destination may depend on its jq program.
 func destinationReadsOutput(s *config.Settings, routing delivery.Routing) bool {

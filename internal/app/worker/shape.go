@@ -164,7 +164,7 @@ func (shape *requestShape) chooseFraming(s *config.Settings) {
 // carriesJSON reports whether values are known to be JSON text.
 func carriesJSON(s *config.Settings) bool {
 	isOpaque := s.Pipeline.Source != "kafka" && (s.Inbound.Format == "bytes" || s.Inbound.Format == "string")
-	return s.Schema.DataType == "json" && !isOpaque
+	return s.Schema.DataType == "json" && !isOpaque || s.Schema.HasEnvelope()
 }
 
 // overhead returns the number of bytes in a batch's body besides the records and one separator for each.

@@ -30,6 +30,8 @@ func (w *Worker) addTransform(r *route) error {
 	r.transformFor = func(classes plancache.Classes) (*jq.Transform, error) {
 		in := templateInput(s, classes)
 		in.Transformed = false
+		options := options
+		options.TakesText = options.TakesText && !classes.IsDecoded
 		return jq.NewTransform(text(), in, options)
 	}
 	r.checks = append(r.checks, describingCheck("transform", options.Setting+" compiles; firehose preview runs it on a record"))

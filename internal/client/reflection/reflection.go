@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
+	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
@@ -62,9 +63,12 @@ func (s Server) Descriptors(ctx context.Context, symbols ...string) ([]byte, err
 	}
 	ctx, cancel := context.WithTimeout(metadata.NewOutgoingContext(ctx, md), timeout)
 	defer cancel()
-	client := grpcreflect.NewClientAuto(ctx, conn, grpcreflect.WithAllowMissingFileDescriptors())
-	defer client.Reset()
-	files, err := download(client, symbols)
+	lenient := grpcreflect.WithAllowMissingFileDescriptors()
+	files, err := download(grpcreflect.NewClientAuto(ctx, conn, lenient), symbols)
+	if status.Code(err) == codes.Unimplemented {
+		// That client also turns to the old version of the service if the new one is only unavailable.
+		files, err = download(grpcreflect.NewClientV1(ctx, reflectionv1.NewServerReflectionClient(conn), lenient), symbols)
+	}
 	if err != nil {
 		return nil, s.explain(err)
 	}
@@ -76,6 +80,7 @@ func (s Server) Descriptors(ctx context.Context, symbols ...string) ([]byte, err
 }
 
 func download(client *grpcreflect.Client, symbols []string) (map[string]protoreflect.FileDescriptor, error) {
+	defer client.Reset()
 	// The services' files are needed to find a class by its Java name, and for the content of an Any.
 	names, err := client.ListServices()
 	if err != nil {

@@ -2,6 +2,7 @@ package avro
 
 import (
 	"fmt"
+	"strconv"
 
 	library "github.com/twmb/avro"
 
@@ -27,11 +28,12 @@ func (n *node) setMeaning(t *library.SchemaNode) {
 		name = t.LogicalType
 	}
 	isBytes := n.kind == bytesKind || n.kind == fixedKind
+	scale, isDecimal := decimalScale(t)
 	switch connect := connectType(t); {
 	case integerTypes[name].IsInteger():
 		n.logical = integerTypes[name]
-	case name == "decimal":
-		n.form, n.logical = decimalForm, logical.Type{Kind: logical.Decimal, Scale: t.Scale}
+	case isDecimal && isBytes:
+		n.form, n.logical = decimalForm, logical.Type{Kind: logical.Decimal, Scale: scale}
 	case name == "big-decimal":
 		n.form, n.shape.Type = bigDecimalForm, "decimal"
 	case name == "uuid":
@@ -45,6 +47,17 @@ func (n *node) setMeaning(t *library.SchemaNode) {
 		n.logical = connect
 	}
 	n.shape.Logical = n.logical
+}
+
+func decimalScale(t *library.SchemaNode) (scale int, isDecimal bool) {
+	if t.LogicalType != uncheckedDecimal || t.Props["precision"] == nil {
+		return 0, false
+	}
+	if t.Props["scale"] == nil {
+		return 0, true
+	}
+	digits, err := strconv.ParseInt(fmt.Sprint(t.Props["scale"]), 10, 32)
+	return int(digits), err == nil
 }
 
 func connectType(t *library.SchemaNode) logical.Type {

@@ -118,7 +118,7 @@ func (c *compiler) parse(cache *library.SchemaCache, text string) (*node, error)
 		return nil, err
 	}
 	// Registries hold schemas with names and defaults that the specification does not allow.
-	schema, err := cache.Parse(string(appendWithoutDefaults(nil, compact)), library.WithLaxNames(nil))
+	schema, err := cache.Parse(string(appendLenient(nil, compact)), library.WithLaxNames(nil))
 	if err != nil {
 		return nil, errors.New(strings.TrimPrefix(err.Error(), "avro: "))
 	}
@@ -126,17 +126,25 @@ func (c *compiler) parse(cache *library.SchemaCache, text string) (*node, error)
 	return root, c.err
 }
 
-// appendWithoutDefaults removes the defaults, which play no part in reading a record with its own schema.
-func appendWithoutDefaults(dst, value []byte) []byte {
+// uncheckedDecimal replaces the logical type decimal. The library refuses a whole schema for one
+// decimal whose scale or size does not suit its precision, although the records can be read.
+const uncheckedDecimal = "unchecked-decimal"
+
+// appendLenient appends a schema with unchecked decimals. It leaves out the defaults, which play no
+// part in reading a record with its own schema.
+func appendLenient(dst, value []byte) []byte {
 	if !jsontext.IsObject(value) && !jsontext.IsArray(value) {
 		return append(dst, value...)
 	}
 	start := len(dst)
 	for items := jsontext.ItemsOf(value); items.Next(); {
-		if items.Name == nil {
-			dst = appendWithoutDefaults(append(dst, ','), items.Value)
-		} else if string(items.Name) != `"default"` {
-			dst = appendWithoutDefaults(append(append(append(dst, ','), items.Name...), ':'), items.Value)
+		switch name := string(items.Name); {
+		case name == "":
+			dst = appendLenient(append(dst, ','), items.Value)
+		case name == `"logicalType"` && string(items.Value) == `"decimal"`:
+			dst = append(dst, `,"logicalType":"`+uncheckedDecimal+`"`...)
+		case name != `"default"`:
+			dst = appendLenient(append(append(append(dst, ','), items.Name...), ':'), items.Value)
 		}
 	}
 	return jsontext.Enclose(dst, start, value[0], value[len(value)-1])

@@ -23,6 +23,11 @@ func Prefixed(id uint32, message []byte, indexes ...int64) []byte {
 	return append(data, message...)
 }
 
+// WithID puts the prefix of an Avro or a JSON Schema record before its data.
+func WithID(id uint32, data string) []byte {
+	return append(binary.BigEndian.AppendUint32([]byte{0}, id), data...)
+}
+
 // Reference is an import of a registered schema.
 type Reference struct {
 	Name    string `json:"name"`
@@ -60,7 +65,21 @@ func (c *Confluent) RegisterAs(as Reference, text string, references ...Referenc
 }
 
 func (c *Confluent) store(path, text string, references []Reference) {
-	reply, _ := json.Marshal(map[string]any{"schemaType": "PROTOBUF", "schema": text, "references": references})
+	c.Store(path, Stored{Type: "PROTOBUF", Text: text, References: references})
+}
+
+// Stored is a schema of any type, as the registry gives it. An empty Type means Avro.
+type Stored struct {
+	ID         uint32      `json:"id,omitempty"`
+	Subject    string      `json:"subject,omitempty"`
+	Type       string      `json:"schemaType,omitempty"`
+	Text       string      `json:"schema"`
+	References []Reference `json:"references,omitempty"`
+}
+
+// Store makes the registry answer a path with a schema. If the path has a query, a request must have the same one.
+func (c *Confluent) Store(path string, schema Stored) {
+	reply, _ := json.Marshal(schema)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.replies[path] = reply
@@ -94,7 +113,10 @@ func (c *Confluent) serve(w http.ResponseWriter, r *http.Request) {
 	path := r.URL.EscapedPath()
 	c.mu.Lock()
 	c.requests = append(c.requests, path)
-	reply, intercept := c.replies[path], c.intercept
+	reply, intercept := c.replies[path+"?"+r.URL.RawQuery], c.intercept
+	if reply == nil {
+		reply = c.replies[path]
+	}
 	c.mu.Unlock()
 	switch {
 	case intercept != nil && intercept(w, r):

@@ -1,4 +1,4 @@
-// Package testschema makes protobuf schemas, records and a registry for tests.
+// Package testschema makes schemas, records, a registry and a gRPC reflection server for tests.
 package testschema
 
 import (

@@ -28,7 +28,7 @@ type celVariable struct {
 }
 
 func compileCEL(f Options, from source) (predicate, error) {
-	variables := []celVariable{{"headers", cel.MapType(cel.StringType, cel.StringType), readHeaders}, from.variable(f.Source)}
+	variables := []celVariable{{"headers", cel.MapType(cel.StringType, cel.StringType), readHeaders}, {"envelope", cel.DynType, readEnvelope}, from.variable(f.Source)}
 	switch {
 	case from.key && celVariables(f.CEL)["message"]:
 		return nil, errors.New("cannot read message with FILTER_DATA_SOURCE=key")
@@ -197,7 +197,17 @@ func (s source) variable(name string) celVariable {
 	}}
 }
 
+func readEnvelope(r *record.Record) (any, error) {
+	if r.Decoded == nil || r.Decoded.Envelope == nil {
+		return nil, errors.New("the record has no envelope: set INPUT_ENVELOPE")
+	}
+	return celValue(r.Decoded.Envelope), nil
+}
+
 func readPlainKey(r *record.Record) (any, error) {
+	if r.Decoded != nil && r.Decoded.Key != nil {
+		return celValue(r.Decoded.Key), nil
+	}
 	if utf8.Valid(r.Key) {
 		return string(r.Key), nil
 	}

@@ -47,6 +47,8 @@ type Input struct {
 	// registry. A field that the classes do not have is then null, and is not a compile
 	// error. Message is nil if the record is a tombstone.
 	PerRecord bool
+	// IsDecoded says that the filter's data source is JSON, in record.Decoded if it is there.
+	IsDecoded bool
 }
 
 // A predicate reports whether a record should be kept.
@@ -103,10 +105,10 @@ func Compile(f Options, in Input) (func(*record.Record) error, error) {
 	case !complete:
 		return nil, fmt.Errorf("%s: is required with FILTER_ENGINE=%s", engine.setting, f.Engine)
 	}
-	if needed, _ := Needs(f); needed && in.Message == nil && !in.PerRecord {
+	if needed, _ := Needs(f); needed && in.Message == nil && !in.PerRecord && !in.IsDecoded {
 		return nil, errors.New("FILTER_SCHEMA_PROTO_CLASS: is required to filter protobuf, unless INPUT_SCHEMA_PROTO_CLASS is set")
 	}
-	from := source{Input: in, key: f.Source == "key", json: f.Format == "json"}
+	from := source{Input: in, key: f.Source == "key", json: f.Format == "json" || in.IsDecoded}
 	if from.json {
 		from.Message = nil
 	}

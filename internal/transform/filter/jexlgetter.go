@@ -55,13 +55,13 @@ func kindOf(shape wire.Shape) kind {
 }
 
 // jexlVariables returns the names by which an expression may refer to the record. It
-// returns nil if the record's class is not known yet.
+// returns nil, which allows any name, if the record's class is not known.
 func jexlVariables(f Options, from source) []string {
 	class := f.Class[strings.LastIndexAny(f.Class, ".$")+1:]
 	switch {
 	case from.Message != nil && (class == "" || !from.PerRecord):
 		class = string(from.Message.Descriptor().Name())
-	case class == "" && from.json:
+	case class == "" && from.json && !from.IsDecoded:
 		return []string{f.Source}
 	case class == "":
 		return nil

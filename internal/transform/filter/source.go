@@ -25,6 +25,17 @@ func (s source) bytes(r *record.Record) []byte {
 	return r.Value
 }
 
+// decoded returns the JSON that the source has been converted to, or nil.
+func (s source) decoded(r *record.Record) []byte {
+	switch {
+	case r.Decoded == nil:
+		return nil
+	case s.key:
+		return r.Decoded.Key
+	}
+	return r.Decoded.Value
+}
+
 func (s source) undecodable(err error) error {
 	if errors.Is(err, record.ErrUnavailable) {
 		return err
@@ -41,6 +52,8 @@ func (s source) appendJSON(dst []byte, r *record.Record) (text []byte, err error
 	switch data := s.bytes(r); {
 	case s.Message != nil:
 		text, err = s.Message.AppendJSON(dst, data)
+	case s.decoded(r) != nil:
+		text = append(dst, s.decoded(r)...)
 	case s.key && len(data) == 0:
 		text = append(dst, "null"...)
 	case s.json:

@@ -13,7 +13,7 @@ import (
 )
 
 // recordVariables are the names of a transform's variables. Each has the value of the template path $._name_.
-var recordVariables = [...]string{"$key", "$headers", "$topic", "$partition", "$offset", "$timestamp"}
+var recordVariables = [...]string{"$key", "$headers", "$topic", "$partition", "$offset", "$timestamp", "$envelope"}
 
 // Options are a Transform's settings.
 type Options struct {

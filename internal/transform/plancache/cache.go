@@ -1,5 +1,6 @@
 // Package plancache compiles a route's filter and templates against the schema that each record needs,
-// and caches the result. It compiles them again when the schema changes.
+// and caches the result. It compiles them again when the schema changes. It also decodes the records
+// that they cannot read in place: Avro, JSON Schema and envelopes.
 package plancache
 
 import (
@@ -11,7 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/firehose/firehose/internal/codec/shape"
 	"github.com/firehose/firehose/internal/observe/health"
+	"github.com/firehose/firehose/internal/transform/envelope"
 	"github.com/firehose/firehose/parser"
 	"github.com/firehose/firehose/record"
 )
@@ -19,9 +22,17 @@ import (
 // Stage filters and renders a record, as delivery.Renderer does.
 type Stage func(*record.Rendered) error
 
-// Classes are the protobuf message types that a stage reads. Those that it does not need are nil.
+// Classes say how a stage reads its records. A key or a value that is protobuf is read in place. One
+// that is Avro or JSON Schema, or is in an envelope, is read from record.Decoded.
 type Classes struct {
+	// These message types are nil if the stage does not need them. A part that is decoded is not read with them.
 	Value, Key, Parameter, Filter *parser.Message
+	// ValueDecoder and KeyDecoder are set for a part that is Avro or JSON Schema.
+	ValueDecoder, KeyDecoder *parser.Decoder
+	// IsDecoded and KeyIsDecoded report whether the value and the key are read as JSON.
+	IsDecoded, KeyIsDecoded, HasEnvelope bool
+	// Shape and KeyShape describe the decoded parts. They are nil if that is not known.
+	Shape, KeyShape *shape.Shape
 	// PerRecord reports whether the classes come from one record's own schema. A field that is missing
 	// from them may then exist in other records, so it is not an error in the settings.
 	PerRecord bool
@@ -39,7 +50,7 @@ type Class struct {
 
 func (p Class) needed() bool { return p.Setting != "" }
 
-// Options are a cache's settings. At most one of Load and Confluent is set.
+// Options are a cache's settings. At most one of Load, Confluent and Avro is set.
 type Options struct {
 	Value, Key, Parameter, Filter Class
 	Compile                       func(Classes) (Stage, error)
@@ -47,6 +58,11 @@ type Options struct {
 	// Load returns the schema. If the schema has not changed, it must return the same pointer as before.
 	Load      func(context.Context) (*parser.Schema, error)
 	Confluent *parser.Confluent
+	Avro      *parser.Decoder
+	// Envelope is nil if values have none.
+	Envelope *envelope.Opener
+	// AllowsPlainJSON says that a value which names no schema is JSON.
+	AllowsPlainJSON bool
 	// RefreshEvery is the time between loads. With zero the schema is loaded once.
 	RefreshEvery time.Duration
 	// RefuseUnknown makes unknown fields an error.
@@ -58,8 +74,9 @@ type Options struct {
 
 // Cache is a delivery.Renderer.
 type Cache struct {
-	options Options
-	current atomic.Pointer[plan]
+	options   Options
+	current   atomic.Pointer[plan]
+	takesJSON bool
 
 	// refreshMu allows one refresh at a time, so that records which need a refresh share one. It
 	// guards the next four fields.
@@ -85,10 +102,12 @@ type Cache struct {
 
 // plan is a stage that was compiled for one set of classes, or the error from compiling it.
 type plan struct {
-	schema  *parser.Schema
-	classes Classes
-	stage   Stage
-	err     error
+	schema *parser.Schema
+	// classes has only the schemas that records are written with. decodingFor adds the rest for the stage.
+	classes  Classes
+	decoding decoding
+	stage    Stage
+	err      error
 }
 
 // New returns a cache. Prepare must succeed before Render is called.
@@ -139,14 +158,20 @@ func (c *Cache) compile(schema *parser.Schema) *plan {
 		return message
 	}
 	o := &c.options
-	p.classes = Classes{Value: find(o.Value), Key: find(o.Key), Parameter: find(o.Parameter), Filter: find(o.Filter)}
+	p.classes = Classes{Value: find(o.Value), Key: find(o.Key), Parameter: find(o.Parameter), Filter: find(o.Filter), ValueDecoder: o.Avro}
 	if p.err == nil {
-		p.stage, p.err = o.Compile(p.classes)
+		c.compileStage(p)
 	}
 	return p
 }
 
-// Classes returns the classes in use. They are nil if each record names its own schema.
+func (c *Cache) compileStage(p *plan) {
+	var in Classes
+	p.decoding, in = c.decodingFor(p.classes)
+	p.stage, p.err = c.options.Compile(in)
+}
+
+// Classes returns the schemas that records are written with. They are nil if each record names its own schema.
 func (c *Cache) Classes() Classes {
 	if p := c.current.Load(); p != nil {
 		return p.classes
@@ -162,19 +187,13 @@ func (c *Cache) Render(ctx context.Context, r *record.Rendered) (err error) {
 	} else if c.options.RefreshEvery > 0 {
 		p, err = c.upToDate(ctx, p, &r.Record)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = p.decoding.run(r, p.stage)
 	}
-	err = p.stage(r)
 	if err == nil && c.options.RefuseUnknown && c.hasUnknownFields(p, &r.Record) {
 		return &record.Failure{Type: record.UnknownFieldsError, Err: errors.New("the record has fields that the schema lacks")}
 	}
-	if err != nil && c.options.Confluent == nil && parser.HasConfluentPrefix(r.Value) {
-		if failure, ok := errors.AsType[*record.Failure](err); ok && failure.Type == record.DeserializationError {
-			return record.Undecodable(fmt.Errorf("%w; the value starts with Confluent's prefix, but SCHEMA_REGISTRY_CONFLUENT_URL is not set", failure.Err))
-		}
-	}
-	return err
+	return c.explained(err, &r.Record)
 }
 
 func (c *Cache) hasUnknownFields(p *plan, r *record.Record) (found bool) {

@@ -1,9 +1,12 @@
 package plancache
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
+	"github.com/firehose/firehose/internal/codec/framing"
 	"github.com/firehose/firehose/parser"
 	"github.com/firehose/firehose/record"
 )
@@ -12,9 +15,9 @@ import (
 // records have named.
 const maxVersions = 1024
 
-// forRecord returns the plan for the schemas that the record's Confluent prefixes name.
+// forRecord returns the plan for the schemas that the record names, in Confluent's prefixes or headers.
 func (c *Cache) forRecord(ctx context.Context, r *record.Record) (*plan, error) {
-	classes, err := c.classesOf(ctx, r)
+	classes, err := c.namedBy(ctx, r)
 	if errors.Is(err, record.ErrUnavailable) {
 		c.options.Health.Failed(record.Registry, err)
 	}
@@ -29,7 +32,10 @@ func (c *Cache) forRecord(ctx context.Context, r *record.Record) (*plan, error) 
 	c.versionsMu.RUnlock()
 	if p == nil {
 		p = &plan{classes: classes}
-		p.stage, p.err = c.options.Compile(classes)
+		// An event that its envelope skips, such as a heartbeat, must not fail for a template that it never reaches.
+		if c.compileStage(p); p.err != nil {
+			p.stage = func(*record.Rendered) error { return record.Invalid(p.err) }
+		}
 		c.versionsMu.Lock()
 		if len(versions) >= maxVersions {
 			clear(versions)
@@ -37,26 +43,37 @@ func (c *Cache) forRecord(ctx context.Context, r *record.Record) (*plan, error) 
 		versions[classes] = p
 		c.versionsMu.Unlock()
 	}
-	if p.err != nil {
-		return nil, record.Invalid(p.err)
-	}
 	return p, nil
 }
 
-func (c *Cache) classesOf(ctx context.Context, r *record.Record) (classes Classes, err error) {
+func (c *Cache) namedBy(ctx context.Context, r *record.Record) (classes Classes, err error) {
 	o := &c.options
+	classes = Classes{PerRecord: true, Tombstone: r.Value == nil}
 	var value, key *parser.Message
 	readsValue := func(p Class) bool { return p.needed() && !p.OfKey }
-	if r.Value != nil && (readsValue(o.Value) || readsValue(o.Parameter) || readsValue(o.Filter)) {
-		if value, err = o.Confluent.Message(ctx, r.Value); err != nil {
+	isPlainJSON := o.AllowsPlainJSON && !framing.NamesSchema(r, framing.ValueHeader, r.Value)
+	if r.Value != nil && !isPlainJSON && (readsValue(o.Value) || readsValue(o.Parameter) || readsValue(o.Filter)) {
+		decoder, err := o.Confluent.ValueDecoder(ctx, r)
+		if err != nil {
 			return classes, err
 		}
+		if value = decoder.Message(); value == nil {
+			classes.ValueDecoder = decoder
+		}
 	}
-	if (o.Key.needed() || o.Value.OfKey || o.Parameter.OfKey || o.Filter.OfKey || r.Value == nil) && parser.HasConfluentPrefix(r.Key) {
-		// Other errors are ignored: a key such as a big-endian number can look as if it had a prefix,
-		// and is then read without a schema.
-		if key, err = o.Confluent.Message(ctx, r.Key); errors.Is(err, record.ErrUnavailable) || ctx.Err() != nil {
-			return classes, err
+	readsKey := o.Key.needed() || o.Value.OfKey || o.Parameter.OfKey || o.Filter.OfKey
+	if (readsKey || r.Value == nil) && framing.NamesSchema(r, framing.KeyHeader, r.Key) {
+		switch decoder, err := o.Confluent.KeyDecoder(ctx, r); {
+		case errors.Is(err, record.ErrUnavailable) || ctx.Err() != nil:
+			return classes, cmp.Or(err, ctx.Err())
+		case err != nil && readsKey && framing.InHeader(r, framing.KeyHeader) != nil:
+			return classes, record.Undecodable(fmt.Errorf("key: %w", errors.Unwrap(err)))
+		case err != nil:
+			// A key such as a big-endian number can look as if it had a prefix, and is read without a schema.
+		case decoder.Message() != nil:
+			key = decoder.Message()
+		case readsKey:
+			classes.KeyDecoder = decoder
 		}
 	}
 	pick := func(p Class) *parser.Message {
@@ -68,16 +85,6 @@ func (c *Cache) classesOf(ctx context.Context, r *record.Record) (classes Classe
 		}
 		return value
 	}
-	return Classes{
-		Value: pick(o.Value), Key: pick(o.Key), Parameter: pick(o.Parameter), Filter: pick(o.Filter),
-		PerRecord: true, Tombstone: r.Value == nil,
-	}, nil
-}
-
-// ClassesOf returns the classes that a record is read with.
-func (c *Cache) ClassesOf(ctx context.Context, r *record.Record) (Classes, error) {
-	if p := c.current.Load(); p != nil {
-		return p.classes, nil
-	}
-	return c.classesOf(ctx, r)
+	classes.Value, classes.Key, classes.Parameter, classes.Filter = pick(o.Value), pick(o.Key), pick(o.Parameter), pick(o.Filter)
+	return classes, nil
 }

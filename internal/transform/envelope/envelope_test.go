@@ -1,0 +1,52 @@
+package envelope
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestEachKindOfValue(t *testing.T) {
+	const day = `{"type":"struct","fields":[{"field":"d","type":"int32","name":"org.apache.kafka.connect.data.Date"}]}`
+	for _, c := range []struct {
+		kind        Kind
+		hasSchema   bool
+		value, want string
+	}{
+		{Connect, false, `{"schema":` + day + `,"payload":{"d":1}}`, `{"d":"1970-01-02"}`},
+		{Connect, false, `{"payload":7}`, `7`},
+		{Connect, false, `{"schema":null,"payload":null}`, "a tombstone"},
+		{Connect, false, `{"id":1,"payload":2}`, "DESERIALIZATION_ERROR: the value is not Kafka Connect's wrapper"},
+		{Connect, true, `{"payload":2}`, `{"payload":2}`},
+		{Debezium, false, `{"op":"c","after":"{\"_id\": 1}"}`, `{"_id":1}`},
+		{Debezium, false, `{"op":"u","after":null}`, "INVALID_MESSAGE_ERROR: the change event has no row"},
+		{Debezium, false, `{"op":"x","after":{}}`, "INVALID_MESSAGE_ERROR: the change event's op"},
+		{Debezium, false, `{"source":{},"ddl":"drop table t"}`, "skipped, as Debezium's schema change"},
+		// A row that the connector has already extracted must never be taken for a heartbeat.
+		{Debezium, false, `{"id":1,"ts_ms":2}`, "DESERIALIZATION_ERROR: the value is not one of Debezium's"},
+		{Debezium, false, `[1]`, "DESERIALIZATION_ERROR"},
+	} {
+		message, _, err := New(c.kind).Open(new(Buffers), []byte(c.value), c.hasSchema)
+		got := string(message)
+		if err != nil {
+			got = err.Error()
+		} else if message == nil {
+			got = "a tombstone"
+		}
+		if !strings.HasPrefix(got, c.want) {
+			t.Errorf("%s: got %s, want %s", c.value, got, c.want)
+		}
+	}
+}
+
+func TestRecordsWithEverNewSchemasDoNotFillTheMemory(t *testing.T) {
+	opener, doc := New(Connect), strings.Repeat("x", 100_000)
+	for i := range 100 {
+		if _, _, err := opener.Open(new(Buffers), fmt.Appendf(nil, `{"schema":{"doc":"%s%d"},"payload":1}`, doc, i), false); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if held := len(opener.shapes) * len(doc); held > maxCachedBytes {
+		t.Errorf("the cache holds %d bytes", held)
+	}
+}

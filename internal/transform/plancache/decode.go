@@ -1,0 +1,149 @@
+package plancache
+
+import (
+	"bytes"
+	"fmt"
+	"sync"
+
+	"github.com/firehose/firehose/internal/codec/jsontext"
+	"github.com/firehose/firehose/internal/codec/shape"
+	"github.com/firehose/firehose/internal/codec/wire"
+	"github.com/firehose/firehose/internal/transform/envelope"
+	"github.com/firehose/firehose/parser"
+	"github.com/firehose/firehose/record"
+)
+
+// A converter appends a key or a value as compact JSON.
+type converter func(dst, data []byte) ([]byte, error)
+
+// A decoding says how the records of a plan are decoded before its stage sees them. Each field may be nil.
+type decoding struct {
+	value, key converter
+	envelope   *envelope.Opener
+}
+
+// decodingFor returns how to decode records that have these schemas, and the classes of their stage.
+func (c *Cache) decodingFor(written Classes) (d decoding, in Classes) {
+	in, d.envelope = written, c.options.Envelope
+	convert := func(decoder *parser.Decoder, message *parser.Message) (converter, *shape.Shape) {
+		switch {
+		case decoder != nil && c.takesJSON:
+			return jsontext.AppendCompact, shape.Of(decoder)
+		case decoder != nil:
+			return decoder.AppendJSON, shape.Of(decoder)
+		case message != nil && d.envelope != nil:
+			return fromConnectProtobuf(message)
+		}
+		return nil, nil
+	}
+	d.key, in.KeyShape = convert(written.KeyDecoder, written.Key)
+	// With JSON values, a class from the settings is only for a sink that encodes them.
+	if !written.Tombstone && (written.PerRecord || !c.options.AllowsPlainJSON || written.ValueDecoder != nil) {
+		d.value, in.Shape = convert(written.ValueDecoder, written.Value)
+	}
+	// A tombstone's plan reads fields only from the key. If that is not protobuf, it can only be JSON.
+	in.IsDecoded, in.KeyIsDecoded = d.value != nil || written.Tombstone && written.Value == nil, d.key != nil
+	if d.envelope != nil {
+		in.Key, in.Parameter, in.Filter = nil, nil, nil
+		in.IsDecoded, in.KeyIsDecoded, in.HasEnvelope, in.Shape = true, true, true, d.envelope.MessageShape(in.Shape)
+	}
+	return d, in
+}
+
+// fromConnectProtobuf gives a row the same JSON as it has in Connect's other formats.
+func fromConnectProtobuf(message *parser.Message) (converter, *shape.Shape) {
+	described := shape.OfMessage(message.Descriptor(), true)
+	return func(dst, data []byte) ([]byte, error) {
+		doc := docs.Get().(*wire.Doc)
+		defer docs.Put(doc)
+		defer doc.Release()
+		if err := doc.Read(wire.PlanOf(message), data); err != nil {
+			return dst, err
+		}
+		plain, err := doc.Root().AppendJSON(dst, wire.Style{ProtoNames: true, Defaults: true, Integers: wire.QuoteNone})
+		if err != nil {
+			return dst, err
+		}
+		// The readable form is written after the plain one, and then moved over it.
+		both := described.AppendReadable(plain, plain[len(dst):])
+		return append(both[:len(dst)], both[len(plain):]...), nil
+	}, described
+}
+
+// A workspace is the memory for decoding one record.
+type workspace struct {
+	key, value []byte
+	envelope   envelope.Buffers
+	decoded    record.Decoded
+	original   record.Record
+}
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
+// run calls stage with the decoded record. Afterwards the record, and each of its outputs, has the
+// original bytes again, which are what a dead letter keeps.
+func (d *decoding) run(r *record.Rendered, stage Stage) error {
+	if d.value == nil && d.key == nil && d.envelope == nil {
+		return stage(r)
+	}
+	w := workspaces.Get().(*workspace)
+	w.original = r.Record
+	defer func() {
+		for output := r; output != nil; output = output.Next {
+			output.Record = w.original
+		}
+		w.original, w.decoded = record.Record{}, record.Decoded{}
+		workspaces.Put(w)
+	}()
+	r.Decoded = &w.decoded
+	if err := d.decodeValue(w, &r.Record); err != nil {
+		return err
+	}
+	if err := d.decodeKey(w, r.Key); err != nil {
+		return err
+	}
+	return stage(r)
+}
+
+func (d *decoding) decodeValue(w *workspace, r *record.Record) (err error) {
+	convert := d.value
+	if convert == nil && d.envelope != nil {
+		convert = jsontext.AppendCompact
+	}
+	if convert == nil || r.Value == nil {
+		return nil
+	}
+	if w.value, err = convert(w.value[:0], r.Value); err != nil {
+		return record.Undecodable(fmt.Errorf("value: %w", err))
+	}
+	if w.decoded.Value = w.value; d.envelope != nil {
+		w.decoded.Value, w.decoded.Envelope, err = d.envelope.Open(&w.envelope, w.value, d.value != nil)
+		r.Value, r.Before = w.decoded.Value, &w.original
+	}
+	return err
+}
+
+// longKeyBytes is the size of a key from Kafka's LongSerializer. Such a key can look as if it had Confluent's prefix.
+const longKeyBytes = 8
+
+func (d *decoding) decodeKey(w *workspace, key []byte) (err error) {
+	switch {
+	case len(key) == 0:
+		return nil
+	case d.key != nil:
+		if w.key, err = d.key(w.key[:0], key); err != nil && len(key) != longKeyBytes {
+			return record.Undecodable(fmt.Errorf("key: %w", err))
+		}
+	case d.envelope != nil && jsontext.IsObject(bytes.TrimSpace(key)):
+		w.key, _ = jsontext.AppendCompact(w.key[:0], key) // a key that is not JSON is text
+	default:
+		return nil
+	}
+	if len(w.key) == 0 {
+		return nil
+	}
+	if w.decoded.Key = w.key; d.envelope != nil {
+		w.decoded.Key = d.envelope.Key(&w.envelope, w.key)
+	}
+	return nil
+}

@@ -1,0 +1,43 @@
+package template
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/firehose/firehose/internal/codec/jsonpath"
+)
+
+// checkOutline fails if the outline, which may be nil, shows that a step of the path can never match.
+func checkOutline(outline Outline, path jsonpath.Path) error {
+	const maxListed = 20
+	var followed []string
+	for _, step := range path.Steps {
+		switch {
+		case outline == nil || !step.Single():
+			return nil
+		case step.Kind == jsonpath.Element:
+			followed = append(followed, "")
+			continue
+		}
+		names, complete := outline.Members(followed)
+		switch name := step.Names[0]; {
+		case !complete || slices.Contains(names, name):
+			followed = append(followed, name)
+		case len(names) == 0:
+			return fmt.Errorf("%s follows a value that has no fields", name)
+		case len(names) > maxListed:
+			return fmt.Errorf("the schema has no field %s there; firehose schema lists the paths", name)
+		default:
+			return fmt.Errorf("the schema has no field %s there, only %s", name, strings.Join(names, ", "))
+		}
+	}
+	return nil
+}
+
+func appendEnvelope(r *renderState, dst []byte) ([]byte, bool) {
+	if decoded := r.record.Decoded; decoded != nil && decoded.Envelope != nil {
+		return append(dst, decoded.Envelope...), true
+	}
+	return dst, false
+}
