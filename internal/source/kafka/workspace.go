@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/internal/delivery"
@@ -16,6 +17,10 @@ const (
 	// Records are offered to the engine in groups, so that batches are full and senders are woken seldom.
 	offerRecords = 500
 	offerBytes   = 1 << 20
+	// A group also ends after offerTime, because a jq program can take a second for each record. The clock
+	// is read after each record that fails, and otherwise after every recordsPerLook.
+	offerTime      = 250 * time.Millisecond
+	recordsPerLook = 16
 )
 
 // workspace is the memory for decompressing and rendering. A reader needs one while it works,
@@ -25,6 +30,8 @@ type workspace struct {
 	items []*delivery.Item
 	// itemSize is the average size of the items that were last prepared.
 	itemSize int
+	// wasSlow reports whether the last group ended because its time was over.
+	wasSlow bool
 }
 
 type workspaces struct {
@@ -97,10 +104,10 @@ type span struct {
 // After an error, the items before it are still valid.
 func (w *workspace) prepare(ctx context.Context, engine *delivery.Engine, chunk *kafkaclient.Chunk, s span) (next int64, err error) {
 	clear(w.items)
-	w.items = w.items[:0]
-	room := min(s.bytes, offerBytes)
+	w.items, w.wasSlow = w.items[:0], false
+	room, started := min(s.bytes, offerBytes), time.Now()
 	next, readErr := w.Read(chunk, s.from, func(r *record.Record) bool {
-		if r.Offset >= s.end || room <= 0 || len(w.items) == offerRecords {
+		if r.Offset >= s.end || room <= 0 || len(w.items) == offerRecords || w.wasSlow {
 			return false
 		}
 		if s.wants != nil && !s.wants(r) {
@@ -109,6 +116,7 @@ func (w *workspace) prepare(ctx context.Context, engine *delivery.Engine, chunk 
 		var item *delivery.Item
 		if item, err = engine.Prepare(ctx, r); err == nil {
 			w.items, room = append(w.items, item), room-item.Size()
+			w.wasSlow = (item.Failure() != nil || len(w.items)%recordsPerLook == 0) && time.Since(started) > offerTime
 		}
 		return err == nil
 	})
@@ -124,7 +132,7 @@ func (w *workspaces) prepareAhead(ctx context.Context, first *workspace, engine 
 	// The first group is a little smaller than it may be, so that it seldom ends before the second begins.
 	group := int64(min(offerRecords, offerBytes*3/4/max(1, first.itemSize)))
 	var second *workspace
-	if group > 0 && s.bytes >= 2*offerBytes && s.from+2*group <= min(s.end, chunk.End) {
+	if group > 0 && !first.wasSlow && s.bytes >= 2*offerBytes && s.from+2*group <= min(s.end, chunk.End) {
 		second = w.takeSpare(chunk)
 	}
 	if second == nil {

@@ -2,14 +2,18 @@ package kafka
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"math/rand/v2"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/testing/rig"
 	"github.com/firehose/firehose/internal/testing/testengine"
 	"github.com/firehose/firehose/record"
@@ -48,5 +52,33 @@ func TestTwoCoresRenderOnePartitionWithoutLossOrDisorder(t *testing.T) {
 	}
 	if got := len(r.engine.Delivered()); got != count || aheadOfOthers.Load() == 0 {
 		t.Errorf("%d of %d records arrived, and %d were rendered ahead of others", got, count, aheadOfOthers.Load())
+	}
+}
+
+// Without a limit on a group's time, nothing would be sent until 500 slow records were rendered.
+func TestARecordIsNotHeldBackWhileLaterOnesAreSlowToRender(t *testing.T) {
+	const count = 40
+	broker, records := newBroker(t, 0), make([]*kgo.Record, count)
+	for i := range records {
+		records[i] = &kgo.Record{Value: []byte("v")}
+	}
+	broker.Produce(records...)
+	var isSent atomic.Bool
+	var slowRecords atomic.Int64
+	run(t, newSource(t, broker, nil), testengine.Options{
+		Render: func(r *record.Record) error {
+			if r.Offset == 0 || isSent.Load() {
+				return nil
+			}
+			slowRecords.Add(1)
+			time.Sleep(offerTime)
+			return record.Invalid(errors.New("the program ran for too long"))
+		},
+		Send:   func(context.Context, *record.Record) error { isSent.Store(true); return nil },
+		Policy: delivery.Policy{DLQ: delivery.DurableDLQ},
+	})
+	awaitCommitted(t, broker, count)
+	if slow := slowRecords.Load(); slow == 0 || slow == count-1 {
+		t.Errorf("%d slow records were rendered before the first record was sent", slow)
 	}
 }
