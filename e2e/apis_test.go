@@ -128,6 +128,14 @@ func TestA404SettlesADeleteOnAnotherHostButNotAPut(t *testing.T) {
 	equal(t, "the letters", mapped(dlq.letters(), deadLetter.offsetAndType), []string{"0 SINK_4XX_ERROR"})
 }
 
+func TestA404SettlesTheDeleteOfAChangeEvent(t *testing.T) {
+	r := newRig(t)
+	r.Endpoint.Answer(always(rig.Reply{Status: http.StatusNotFound}))
+	r.Kafka.Produce(keyed(`{"id":1}={"op":"d","before":{"id":1},"after":null,"source":{}}`)...)
+	worker := r.Start(debeziumToREST, newFileDLQ(t).env, retryOnly5xx, exitAtEnd, rig.Env{"SINK_HTTP_DELETE_SUCCESS_STATUS_CODE_RANGES": "200-299,404"})
+	equal(t, "the balance", worker.WaitClean(), rig.Balance{Consumed: 1, Delivered: 1})
+}
+
 func TestAPISettingsThatCannotWorkTogetherAreRefused(t *testing.T) {
 	r := newRig(t)
 	const batch = `["$._records_"]`
@@ -169,4 +177,27 @@ func TestPreviewAndCheckShowHowAnAPIIsSpoken(t *testing.T) {
 	all := rig.Merge(status, responses, rig.Env{"TRANSFORM_JQ": ".", "SINK_HTTP_DELETE_URL": deletes.URL + "/{$._key_}"})
 	exitsWith(t, run(all, "check"), 0, "TRANSFORM_JQ compiles", "reads the status from the body", "has "+topic, "HEAD "+deletes.URL)
 	exitsWith(t, run(rig.Env{"RESPONSE_KAFKA_TOPIC": "missing"}, "check"), 1, "responses", "missing")
+}
+
+func TestPreviewPrintsEachRequestUnderItsOwnRecord(t *testing.T) {
+	r := newRig(t)
+	r.Kafka.Produce(values("1", "2")...)
+	exitsWith(t, r.StartCommand(rig.Command{Args: []string{"preview"}, Env: throughJQ("{n: .}")}), 0,
+		"\n\n{\"n\":1}\n\n# "+r.Kafka.Topic+"/0 offset 1, through TRANSFORM_JQ")
+}
+
+func TestAFileWhoseBulkRequestsHaveOneRecordIsWarnedOf(t *testing.T) {
+	for ordering, requests := range map[string]int{"key": 3, "none": 1} {
+		r := newRig(t)
+		r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
+			return answerBulk(t, request, func(bulkItem) int { return http.StatusOK })
+		})
+		worker := r.Start(jsonInput, fullBatch(3), rig.Env{
+			"SOURCE_TYPE": "file", "SOURCE_FILE_PATH": writeFile(t, t.TempDir(), "rows.jsonl", "{}\n{}\n{}\n"),
+			"SINK_HTTP_BATCH_FORMAT": "bulk", "SINK_HTTP_ORDERING": ordering,
+		})
+		worker.WaitClean()
+		equal(t, "the requests", r.Endpoint.Received(), requests)
+		equal(t, "there is a warning", strings.Contains(worker.Output(), "set SINK_HTTP_ORDERING=none"), requests > 1)
+	}
 }

@@ -93,3 +93,25 @@ func TestATombstoneCanHaveItsOwnURL(t *testing.T) {
 		{name: "no URL", spec: at("http://h/", "h/{$._key_}"), refused: "SINK_HTTP_DELETE_URL"},
 	})
 }
+
+func TestADeleteByAFieldOfAProgramsOutputIsWarnedOf(t *testing.T) {
+	for _, c := range []struct {
+		spec     template.Spec
+		isWarned bool
+	}{
+		{template.Spec{URL: "http://h/", Bulk: true, BulkID: "{$.id}"}, true},
+		{template.Spec{URL: "http://h/{$.id}"}, true},
+		{template.Spec{URL: "http://h/{$._key_.id}"}, false},
+		{template.Spec{URL: "http://h/{$._input_.id}"}, false},
+		{template.Spec{URL: "http://h/{$.id}", DeleteURL: "http://h/{$.id}"}, false},
+	} {
+		c.spec.Format, c.spec.Tombstones = template.FormatMessage, true
+		plan, err := template.Compile(c.spec, template.Input{JSON: true, Transformed: true})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if warnings := fmt.Sprint(plan.Warnings()); strings.Contains(warnings, "reads $.id from its key") != c.isWarned {
+			t.Errorf("%+v has the warnings %s", c.spec, warnings)
+		}
+	}
+}

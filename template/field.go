@@ -121,6 +121,10 @@ func (c *compiler) parsedField(name string, path jsonpath.Path, use usage) *fiel
 		f.single = f.single && !alone
 		c.bind(f, c.source(use.setting, use.from), tail, use)
 	default:
+		if c.tombstone && c.in.Transformed && use.from == (origin{}) && use.setting != c.setting("DELETE_URL") {
+			c.warn(use.setting, "a tombstone does not pass through TRANSFORM_JQ, so it reads %s from its key. If the program changes that field, "+
+				"the wrong record is deleted; read the field from $._key_ instead", name)
+		}
 		c.bind(f, c.source(use.setting, use.from), path, use)
 	}
 	return f

@@ -30,6 +30,14 @@ type target struct {
 // body, whatever the framing is. A tombstone has it.
 const bodilessDelete = "-"
 
+// tombstoneLabel is the Label of a tombstone's DELETE. The record's value does not tell, because a change
+// event is a tombstone only while it is rendered.
+const tombstoneLabel = "tombstone"
+
+func isTombstoneDelete(batch []*record.Rendered) bool {
+	return string(batch[0].Label) == tombstoneLabel
+}
+
 func (t *target) appendTo(dst []byte) []byte {
 	if len(t.method)+len(t.url)+len(t.csvHeader)+len(t.headers) == 0 {
 		return dst
@@ -119,6 +127,9 @@ func (s *Sink) Renderer(plan *template.Plan) (func(*record.Rendered) error, erro
 			out.Headers = s.appendForwarded(out.Headers, constant, &r.Record)
 		}
 		t.headers = out.Headers
+		if r.Value == nil && string(t.method) == bodilessDelete {
+			r.Label = append(r.Label, tombstoneLabel...)
+		}
 		r.Target = t.appendTo(r.Target)
 		return nil
 	}, nil

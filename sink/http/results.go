@@ -49,22 +49,23 @@ func (x *exchange) excerpt() string { return x.secrets().Excerpt(x.body, x.readE
 
 // successFor returns the statuses that settle a batch.
 func (s *Sink) successFor(batch []*record.Rendered) StatusRanges {
-	if first := batch[0]; s.options.DeleteSuccess != nil && first.Value == nil && string(parseTarget(first.Target).method) == bodilessDelete {
+	if s.options.DeleteSuccess != nil && isTombstoneDelete(batch) {
 		return s.options.DeleteSuccess
 	}
 	return s.options.Success
 }
 
 // hasResults reports whether the body of a successful response decides the outcome. A 204 has no body, and
-// accepts its request. That does not hold for a bulk API, which must list its items.
+// accepts its request. A bulk API must always list its items: a user who lists 409 as a success means it for an item.
 func (s *Sink) hasResults(status int) bool {
-	return s.options.ReadResults != nil && status/100 == 2 && (status != http.StatusNoContent || s.isBulk.Load())
+	return s.options.ReadResults != nil && (s.isBulk.Load() || status/100 == 2 && status != http.StatusNoContent)
 }
 
 // judgeBody returns the outcome of a response whose status is a success, and keeps the response if that is wanted.
 func (s *Sink) judgeBody(x *exchange) (err error) {
 	status := x.response.StatusCode
-	if s.hasResults(status) {
+	// Many APIs answer a DELETE with an empty 200 or 202. No program could read that, so the key would never move on.
+	if isEmptyAnswerToDelete := len(x.body) == 0 && isTombstoneDelete(x.batch); s.hasResults(status) && !isEmptyAnswerToDelete {
 		err = s.judgeResults(x)
 	}
 	failure, _ := errors.AsType[*record.Failure](err)

@@ -29,6 +29,7 @@ func startBulk(t *testing.T, handler http.HandlerFunc) *fixture {
 	sink := httpsink.New(httpsink.Options{
 		Framing: httpsink.Lines, ReadResults: httpsink.BulkResults, Tombstones: httpsink.DeleteTombstones, KeepResponseBytes: 5,
 		Retry: httpsink.StatusRanges{{From: 429, To: 429}}, Split: httpsink.StatusRanges{{From: 400, To: 400}},
+		Success: httpsink.StatusRanges{{From: 200, To: 299}, {From: 409, To: 409}},
 	})
 	return start(t, sink, template.Spec{
 		Format: template.FormatRaw, Bulk: true, BulkID: "{$.id}", Tombstones: true, Headers: []template.Pair{{Name: "X-Api-Key", Value: "k3y-of-the-store"}},
@@ -64,6 +65,7 @@ func TestABulkResponseThatDoesNotListItsItemsSettlesNothing(t *testing.T) {
 		"item 2 of":               answerWith(200, `{"items":[`+item+`,7]}`),
 		"item 1 of":               answerWith(200, `{"items":[{},`+item+`]}`),
 		"<html>":                  answerWith(200, "<html>"),
+		"status 409, but":         answerWith(409, `{"error":"the index is being moved"}`),
 		"status 204, but":         answerWith(204, ""),
 		"more than 16 MiB":        answerWith(200, strings.Repeat(" ", 16<<20+1)),
 		"cannot be read: ": func(w http.ResponseWriter, _ *http.Request) {
@@ -90,6 +92,21 @@ func TestOnlyTheBodyOfASuccessIsAskedForResults(t *testing.T) {
 		if _, err := start(t, sink, rawBody, answer(status)).send(newRecord("1")); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("status %d gave %v, want %q", status, err, want)
 		}
+	}
+}
+
+func TestAnEmptyBodySettlesOnlyATombstone(t *testing.T) {
+	for body, want := range map[string]string{"": "<nil>", "{}": "status 202, but no"} {
+		sink := httpsink.New(httpsink.Options{
+			Tombstones:  httpsink.DeleteTombstones,
+			ReadResults: func([]byte) (httpsink.Results, error) { return httpsink.Results{}, errors.New("no") },
+		})
+		f := start(t, sink, template.Spec{URL: "/{$.id}", Format: template.FormatRaw, Tombstones: true}, answerWith(202, body))
+		if _, err := f.send(newTombstone(`{"id":1}`)); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("the body %q gave %v, want %q", body, err, want)
+		}
+		_, err := f.send(newRecord(`{"id":1}`))
+		wantFailure(t, err, record.SinkRetryableError, "status 202, but no")
 	}
 }
 

@@ -94,8 +94,10 @@ func (c *checker) apis() {
 	if c.StoresResponses() {
 		c.responseTopic()
 	}
-	if h.Ordering == "partition" && h.Mode != "single" && h.IsBulk() {
-		c.warn("with %s, a bulk request holds only one record of each partition, because its items can fail alone", with("SINK_HTTP_ORDERING", "partition"))
+	const deleteSuccess = "SINK_HTTP_DELETE_SUCCESS_STATUS_CODE_RANGES"
+	has2xx := slices.ContainsFunc(h.DeleteSuccess, func(r StatusRange) bool { return r.From <= 299 && r.To >= 200 })
+	if c.IsSet(deleteSuccess) && h.Tombstone == "delete" && !h.IsBulk() && !has2xx {
+		c.warn("%s has no 2xx status, so a DELETE that works counts as a failure; write it as 200-299,404", c.Variable(deleteSuccess))
 	}
 }
 

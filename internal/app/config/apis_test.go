@@ -31,3 +31,11 @@ func TestAnAPISettingWithoutEffectIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestDeleteStatusesWithoutA2xxAreWarnedOf(t *testing.T) {
+	for statuses, want := range map[string]int{"404": 1, "204,404": 0} {
+		if s, _ := mustLoad(t, changesOf("SINK_HTTP_TOMBSTONE=delete SINK_HTTP_DELETE_SUCCESS_STATUS_CODE_RANGES="+statuses)); len(s.Warnings) != want {
+			t.Errorf("%s gave %q", statuses, s.Warnings)
+		}
+	}
+}

@@ -63,6 +63,9 @@ func (w *Worker) newHTTPOutput(s *config.Settings) (output, error) {
 	if out.sink = sink; shape.batches {
 		out.batch = delivery.Batch{Records: s.HTTP.BatchSize, Bytes: s.HTTP.BatchBytes - shape.overhead(), Linger: time.Duration(s.HTTP.BatchWait)}
 		out.batch.OnePerKey = out.readResults != nil
+		if limit, isSevere := orderLimit(s, out.batch); isSevere {
+			w.warn(limit)
+		}
 		// A batch with an id must keep its records over retries, or the endpoint could not recognise it.
 		if len(s.HTTP.Split) > 0 && len(options.IdentityHeaders) == 0 && out.destinations == nil {
 			out.batch.SplitAfter = splitAfterAttempts

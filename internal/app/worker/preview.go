@@ -77,7 +77,10 @@ func (w *Worker) Preview(ctx context.Context, records []record.Record, printer *
 		if !fits(route.output.batch, delivery.Ordering(route.settings.HTTP.Ordering), batch, size, r) {
 			err = flush()
 		}
-		batch, size = append(batch, r), size+len(r.Body)+1
+		// A request that is complete is printed at once, so that it stands under its own record's jq outputs.
+		if batch, size = append(batch, r), size+len(r.Body)+1; err == nil && (r.Alone || len(batch) >= route.output.batch.Records) {
+			err = flush()
+		}
 		return err
 	}
 	for _, r := range records {
@@ -122,7 +125,7 @@ func fits(limit delivery.Batch, ordering delivery.Ordering, batch []*record.Rend
 		return other.Topic == r.Topic && other.Partition == r.Partition &&
 			(isSibling || ordering == delivery.ByPartition || ordering != delivery.Unordered && bytes.Equal(other.Key, r.Key))
 	}
-	return len(batch) > 0 && len(batch) < limit.Records && limit.HasRoom(size, r) && !r.Alone && !batch[0].Alone &&
+	return len(batch) > 0 && limit.HasRoom(size, r) && !r.Alone &&
 		bytes.Equal(batch[0].Target, r.Target) && bytes.Equal(batch[0].Destination, r.Destination) && (!limit.OnePerKey || !slices.ContainsFunc(batch, keepsOrderWith))
 }
 

@@ -72,13 +72,32 @@ func describeResponses(s *config.Settings, out output) (sentences []string) {
 	default:
 		sentences = append(sentences, s.Variable(statusSetting)+" reads the status from the body of each 2xx response")
 	}
-	if out.batch.OnePerKey && out.batch.Records > 1 && s.HTTP.Ordering != "none" {
-		sentences = append(sentences, fmt.Sprintf("a batch holds at most one record of each %s, because its items can fail alone", s.HTTP.Ordering))
+	if limit, _ := orderLimit(s, out.batch); limit != "" {
+		sentences = append(sentences, limit)
 	}
 	if s.StoresResponses() {
 		sentences = append(sentences, fmt.Sprintf("up to %d bytes of each response are stored in the topic %s", s.Response.MaxBytes, s.Response.Topic))
 	}
 	return sentences
+}
+
+// orderLimit says how the order of records limits a batch whose items can fail alone. It returns "" if it does not.
+// isSevere reports whether few batches can have more than one record.
+func orderLimit(s *config.Settings, batch delivery.Batch) (sentence string, isSevere bool) {
+	if !batch.OnePerKey || batch.Records <= 1 || s.HTTP.Ordering == "none" {
+		return "", false
+	}
+	var unit string
+	switch s.Pipeline.Source {
+	case "kafka":
+		unit, isSevere = s.HTTP.Ordering, s.HTTP.Ordering == "partition"
+	case "http":
+		unit = "inbound request"
+	default:
+		unit, isSevere = "file or polled response", true
+	}
+	return fmt.Sprintf("a batch holds at most one record of each %s, because its items can fail alone; if the records need no order, set %s=none",
+		unit, s.Variable("SINK_HTTP_ORDERING")), isSevere
 }
 
 // describingCheck returns a check that only reports what the settings do.
