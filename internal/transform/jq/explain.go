@@ -16,7 +16,7 @@ import (
 
 // traced is that copy. places has the text of each part.
 type traced struct {
-	code   *gojq.Code
+	code   *code
 	places []string
 }
 

@@ -1,32 +1,34 @@
 package jq
 
 import (
-	"encoding/json"
-	"fmt"
-	"math/big"
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/itchyny/gojq"
-
-	"github.com/firehose/firehose/internal/codec/jsontext"
 )
 
 // The watchdog acts between instructions, but one instruction can take any amount of time or memory.
 // "x" * .n is one. So is printing or comparing a value that contains the same part many times. This
-// file rewrites a program so that it checks the operands of such instructions first.
-
-const (
-	// bytesPerValue is what each value counts for, besides its text.
-	bytesPerValue = 16
-	// maxIntegerBits limits a product, because multiplying very long integers is slow.
-	maxIntegerBits = 1 << 16
-)
+// file rewrites a program so that it checks the operands of such instructions first. The checks are in operands.go.
 
 // shallow lists the built-in functions that look only at the top of their input, or that run as many instructions.
 var shallow = strings.Fields(`select map map_values length keys has in type not empty first last limit skip nth range recurse
-	to_entries from_entries with_entries while until repeat any all isempty path paths getpath walk reverse error
+	to_entries from_entries with_entries while until repeat any all isempty path paths getpath walk reverse error del
 	arrays objects iterables booleans numbers strings nulls values scalars`)
+
+// sparesInput lists the built-in functions that walk their arguments, but not their input. A program may call one for
+// each item of a large record, so measuring the input would cost far more than the function does. add counts only with an argument.
+var sparesInput = strings.Fields(`delpaths setpath pick add IN INDEX JOIN fromstream now infinite nan pow fmin fmax fmod atan2`)
+
+// argumentChecks has the check for a built-in function's first argument, where the cost depends on that and the input together.
+var argumentChecks = map[string]string{
+	"join": "_separator", "split": "_delimiter", "setpath": "_short_path",
+	"contains": "_sought", "inside": "_sought", "indices": "_sought", "index": "_sought", "rindex": "_sought",
+}
+
+// inputChecks has the check for a built-in function's input, where its size says too little.
+var inputChecks = map[string]string{"transpose": "_matrix", "explode": "_characters", "tonumber": "_digits"}
 
 func addGuards(program *gojq.Query) {
 	own := definedNames(program)
@@ -52,20 +54,35 @@ func sized(q *gojq.Query) *gojq.Query { return pipe(q, call("_sized")) }
 
 func guardOperator(q *gojq.Query) {
 	switch q.Op {
-	case gojq.OpEq, gojq.OpNe, gojq.OpGt, gojq.OpLt, gojq.OpGe, gojq.OpLe, gojq.OpSub:
+	case gojq.OpEq, gojq.OpNe, gojq.OpGt, gojq.OpLt, gojq.OpGe, gojq.OpLe:
 		// A comparison ends where the smaller side does.
 		if !isLiteral(q.Left) && !isLiteral(q.Right) {
 			q.Left, q.Right = sized(q.Left), sized(q.Right)
 		}
+	case gojq.OpSub:
+		if !isLiteral(q.Left) && !isLiteral(q.Right) {
+			replaceOperator(q, "_difference", q.Left)
+		}
 	case gojq.OpMul:
-		*q = gojq.Query{FuncDefs: q.FuncDefs, Term: call("_product", q.Left, q.Right).Term}
+		replaceOperator(q, "_product", q.Left)
+	case gojq.OpDiv:
+		if t := q.Right.Term; t == nil || t.Type != gojq.TermTypeNumber {
+			replaceOperator(q, "_quotient", q.Left)
+		}
+	case gojq.OpUpdateSub:
+		replaceOperator(q, "_update_difference", checkedPaths(q.Left))
 	case gojq.OpUpdateMul:
-		q.Left = checkedPaths(q.Left)
-		*q = gojq.Query{FuncDefs: q.FuncDefs, Term: call("_update_product", q.Left, q.Right).Term}
-	case gojq.OpAssign, gojq.OpModify, gojq.OpUpdateAdd, gojq.OpUpdateSub, gojq.OpUpdateDiv, gojq.OpUpdateMod, gojq.OpUpdateAlt:
+		replaceOperator(q, "_update_product", checkedPaths(q.Left))
+	case gojq.OpUpdateDiv:
+		replaceOperator(q, "_update_quotient", checkedPaths(q.Left))
+	case gojq.OpAssign, gojq.OpModify, gojq.OpUpdateAdd, gojq.OpUpdateMod, gojq.OpUpdateAlt:
 		q.Left = checkedPaths(q.Left)
 	default:
 	}
+}
+
+func replaceOperator(q *gojq.Query, function string, left *gojq.Query) {
+	*q = gojq.Query{FuncDefs: q.FuncDefs, Term: call(function, left, q.Right).Term}
 }
 
 func isLiteral(q *gojq.Query) bool {
@@ -83,133 +100,72 @@ func checkedPaths(q *gojq.Query) *gojq.Query {
 	if !hasIndex {
 		return q
 	}
-	return call("getpath", pipe(call("path", q), call("_short_path")))
+	return call("getpath", call("_short_path", call("path", q)))
 }
 
 // guardCall checks the input and the arguments of a built-in function.
 func guardCall(t *gojq.Term) {
-	guard := call("_sized")
+	inputCheck := "_sized"
 	if f := t.Func; f != nil {
-		for i, argument := range f.Args {
-			switch {
-			case f.Name == "pick":
-				f.Args[i] = checkedPaths(argument)
-			case f.Name == "setpath" && i == 0:
-				f.Args[i] = pipe(argument, call("_short_path"))
-			case f.Name == "join":
-				f.Args[i] = call("_separator", argument)
-			default:
-				f.Args[i] = sized(argument)
-			}
+		guardArguments(f)
+		if slices.Contains(sparesInput, f.Name) && (f.Name != "add" || len(f.Args) > 0) {
+			return
 		}
+		inputCheck = cmp.Or(inputChecks[f.Name], inputCheck)
 	}
 	inner := *t
-	*t = *pipe(guard, &gojq.Query{Term: &inner}).Term
+	*t = *pipe(call(inputCheck), &gojq.Query{Term: &inner}).Term
 }
 
+func guardArguments(f *gojq.Func) {
+	flags := flagsOf(f)
+	for i, argument := range f.Args {
+		switch {
+		case f.Name == "pick":
+			f.Args[i] = checkedPaths(argument)
+		case i == 0 && flags != nil:
+			if t := argument.Term; t == nil || t.Type != gojq.TermTypeString || t.Str.Queries != nil || t.SuffixList != nil {
+				argument = pipe(argument, call(notePattern))
+			}
+			f.Args[i] = call("_pattern", argument, flags)
+		case i == 0 && argumentChecks[f.Name] != "":
+			f.Args[i] = call(argumentChecks[f.Name], argument)
+		case f.Name != "setpath":
+			f.Args[i] = sized(argument)
+		}
+	}
+}
+
+// flagsOf returns the flags of a function whose first argument is a regular expression. It returns nil for any other function.
+func flagsOf(f *gojq.Func) *gojq.Query {
+	literal := func(flags string) *gojq.Query {
+		return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeString, Str: &gojq.String{Str: flags}}}
+	}
+	switch count := len(f.Args); {
+	case f.Name == "gsub", f.Name == "scan", f.Name == "splits", f.Name == "split" && count == 2:
+		return literal("g")
+	case f.Name == "sub" && count == 3, (f.Name == "match" || f.Name == "capture") && count == 2:
+		return call("_first", f.Args[count-1])
+	case f.Name == "sub", f.Name == "match", f.Name == "capture", f.Name == "test":
+		return literal("")
+	}
+	return nil
+}
+
+// guardDefinitions come before the program's own, so that they call the built-in functions.
+// Two arrays are subtracted one element at a time, so that the watchdog can act in between.
 var guardDefinitions = func() []*gojq.FuncDef {
-	query, err := gojq.Parse(`def _product(a; b): b as $b | a as $a | _factors($a; $b) | $a * $b;
-		def _update_product(paths; b): b as $b | paths |= _product(.; $b); .`)
+	query, err := gojq.Parse(`
+		def _product(a; b): b as $b | a as $a | _factors($a; $b) | $a * $b;
+		def _quotient(a; b): b as $b | a as $a | $a / ($a | _delimiter($b));
+		def _difference(a; b): b as $b | a as $a | if _are_arrays($a; $b) then [$a[] | ([.] - $b)[]] else $a - $b end;
+		def _update_product(paths; b): b as $b | paths |= _product(.; $b);
+		def _update_quotient(paths; b): b as $b | paths |= _quotient(.; $b);
+		def _update_difference(paths; b): b as $b | paths |= _difference(.; $b);
+		def _first(f): first(f);
+		.`)
 	if err != nil {
 		panic(err)
 	}
 	return query.FuncDefs
 }()
-
-var guardFunctions = []gojq.CompilerOption{
-	gojq.WithFunction("_sized", 0, 0, func(v value, _ []value) value {
-		checkSize(v)
-		return v
-	}),
-	gojq.WithFunction("_factors", 2, 2, func(v value, factors []value) value {
-		a, b := factors[0], factors[1]
-		checkSize(a)
-		checkSize(b)
-		checkRepeat(a, b)
-		checkRepeat(b, a)
-		if bitsOf(a)+bitsOf(b) > maxIntegerBits {
-			panic(limitError(fmt.Sprintf("the program makes an integer of more than %d bits", maxIntegerBits)))
-		}
-		return v
-	}),
-	gojq.WithFunction("_separator", 1, 1, func(v value, separator []value) value {
-		switch items := v.(type) {
-		case []value:
-			checkRepeat(separator[0], len(items))
-		case map[string]value:
-			checkRepeat(separator[0], len(items))
-		}
-		return separator[0]
-	}),
-	gojq.WithFunction("_short_path", 0, 0, func(v value, _ []value) value {
-		steps, _ := v.([]value)
-		if len(steps) > jsontext.MaxDepth {
-			panic(errTooDeep)
-		}
-		for _, step := range steps {
-			if isNumberOver(step, MaxBytes/bytesPerValue) {
-				panic(errTooLarge)
-			}
-		}
-		return v
-	}),
-}
-
-var (
-	errTooLarge = limitError(fmt.Sprintf("the program has a value of more than %d MiB", MaxBytes>>20))
-	errTooDeep  = limitError(fmt.Sprintf("the program has a value that is nested more than %d deep", jsontext.MaxDepth))
-)
-
-func isNumberOver(v value, limit int) bool {
-	return gojq.TypeOf(v) == "number" && gojq.Compare(v, limit) > 0
-}
-
-func checkRepeat(text, times value) {
-	if s, _ := text.(string); s != "" && isNumberOver(times, MaxBytes/len(s)) {
-		panic(errTooLarge)
-	}
-}
-
-func bitsOf(v value) int {
-	switch n := v.(type) {
-	case *big.Int:
-		return n.BitLen()
-	case json.Number:
-		return len(n) * 10 / 3
-	}
-	return 0
-}
-
-// checkSize takes time in proportion to the smaller of the value's size and the limit.
-func checkSize(v value) { roomAfter(v, MaxBytes, 0) }
-
-func roomAfter(v value, room, depth int) int {
-	switch v := v.(type) {
-	case string:
-		room -= len(v)
-	case json.Number:
-		room -= len(v)
-	case *big.Int:
-		room -= v.BitLen() / 3
-	case []value:
-		checkDepth(depth)
-		for _, element := range v {
-			room = roomAfter(element, room, depth+1)
-		}
-	case map[string]value:
-		checkDepth(depth)
-		for name, member := range v {
-			room = roomAfter(member, room-len(name), depth+1)
-		}
-	}
-	if room -= bytesPerValue; room < 0 {
-		panic(errTooLarge)
-	}
-	return room
-}
-
-func checkDepth(depth int) {
-	if depth == jsontext.MaxDepth {
-		panic(errTooDeep)
-	}
-}

@@ -26,7 +26,7 @@ type Program struct {
 	text      string
 	variables []string
 	uses      []bool
-	code      *gojq.Code
+	code      *code
 	// traced is compiled when a run first fails.
 	traced func() (*traced, error)
 }
@@ -71,11 +71,6 @@ func (p *Program) checkNames(query *gojq.Query) (err error) {
 	return err
 }
 
-func compile(query *gojq.Query, variables []string, more ...gojq.CompilerOption) (*gojq.Code, error) {
-	addGuards(query)
-	return gojq.Compile(query, slices.Concat(addedFunctions, guardFunctions, more, []gojq.CompilerOption{gojq.WithVariables(variables)})...)
-}
-
 // position names the place of a byte in the program.
 func (p *Program) position(offset int) string {
 	before := p.text[:max(0, min(offset, len(p.text)))]
@@ -89,7 +84,9 @@ func (p *Program) Uses(variable int) bool { return p.uses[variable] }
 // Run appends the program's outputs to dst, each as a line of compact JSON. The input and the values
 // of the variables must be valid, compact JSON, and a value that is left out or empty is null. After an
 // error, nothing is appended.
-func (p *Program) Run(dst, input []byte, values ...[]byte) ([]byte, error) {
+func (p *Program) Run(dst, input []byte, values ...[]byte) (result []byte, err error) {
+	result = dst
+	defer catchLimit(&err)
 	decoded := make([]value, len(p.variables))
 	for i, text := range values {
 		decoded[i] = decode(text)
@@ -105,19 +102,21 @@ func (p *Program) Run(dst, input []byte, values ...[]byte) ([]byte, error) {
 	return dst, p.explain(err, message, decoded)
 }
 
+// catchLimit must be deferred. A limit is raised as a panic, because the program's own try could catch an error and go on without a word.
+func catchLimit(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case limitError:
+		*err = cause
+	default:
+		panic(cause)
+	}
+}
+
 // run is Run without the limits on time and memory, which the watchdog adds.
-func run(watch *watchdog, dst []byte, code *gojq.Code, input value, variables []value) (_ []byte, err error) {
-	// A limit is raised as a panic, because the program's own try could catch an error and go on without a word.
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case limitError:
-			err = cause
-		default:
-			panic(cause)
-		}
-	}()
-	start, outputs := len(dst), code.RunWithContext(watch, input, variables...)
+func run(watch *watchdog, dst []byte, c *code, input value, variables []value) (_ []byte, err error) {
+	defer catchLimit(&err)
+	start, outputs := len(dst), c.current.Load().RunWithContext(watch, input, variables...)
 	for count := 0; ; count++ {
 		output, ok := outputs.Next()
 		if halt, isHalt := output.(*gojq.HaltError); !ok || isHalt && halt.Value() == nil && halt.ExitCode() == 0 {

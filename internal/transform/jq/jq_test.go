@@ -126,6 +126,9 @@ func TestGuardsChangeNoResult(t *testing.T) {
 		`@uri "x\(.name)y\(1, 2)", (.name | @base64), {"a\(1)": 2}, ."i\("d")"`, `. as {items: [{$sku}], ("o" + "k"): $ok} | [$sku, $ok]`,
 		`def join: 1; def f(tojson): tojson; join, f(2)`, `label $out | foreach .items[] as $i (0; . + $i.n; if . > 2 then break $out else -. end)`,
 		`.name | gsub("(?<x>Z)"; "[\(.x)]") | ltrimstr("[")`, `.no //= 1 | .no`, `with_entries(select(.value | type == "number")) | keys`, `.id - .n < .id`,
+		`[1, 2, 1, [3]] - ([1], [[3]], [])`, `.items -= [.items[0]] | .items`, `.total -= (1, .n) | .total`, `.total /= (2, 5) | .total`, `(.n, 1) / (.total, 2)`, `.name / " "`,
+		`try (.name - .items) catch ., try (1 / (0 * 1)) catch .`, `.name | [match("z"; "g", "gi").offset], test(["z", "i"]), [scan("\(1, "Z")")], split("o"; null), sub("z"; "y"; "gi")`,
+		`.items | contains([{n: 1}]), index({sku: "a", n: 1}), (map([.n, .sku]) | transpose), add(.[].n), (map(.n) | add)`, `path(.items[1 - 1].n), [path(.items[.total / .total])]`,
 	} {
 		query, err := gojq.Parse(text)
 		if err != nil {

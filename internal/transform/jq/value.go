@@ -66,7 +66,9 @@ func decodeAt(text []byte, at int) (_ value, end int) {
 			return f, end
 		}
 	}
-	return json.Number(text[at:end]), end
+	number := string(text[at:end])
+	checkDigits(number)
+	return json.Number(number), end
 }
 
 func decodeString(text []byte, at int) (_ string, end int) {

@@ -7,8 +7,6 @@ import (
 	"runtime/metrics"
 	"sync"
 	"time"
-
-	"github.com/itchyny/gojq"
 )
 
 const (
@@ -29,8 +27,8 @@ type limitError string
 func (e limitError) Error() string { return string(e) }
 
 const (
-	errTooSlow   limitError = "the program ran for more than a second"
-	errTooHungry limitError = "the program needs more than 32 MiB of memory"
+	errTooSlow       limitError = "the program ran for more than a second"
+	errTooMuchMemory limitError = "the program needs more than 32 MiB of memory"
 )
 
 // watchdog stops a run that takes too much time or memory. It is the run's context, because gojq
@@ -65,7 +63,7 @@ func (w *watchdog) look(elapsed time.Duration) {
 		w.heapBefore = size
 	case size > w.heapBefore+maxHeapGrowth*3/2:
 		if runtime.GC(); heapSize() > w.heapBefore+maxHeapGrowth {
-			panic(errTooHungry)
+			panic(errTooMuchMemory)
 		}
 	}
 }
@@ -81,17 +79,17 @@ var running sync.RWMutex
 
 // runLimited runs the code under a watchdog. Go cannot say whose memory has grown, so a run that seems
 // to need too much is repeated while no other runs.
-func runLimited(dst []byte, code *gojq.Code, input value, variables []value) ([]byte, error) {
+func runLimited(dst []byte, c *code, input value, variables []value) ([]byte, error) {
 	under := func(lock sync.Locker, isAlone bool) ([]byte, error) {
 		lock.Lock()
 		defer lock.Unlock()
 		if isAlone {
 			runtime.GC() // the first run's garbage would count as the size before
 		}
-		return run(newWatchdog(), dst, code, input, variables)
+		return run(newWatchdog(), dst, c, input, variables)
 	}
 	outputs, err := under(running.RLocker(), false)
-	if errors.Is(err, errTooHungry) {
+	if errors.Is(err, errTooMuchMemory) {
 		return under(&running, true)
 	}
 	return outputs, err
