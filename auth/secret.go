@@ -14,6 +14,9 @@ import (
 	"io"
 	"log/slog"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const mask = "***"
@@ -38,14 +41,18 @@ func NewSecret(value string) Secret {
 	return Secret{&secretSource{func() string { return value }}}
 }
 
-// SecretFile returns a Secret that holds the content of a file, without a final line
-// end. When the Secret is used, it reads the file again, at most once a second.
+// SecretFile returns a Secret that holds the content of a file, without a byte-order mark
+// or a final line end. When the Secret is used, it reads the file again, at most once a second.
 // While the file is unreadable or empty, the Secret keeps its last value.
 func SecretFile(path string) (Secret, error) {
 	value, err := newReloading(func(string) (string, error) {
 		content, err := readCredentialFile(path)
 		if err != nil {
 			return "", err
+		}
+		// Editors and shells on Windows save text with a byte-order mark, and some in UTF-16.
+		if content, _, err = transform.String(unicode.BOMOverride(transform.Nop), content); err != nil {
+			return "", fmt.Errorf("%s: %w", path, err)
 		}
 		if content = strings.TrimSuffix(strings.TrimSuffix(content, "\n"), "\r"); content == "" {
 			return "", fmt.Errorf("%s is empty", path)

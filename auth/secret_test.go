@@ -31,7 +31,7 @@ func TestSecretFileKeepsItsLastGoodValue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "secret")
 		var secret auth.Secret
-		for i, c := range [][2]string{{" one \n", " one "}, {"", " one "}, {"two\r\n", "two"}} {
+		for i, c := range [][2]string{{" one \n", " one "}, {"", " one "}, {"two\r\n", "two"}, {"\uFEFF3\r\n", "3"}, {"\xFF\xFE4\x00\r\x00\n\x00", "4"}} {
 			err := os.WriteFile(path, []byte(c[0]), 0o600)
 			if i == 0 {
 				secret, err = auth.SecretFile(path)
