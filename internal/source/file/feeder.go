@@ -28,7 +28,7 @@ type feeder struct {
 // send passes on the records of one file, except those that from counts as settled. input starts at from.Resume.
 func (f *feeder) send(ctx context.Context, input io.Reader, from filePosition, tracked *trackedFile) error {
 	if tracked != nil {
-		input = tracked.observe(input, f.intake.Decoder.ReadsLines())
+		input = tracked.observe(input, f.intake.Decoder)
 	}
 	number := from.Resume.Records
 	for row, err := range f.intake.Decoder.StreamAfter(from.Resume.Lines, input) {

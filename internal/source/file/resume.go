@@ -1,8 +1,10 @@
 package file
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -26,11 +28,24 @@ type filePosition struct {
 	// Records is the number of settled records. Reading starts again at Resume, and passes over the rest of them.
 	Records int       `json:"records"`
 	Resume  lineStart `json:"resume,omitzero"`
+	// IsUnended reports whether Content ends in the middle of a line that was taken as a record.
+	IsUnended bool `json:"unended,omitempty"`
 	// Finished is set once the file has been rotated away and all of it is settled. It is the time of its last write.
 	Finished time.Time `json:"finished,omitzero"`
 }
 
 func (p filePosition) isFinished() bool { return !p.Finished.IsZero() }
+
+// withoutGrownLine takes back the last record if the writer has since added to its line. That
+// line is then sent again, because its new part would otherwise be passed over.
+func (p filePosition) withoutGrownLine(file io.ReaderAt) filePosition {
+	var next [2]byte
+	n, _ := file.ReadAt(next[:], p.Content.Size) // the decoder meets any error again
+	if text := bytes.TrimPrefix(next[:n], zeroOfUTF16); p.IsUnended && p.Records > p.Resume.Records && len(text) > 0 && !isLineEnd(text[0]) {
+		p.Records, p.IsUnended = p.Records-1, false
+	}
+	return p
+}
 
 // lineStart is a place at which a decoder can start, with what comes before it. The zero value is the start of the file.
 type lineStart struct {
@@ -122,9 +137,10 @@ func (s *starting) resume(stored position, current *generation, rotated []*gener
 		case g == nil && from.isFinished():
 			continue
 		case g == nil:
-			return fmt.Errorf("is for a file of which %d records are settled, but neither the file nor a rotated file beside it begins with those. "+
-				"It was changed, replaced, deleted or compressed; if it was compressed, unpack it and the later ones in the same folder", from.Records)
+			return fmt.Errorf("is for a file that is settled up to record %d, but neither the file nor a rotated file beside it begins with those records. "+
+				"It was changed, deleted, moved or compressed; if you still have it, put it and the later ones in the same folder, uncompressed, with names such as NAME.1", from.Records)
 		}
+		from = from.withoutGrownLine(g.file)
 		tracked := s.ledger.add(from)
 		if from.isFinished() && g.seen.Size == from.Content.Size {
 			continue
@@ -157,7 +173,9 @@ func match(stored position, candidates []*generation, current *generation) (foun
 			isOld := g != current && g.info.ModTime().Before(stored.RotatedAfter)
 			return !p.isFinished() && (!isOld || g.seen.Size == p.Content.Size)
 		},
-		func(p filePosition, g *generation) bool { return g != current && g.info.ModTime().After(stored.RotatedAfter) },
+		func(p filePosition, g *generation) bool {
+			return g != current && g.info.ModTime().After(stored.RotatedAfter)
+		},
 	}
 	found = make([]*generation, len(stored.Files))
 	for _, fits := range rules {

@@ -126,6 +126,27 @@ func TestARestartFindsTheRotatedFile(t *testing.T) {
 	}
 }
 
+func TestARestartFindsAFileWithADateBeforeItsExtension(t *testing.T) {
+	for name, isRotated := range map[string]bool{
+		"app-2026-03-05T10-00-00.000.log": true, "app.2026-03-05.0.log": true, "app-20260305.log": true, "app.log.1": true,
+		"app-2.log": false, "app-errors-20260305.log": false, "app-20260305.log.gz": false,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRestartable(t, false)
+			r.path = filepath.Join(filepath.Dir(r.path), "app.log")
+			r.write("1\n")
+			r.expectRun("1", "")
+			r.write("2\n")
+			rig.Must(t, os.Rename(r.path, filepath.Join(filepath.Dir(r.path), name)))
+			if r.write("3\n"); isRotated {
+				r.expectRun("2 3", "")
+			} else {
+				r.expectRun("", "moved or compressed")
+			}
+		})
+	}
+}
+
 func TestAFinishedFileMayBeCompressedBeforeTheRestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRestartable(t, true)
@@ -150,12 +171,16 @@ func TestEveryKindOfInputGoesOnAfterItsLastRecord(t *testing.T) {
 		// seeks reports whether the restart must not read the file from its start.
 		seeks bool
 	}{
-		"CRLF and a mark":      {"string", "newline", "\uFEFFa\r\n\r\nb\r\n", "c\rd\r\ne\r\n", "c\rd e", true},
-		"no end of the line":   {"json", "newline", "1\n2", "\n3\n", "3", true},
-		"CR alone":             {"string", "newline", "a\rb\r\n", "c\rd\r", "c d", false},
-		"UTF-16":               {"string", "newline", utf16("\uFEFFa\n\u0a0ab\n"), utf16("c\n"), "c", false},
-		"CSV":                  {"csv", "newline", "a;b\n1;2\n3;\"4\n5\"\n", "6;7\n", `{"a":"6","b":"7"}`, false},
-		"values one after one": {"json", "concatenated", "[1][2]", "[3]", "[3]", false},
+		"CRLF and a mark":       {"string", "newline", "\uFEFFa\r\n\r\nb\r\n", "c\rd\r\ne\r\n", "c\rd e", true},
+		"no end of the line":    {"json", "newline", "1\n2", "\n3\n", "3", true},
+		"a line that has grown": {"string", "newline", "a\nb", "c\nd", "bc d", true},
+		"a row that has grown":  {"csv", "newline", "a;b\r\n1;2\r\n3;4", "5\r\n", `{"a":"3","b":"45"}`, false},
+		"no end of the row":     {"csv", "newline", "a;b\r\n1;2\r\n3;4", "\r\n5;6", `{"a":"5","b":"6"}`, false},
+		"UTF-16 that has grown": {"string", "newline", utf16("\uFEFFa\nb"), utf16("c\n"), "bc", false},
+		"CR alone":              {"string", "newline", "a\rb\r\n", "c\rd\r", "c d", false},
+		"UTF-16":                {"string", "newline", utf16("\uFEFFa\n\u0a0ab\n"), utf16("c\n"), "c", false},
+		"CSV":                   {"csv", "newline", "a;b\n1;2\n3;\"4\n5\"\n", "6;7\n", `{"a":"6","b":"7"}`, false},
+		"values one after one":  {"json", "concatenated", "[1][2]", "[3]", "[3]", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -167,6 +192,7 @@ func TestEveryKindOfInputGoesOnAfterItsLastRecord(t *testing.T) {
 				}
 				r.write(c.more)
 				r.expectRun(c.want, "")
+				r.expectRun("", "")
 			})
 		})
 	}

@@ -9,11 +9,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 )
 
-// rotatedFiles finds the files that rotation leaves beside the followed one. Their names are its name
-// followed by a number or a date, as in events.log.1 and events.log-20260305. Compressed files are not included.
+// rotatedFiles finds the files that rotation leaves beside the followed one. Compressed files are not included.
 type rotatedFiles struct {
 	folder string
 	name   *regexp.Regexp
@@ -32,8 +32,17 @@ func newRotatedFiles(path string, current *generation, log *slog.Logger) (*rotat
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	r := &rotatedFiles{folder: filepath.Dir(path), name: regexp.MustCompile(`^` + regexp.QuoteMeta(filepath.Base(path)) + `[._-]\d[\d._:TZ-]*$`), log: log}
+	r := &rotatedFiles{folder: filepath.Dir(path), name: rotatedName(filepath.Base(path)), log: log}
 	return r, r.takeNew(time.Time{}, []*generation{current})
+}
+
+// rotatedName matches events.log.1, events.log-20260305 and events-2026-03-05.log. Only a date may stand
+// before the extension, because events-2.log is as likely to be the current file of another writer.
+func rotatedName(name string) *regexp.Regexp {
+	const number, date = `[._-]\d[\d._:TZ-]*`, `[._-]20\d\d-?[01]\d-?[0-3]\d[\d._:TZ-]*`
+	extension := filepath.Ext(name)
+	stem := strings.TrimSuffix(name, extension)
+	return regexp.MustCompile(`^(` + regexp.QuoteMeta(name) + number + `|` + regexp.QuoteMeta(stem) + date + regexp.QuoteMeta(extension) + `)$`)
 }
 
 // takeNew opens the files that have appeared since the last call, and returns the oldest first. It leaves out those

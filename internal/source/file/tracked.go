@@ -3,8 +3,11 @@ package file
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 	"time"
+
+	"github.com/firehose/firehose/internal/source/format"
 )
 
 // trackedFile describes what the decoder has been given of one file. The ledger's lock guards it. The
@@ -20,6 +23,8 @@ type trackedFile struct {
 	lines, records int
 	// isLineWise reports whether each record ends with the last byte that the decoder has been given.
 	isLineWise bool
+	// isUnended reports whether the input has ended in the middle of a line, which the decoder takes as a record.
+	isUnended bool
 	// resume is the latest place at which a decoder could start.
 	resume lineStart
 	// exhausted is the time of the last write, while the file is rotated away and read to its end. Otherwise it is zero.
@@ -42,25 +47,28 @@ func (t *trackedFile) resumeIn(file io.ReaderAt) error {
 
 // observe returns the reader from which the decoder must read. If the records are lines, it gives one
 // line at a time, so that the end of each record is known.
-func (t *trackedFile) observe(input io.Reader, readsLines bool) io.Reader {
+func (t *trackedFile) observe(input io.Reader, decoder *format.Decoder) io.Reader {
 	t.ledger.mu.Lock()
 	defer t.ledger.mu.Unlock()
-	t.isLineWise = readsLines
-	return &observer{file: t, source: bufio.NewReaderSize(input, 32<<10), readsLines: readsLines}
+	t.isLineWise = decoder.ReadsLines()
+	return &observer{file: t, source: bufio.NewReaderSize(input, 32<<10), decoder: decoder}
 }
 
 type observer struct {
-	file       *trackedFile
-	source     *bufio.Reader
-	readsLines bool
+	file    *trackedFile
+	source  *bufio.Reader
+	decoder *format.Decoder
 }
 
 func (o *observer) Read(p []byte) (int, error) {
 	if _, err := o.source.Peek(1); err != nil {
+		if errors.Is(err, io.EOF) && o.decoder.EndsAtLineEnd() {
+			o.file.noteEnd()
+		}
 		return 0, err
 	}
 	data, _ := o.source.Peek(min(len(p), o.source.Buffered()))
-	if end := bytes.IndexByte(data, '\n'); end >= 0 && o.readsLines {
+	if end := bytes.IndexByte(data, '\n'); end >= 0 && o.decoder.ReadsLines() {
 		data = data[:end+1]
 	}
 	o.file.noteData(data)
@@ -80,6 +88,18 @@ func (t *trackedFile) noteData(data []byte) {
 		t.lines++
 	}
 }
+
+func (t *trackedFile) noteEnd() {
+	t.ledger.mu.Lock()
+	defer t.ledger.mu.Unlock()
+	text := bytes.TrimSuffix(t.tail, zeroOfUTF16)
+	t.isUnended = len(text) > 0 && !isLineEnd(text[len(text)-1])
+}
+
+// zeroOfUTF16 stands before or after each character of a line end in UTF-16.
+var zeroOfUTF16 = []byte{0}
+
+func isLineEnd(c byte) bool { return c == '\n' || c == '\r' }
 
 // noteHole is told of zeros at the start of the file, which the decoder does not get.
 func (t *trackedFile) noteHole(zeros []byte) {
@@ -112,7 +132,7 @@ func (t *trackedFile) noteRecord(number int, offset int64) {
 	if t.records, t.exhausted = number, (time.Time{}); t.isLineWise && bytes.HasSuffix(t.tail, []byte("\n")) {
 		t.resume = lineStart{Byte: t.size, Lines: t.lines, Records: number}
 	}
-	if l.wantsMark(t) {
+	if l.wantsMark(t) || t.isUnended {
 		l.marks = append(l.marks, mark{offset: offset, file: t, position: t.read()})
 	}
 }
@@ -131,7 +151,7 @@ func (t *trackedFile) setExhausted(modified time.Time) {
 // read returns the position after all that has been read.
 func (t *trackedFile) read() filePosition {
 	content := fingerprint{Size: t.size, Head: checksum(t.head), Tail: checksum(lastSample(t.tail))}
-	return filePosition{Content: content, Records: t.records, Resume: t.resume}
+	return filePosition{Content: content, Records: t.records, Resume: t.resume, IsUnended: t.isUnended}
 }
 
 // position returns the position after all that is settled.

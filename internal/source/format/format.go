@@ -38,8 +38,8 @@ type Decoder struct {
 	fields fields
 	read   reader
 	// whole is set when each input is one record. It reads a body without copying it.
-	whole      func(body []byte) (row Row, found bool)
-	readsLines bool
+	whole                     func(body []byte) (row Row, found bool)
+	readsLines, endsAtLineEnd bool
 }
 
 // Options are a decoder's settings. docs/formats.md describes them, as SOURCE_HTTP_*.
@@ -110,6 +110,7 @@ func New(in Options) (*Decoder, error) {
 		return nil, errors.Join(problems...)
 	}
 	d.readsLines = in.Framing == "newline" && in.Format != "csv" && in.Format != "parquet" && (in.Format != "avro" || in.AvroSchema != "")
+	d.endsAtLineEnd = d.readsLines || in.Format == "csv"
 	return d, nil
 }
 
@@ -153,6 +154,9 @@ func (d *Decoder) Stream(r io.Reader) iter.Seq2[Row, error] { return d.StreamAft
 // ReadsLines reports whether each record is a line that can be read without the lines before it. Such a
 // decoder reads from its input only when it has yielded every complete line that it has got.
 func (d *Decoder) ReadsLines() bool { return d.readsLines }
+
+// EndsAtLineEnd reports whether a line end is what ends a record. The last record of an input may then be incomplete.
+func (d *Decoder) EndsAtLineEnd() bool { return d.endsAtLineEnd }
 
 // StreamAfter is Stream for the rest of an input after some of its lines. Unless that number is 0, the
 // decoder must read lines, and the input must be UTF-8 whose lines end in LF or CRLF.
