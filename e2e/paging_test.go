@@ -116,6 +116,34 @@ func TestAStateThatDoesNotFitStopsThePoll(t *testing.T) {
 	equal(t, "the requests to the API and to the sink", []int{api.Received(), endpoint.Received()}, []int{4, 9})
 }
 
+// As at GitHub, the ETag covers only the body, so the first page keeps it when a second one appears.
+func TestA304DoesNotHideAPageThatAHeaderNames(t *testing.T) {
+	t.Parallel()
+	for name, paging := range map[string]rig.Env{
+		"link":   {"SOURCE_HTTP_POLL_LINK_ENABLE": "true"},
+		"cursor": {"SOURCE_HTTP_POLL_CURSOR_JQ_FILE": writeFile(t, t.TempDir(), "next.jq", `$headers["x-next"]`)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			api, endpoint, start := newPoll(t)
+			api.Answer(func(request *rig.Request) rig.Reply {
+				switch {
+				case request.Target == "/feed?page=2":
+					return rig.Reply{Status: http.StatusOK, Body: []byte("[3]")}
+				case request.Header.Get("If-None-Match") == `"full"`:
+					return rig.Reply{Status: http.StatusNotModified}
+				case request.Number == 1:
+					return rig.Reply{Status: http.StatusOK, Body: []byte("[1,2]"), Header: http.Header{"Etag": {`"full"`}}}
+				}
+				return rig.Reply{Status: http.StatusOK, Body: []byte("[1,2]"), Header: http.Header{"Etag": {`"full"`}, "Link": {`<?page=2>; rel="next"`}, "X-Next": {"2"}}}
+			})
+			env := rig.Merge(paging, stateInFile(t), exitAtEnd, rig.Env{"SOURCE_HTTP_POLL_URL": api.URL + "/feed?page={cursor}", "SOURCE_HTTP_FRAMING": "array"})
+			start(env).WaitClean()
+			start(env).WaitClean()
+			equal(t, "the bodies", bodies(endpoint.Accepted()), []string{"1", "2", "3"})
+		})
+	}
+}
+
 func TestAPollSendsNothingToAnotherOrigin(t *testing.T) {
 	api, endpoint, start := newPoll(t)
 	other := rig.NewEndpoint(t)

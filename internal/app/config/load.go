@@ -326,6 +326,9 @@ func (s *Settings) deriveDefaults(env map[string]string) {
 	if s.Pipeline.Source == "http_poll" && !s.IsSet("SOURCE_HTTP_MAX_BODY_BYTES") {
 		s.Inbound.MaxBodyBytes = 10_000_000
 	}
+	if s.pagesByHeader() && !s.IsSet(pollPrefix+"CONDITIONAL_ENABLE") {
+		s.Poll.Conditional = false
+	}
 	setDefault("SINK_HTTP_DATA_FORMAT", &s.HTTP.Format, "message", s.Transforms())
 	_, hasScope := env["SINK_HTTP_OAUTH2_SCOPE"]
 	setDefault("SINK_HTTP_OAUTH2_SCOPE", &s.HTTP.Client.OAuth2.Scope, "scope", s.Pipeline.Sink == "http" && !hasScope)

@@ -27,3 +27,8 @@ func IsCredential(name string) bool {
 func IsOrdinarySegment(segment string) bool {
 	return ordinarySegment.MatchString(segment) && !strings.Contains(strings.ToLower(segment), "secret")
 }
+
+// IsOrdinaryParameter reports whether neither the name nor the value of a URL's parameter suggests a secret.
+func IsOrdinaryParameter(name, value string) bool {
+	return !IsCredential(name) && ordinaryValue.MatchString(value)
+}

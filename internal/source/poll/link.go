@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/firehose/firehose/internal/client/httpclient"
+	"github.com/firehose/firehose/internal/client/redact"
 )
 
 // These match the parts of a Link header (RFC 8288). A URL or a quoted value may contain commas and semicolons.
@@ -38,9 +39,10 @@ func originOf(u *url.URL) string {
 	return u.Scheme + "://" + strings.ToLower(u.Hostname()) + ":" + cmp.Or(u.Port(), defaultPorts[u.Scheme])
 }
 
-// storedLink turns a link of the page at base into a path and a query. The configured URL supplies the
+// storedLink turns a link in the response to a request into a path and a query. The configured URL supplies the
 // rest when the link is used, so no request, and no credential, can go to another origin.
-func (s *Source) storedLink(base *url.URL, link string) (string, error) {
+func (s *Source) storedLink(request *http.Request, link string) (string, error) {
+	base := request.URL
 	target, err := base.Parse(link)
 	switch {
 	case err != nil || len(link) > maxCursorBytes:
@@ -48,13 +50,34 @@ func (s *Source) storedLink(base *url.URL, link string) (string, error) {
 	case originOf(target) != originOf(base):
 		return "", fmt.Errorf("the link to the next page, %s, is not followed, because its origin is not that of SOURCE_HTTP_POLL_URL", httpclient.Redact(target.String()))
 	}
-	target.RawQuery = mapParameters(strings.ReplaceAll(target.RawQuery, " ", "%20"), func(name, value string) string {
-		if own, isConfigured := s.credentials[name]; isConfigured && unescaped(own) == unescaped(value) {
+	parameters := slices.DeleteFunc(strings.Split(strings.ReplaceAll(target.RawQuery, " ", "%20"), "&"), func(parameter string) bool {
+		return repeatsHeader(parameter, request.Header)
+	})
+	target.RawQuery = mapParameters(strings.Join(parameters, "&"), func(name, value string) string {
+		own, isConfigured := s.parameters[name]
+		if isConfigured && unescaped(own) == unescaped(value) && !redact.IsOrdinaryParameter(name, value) {
 			return credentialMark
 		}
 		return value
 	})
 	return target.RequestURI(), nil
+}
+
+// repeatsHeader reports whether a link's parameter is a credential that the request has sent in a header.
+// The next request has that header too. In the link, it would be stored, and be used after it has expired.
+func repeatsHeader(parameter string, header http.Header) bool {
+	name, value, _ := strings.Cut(parameter, "=")
+	if value == "" || !credentialName.MatchString(name) {
+		return false
+	}
+	for _, values := range header {
+		for _, sent := range values {
+			if afterScheme := sent[strings.LastIndexByte(sent, ' ')+1:]; afterScheme == value || afterScheme == unescaped(value) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // linkURL returns the URL for a result of storedLink.
@@ -67,7 +90,7 @@ func (s *Source) linkURL(configured, stored string) (string, error) {
 	if query != "" {
 		query = "?" + mapParameters(query, func(name, value string) string {
 			if value == credentialMark {
-				return s.credentials[name]
+				return s.parameters[name]
 			}
 			return value
 		})
@@ -76,23 +99,23 @@ func (s *Source) linkURL(configured, stored string) (string, error) {
 	return origin.String() + "/" + strings.TrimPrefix(path, "/") + query, nil
 }
 
-// credentialMark stands for the value of a configured credential, which must stay out of the state and may rotate.
+// credentialMark stands for a configured value that may be a credential, which must stay out of the state.
 const credentialMark = "{credential}"
 
-// credentialName is narrower than redact's idea of a credential. A parameter such as project_key says
-// what is polled, so a state must not be used with another value of it.
+// credentialName matches the parameters that may rotate. It is narrower than redact's idea of a credential. A
+// parameter such as project_key says what is polled, so a state must not be used with another value of it.
 var credentialName = regexp.MustCompile(`(?i)^((api|app|access|auth|private|client|subscription|hapi)?[-_]?(key|token|secret)|password|sig|signature)$`)
 
-// credentialsOf returns the credentials in a URL's query, by name.
-func credentialsOf(address string) map[string]string {
-	credentials := map[string]string{}
+// parametersOf returns the values in a URL's query that hold no cursor, by name.
+func parametersOf(address string) map[string]string {
+	parameters := map[string]string{}
 	_, query, _ := strings.Cut(address, "?")
 	for parameter := range strings.SplitSeq(query, "&") {
-		if name, value, _ := strings.Cut(parameter, "="); credentialName.MatchString(name) && !strings.Contains(value, placeholder) {
-			credentials[name] = value
+		if name, value, _ := strings.Cut(parameter, "="); !strings.Contains(value, placeholder) {
+			parameters[name] = value
 		}
 	}
-	return credentials
+	return parameters
 }
 
 // withoutCredentials returns the configured URL without the parts that may rotate.
@@ -102,7 +125,7 @@ func (s *Source) withoutCredentials() string {
 		return s.URL // the settings have refused it
 	}
 	return originOf(address) + address.EscapedPath() + "?" + mapParameters(address.RawQuery, func(name, value string) string {
-		if _, isCredential := s.credentials[name]; isCredential {
+		if _, isFixed := s.parameters[name]; isFixed && credentialName.MatchString(name) {
 			return credentialMark
 		}
 		return value

@@ -10,6 +10,8 @@ const (
 	// maxIdlePages is how many pages in a row may bring nothing new before each further one waits for the
 	// interval. Some APIs have empty pages between full ones, and others give a new cursor forever.
 	maxIdlePages = 3
+	// maxIdlePagesToEnd is how many such pages a run to the end follows before it fails.
+	maxIdlePagesToEnd = 100
 	// recentRequests is the length up to which a circle is noticed before any of its pages is repeated.
 	recentRequests = 1024
 )

@@ -60,6 +60,10 @@ func TestPagesAreTurnedAtOnceButNeverInAHotLoop(t *testing.T) {
 			"0s /, 0s /?c=1, 0s /?c=2, 1m0s /?c=1, 2m0s /?c=2, 2m0s /?c=3", "1 2 3 2 3 4", ""},
 		"empty pages with new cursors": {nil, handlers{pageOf("", "1"), pageOf("", "2"), pageOf("", "3"), pageOf("", "4"), pageOf("", "5"), pageOf("7", "6"), pageOf("", "null")},
 			"0s /, 0s /?c=1, 0s /?c=2, 0s /?c=3, 1m0s /?c=4, 2m0s /?c=5, 2m0s /?c=6", "7", ""},
+		"a run to the end goes on after empty pages": {func(o *Options) { o.ExitAtEnd = true },
+			handlers{pageOf("", "1"), pageOf("", "2"), pageOf("", "3"), pageOf("", "4"), pageOf("", "5"), pageOf("7", "6"), pageOf("8", "null"), nil},
+			"0s /, 0s /?c=1, 0s /?c=2, 0s /?c=3, 1m0s /?c=4, 2m0s /?c=5, 2m0s /?c=6", "7 8", ""},
+		"a run to the end ends at a circle": {func(o *Options) { o.ExitAtEnd = true }, handlers{pageOf("1", "1"), pageOf("2", "2"), pageOf("3", "1"), nil}, "0s /, 0s /?c=1, 0s /?c=2", "1 2 3", ""},
 		"one page with new cursors": {nil, handlers{pageOf("7", "1"), pageOf("7", "2"), pageOf("7", "3"), pageOf("7", "4"), pageOf("7", "5"), pageOf("", "null")},
 			"0s /, 0s /?c=1, 0s /?c=2, 0s /?c=3, 0s /?c=4, 1m0s /?c=5", "7 7 7 7 7", ""},
 		"rate limits": {func(o *Options) { o.OnError = "drop" },
@@ -100,6 +104,34 @@ func TestPagesAreTurnedAtOnceButNeverInAHotLoop(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARunToTheEndFailsIfEmptyPagesNeverEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var handlers []http.HandlerFunc
+		for n := range 2 * maxIdlePagesToEnd {
+			handlers = append(handlers, pageOf("", fmt.Sprint(n)))
+		}
+		server, _, err := runScript(t, func(o *Options) { byCursor(t, o); o.ExitAtEnd = true }, handlers...)
+		if err == nil || !strings.Contains(err.Error(), "before its last page") || len(server.times) != maxIdlePagesToEnd {
+			t.Errorf("after %d requests, Run returned %v", len(server.times), err)
+		}
+	})
+}
+
+func TestACredentialThatALinkRepeatsIsNotStored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "state")
+		server, _, err := runScript(t, func(o *Options) {
+			byCursor(t, o)
+			o.URL, o.Headers = "http://feed.test/?appid=hunter2", http.Header{"Authorization": {"Bearer hunter/3"}}
+			o.State, o.Paging.Cursor, o.Paging.FollowsLinkHeader = state.File(path), nil, true
+		}, linkTo("1", "/?access_token=hunter%2F3&token=page2&appid=hunter2"), pageOf("2", "null"))
+		rig.Must(t, err)
+		if stored, err := os.ReadFile(path); err != nil || strings.Contains(string(stored), "hunter") || server.urls[1] != "http://feed.test/?token=page2&appid=hunter2" {
+			t.Errorf("after %s, the state is %s, with the error %v", server.requests(), stored, err)
+		}
+	})
 }
 
 func TestACircleOfAnyLengthIsNoticed(t *testing.T) {

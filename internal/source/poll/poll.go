@@ -48,18 +48,18 @@ type Options struct {
 type Source struct {
 	Options
 	intake *intake.Intake
-	// credentials are those in the URL's query.
-	credentials map[string]string
-	position    position
-	keeper      state.Keeper[position]
-	pacer       pacer
-	// warned is the warning about the last page, if there was one. It is not logged again for the next.
+	// parameters are those in the URL's query that hold no cursor.
+	parameters map[string]string
+	position   position
+	keeper     state.Keeper[position]
+	pacer      pacer
+	// warned is the last warning about the pages. A feed that is often idle would otherwise repeat it.
 	warned string
 }
 
 // New returns a source.
 func New(options Options) *Source {
-	s := &Source{Options: options, credentials: credentialsOf(options.URL)}
+	s := &Source{Options: options, parameters: parametersOf(options.URL)}
 	origin := state.Origin{Name: s.address(), Identity: []string{"poll", s.Method, s.withoutCredentials(), s.Body}}
 	s.position, s.keeper = s.firstPosition(), state.Keeper[position]{Store: s.State, Origin: origin, Log: s.Log, Health: s.Health}
 	return s
@@ -78,9 +78,9 @@ func (s *Source) FirstRequest() (url string, headers http.Header, err error) {
 
 // pause is what comes between a page and the next request.
 type pause struct {
-	// endsPoll reports whether the interval must pass first.
-	endsPoll   bool
-	retryAfter time.Duration
+	// endsPoll reports whether the interval must pass first, and hasMore whether an unread page is known even so.
+	endsPoll, hasMore bool
+	retryAfter        time.Duration
 }
 
 // Run polls until ctx is done. If it has received a response by then, it waits until that response's
@@ -100,7 +100,7 @@ func (s *Source) Run(ctx context.Context, in *intake.Intake) error {
 		if errors.Is(err, delivery.ErrAbandoned) {
 			return nil // the code that stopped the engine reports the reason
 		}
-		if err != nil || next.endsPoll && s.ExitAtEnd {
+		if err != nil || next.endsPoll && !next.hasMore && s.ExitAtEnd {
 			return err
 		}
 		if next.endsPoll {
@@ -137,6 +137,8 @@ func (s *Source) pollWithRetries(ctx context.Context) (pause, error) {
 			policy = "retry" // turning pages without a wait is what has caused this
 		}
 		switch noRetriesLeft := tries > s.MaxRetries; {
+		case policy == "fail" && s.Paging.turnsPages():
+			return gaveUp, s.stopped(failure.Err, "remove the cause, or set SOURCE_HTTP_POLL_ON_ERROR to retry, which keeps asking for this page")
 		case policy == "fail":
 			return gaveUp, s.stopped(failure.Err, "set SOURCE_HTTP_POLL_ON_ERROR to retry, drop or dlq")
 		case policy != "retry" && s.ExitAtEnd && s.Paging.turnsPages():
@@ -200,25 +202,32 @@ func (s *Source) take(ctx context.Context, r response) (pause, error) {
 		s.pacer = pacer{}
 	} else if !isLast {
 		s.pacer.notePage(len(rows), digestOf(p.rows))
-		next.endsPoll = !s.mayTurnAtOnce(from, to)
+		return s.pauseBetween(from, to, next.retryAfter)
 	}
 	return next, nil
 }
 
-// mayTurnAtOnce reports false if the pages lead nowhere. They are still followed then, but only one in each interval.
-func (s *Source) mayTurnAtOnce(from, to position) bool {
-	var warning string
+// pauseBetween slows down pages that seem to lead nowhere. They are still followed, but only one in each interval.
+func (s *Source) pauseBetween(from, to position, retryAfter time.Duration) (pause, error) {
+	const remedy = "if that is how this API ends a list, make the jq program give null as the next page of an empty one"
 	switch isCircle := s.pacer.turn(from.request(), to.request()); {
 	case isCircle:
-		warning = "the pages go in a circle: the next one has been fetched before, so this poll ends here"
+		s.warnOnce("the pages go in a circle: the next one has been fetched before, so this poll ends here")
+		return pause{endsPoll: true, retryAfter: retryAfter}, nil
+	case s.ExitAtEnd && s.pacer.idlePages >= maxIdlePagesToEnd:
+		return pause{}, fmt.Errorf("stopped polling %s before its last page: %d pages in a row have had no new records; %s. Otherwise unset APPLICATION_DRAIN_ENABLE", s.address(), s.pacer.idlePages, remedy)
 	case s.pacer.isIdle():
-		warning = "several pages in a row have had no new records, so this poll ends here although there is a next page"
+		s.warnOnce("several pages in a row have had no new records, so the worker now waits for the interval before each page; " + remedy)
+		return pause{endsPoll: true, hasMore: true, retryAfter: retryAfter}, nil
 	}
-	if warning != "" && warning != s.warned {
+	return pause{retryAfter: retryAfter}, nil
+}
+
+func (s *Source) warnOnce(warning string) {
+	if warning != s.warned {
 		s.Log.Warn(warning, "url", s.address())
 	}
 	s.warned = warning
-	return warning == ""
 }
 
 // deadLetter writes a failed poll to the DLQ, with its body if it had one. The dead letter has a

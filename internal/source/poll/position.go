@@ -56,7 +56,7 @@ func (s *Source) after(r response, p page) (next position, isLast bool, err erro
 		next.Cursor = p.cursor
 	}
 	if p.link != "" {
-		if next.Link, err = s.storedLink(r.request.URL, p.link); err != nil {
+		if next.Link, err = s.storedLink(r.request, p.link); err != nil {
 			// The validators are left out, because a 304 would hide the link and the problem.
 			return position{Cursor: now.Cursor, Link: now.Link, Settled: len(p.rows), Digest: digestOf(p.rows)}, true, err
 		}
