@@ -58,6 +58,10 @@ func TestASignatureIsNotCopiedIntoARecord(t *testing.T) {
 	})
 	header := post(address, "1", "X-Signature", hmacHex("secret", "1"), "X-Event", "push").is(t, 200).header
 	equal(t, "the headers", []string{header.Get("X-Signature"), header.Get("X-Event")}, []string{"", "push"})
+
+	_, address = startWebhook(t, rig.Env{"SOURCE_HTTP_REPLY": "echo", "SOURCE_HTTP_SIGNATURE": "github", "SOURCE_HTTP_SIGNATURE_SECRET": "secret"})
+	header = post(address, "1", "X-Hub-Signature-256", "sha256="+hmacHex("secret", "1"), "X-Hub-Signature", "sha1=00").is(t, 200).header
+	equal(t, "GitHub's two signatures", header.Get("X-Hub-Signature-256")+header.Get("X-Hub-Signature"), "")
 }
 
 func TestAWorkerAcceptsWhatAnotherWorkerHasSigned(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"hash"
 	"net/http"
+	"regexp"
 	"strings"
 )
 
@@ -37,7 +38,9 @@ var (
 func schemeOf(o Options) scheme {
 	switch o.Scheme {
 	case "github":
-		return bodyOnly(Options{Header: "X-Hub-Signature-256", Hash: "sha256", Encoding: "hex"})
+		github := bodyOnly(Options{Header: "X-Hub-Signature-256", Hash: "sha256", Encoding: "hex"})
+		github.headers = append(github.headers, "X-Hub-Signature") // GitHub also signs with SHA-1, which other receivers may accept
+		return github
 	case "shopify":
 		return bodyOnly(Options{Header: "X-Shopify-Hmac-Sha256", Hash: "sha256", Encoding: "base64"})
 	case "stripe":
@@ -96,6 +99,11 @@ func readSlack(header http.Header) (Claim, error) {
 	return Claim{preamble: "v0:" + timestamp + ":", timestamp: timestamp, digests: [][]byte{decodeHex(digest)}}, nil
 }
 
+// timeInID matches an id that may be another request's id and time. Only dots separate the id, the time and the
+// body, so the signature of that request would also fit a part of its body. The specification allows no dot
+// in an id, but the other dots do no harm.
+var timeInID = regexp.MustCompile(`\.\d{10}(\.|$)`)
+
 // readStandard also takes the names that Svix uses for the same three headers.
 func readStandard(header http.Header) (claim Claim, err error) {
 	prefix := "Webhook-"
@@ -115,6 +123,8 @@ func readStandard(header http.Header) (claim Claim, err error) {
 		err = malformed(header, prefix+"Signature", "v1,SIGNATURE")
 	case id == "":
 		err = missing(prefix + "Id")
+	case timeInID.MatchString(id):
+		err = malformed(header, prefix+"Id", "an id without a time after a dot")
 	case claim.timestamp == "":
 		err = missing(prefix + "Timestamp")
 	}

@@ -1,6 +1,9 @@
 package signature
 
 import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
 	"maps"
 	"net/http"
 	"os"
@@ -108,6 +111,21 @@ func TestAnOldStripeSignatureCannotBeMadeToLookNew(t *testing.T) {
 	} {
 		examples["stripe"].expect(t, header, problem, func(e *example) { e.header[stripeHeader], e.signedAt = []string{header + stripeDigest}, 1600000000 })
 	}
+}
+
+// Only dots separate the id, the time and the body in what is signed.
+func TestAPartOfASignedBodyIsNotAcceptedAsABody(t *testing.T) {
+	e := examples["standard"]
+	send := func(signed, id, body string) func(*example) {
+		return func(e *example) {
+			mac := hmac.New(sha256.New, decodeBase64(strings.TrimPrefix(e.secret, "whsec_")))
+			mac.Write([]byte(signed))
+			e.body, e.header["Webhook-Id"], e.header["Webhook-Signature"] = body, []string{id}, []string{"v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))}
+		}
+	}
+	e.expect(t, "the middle of the body as the time", "Webhook-Id", send("m.1500000000.a.1614265330.b", "m.1500000000.a", "b"))
+	e.expect(t, "the start of the body as the time", "Webhook-Id", send("m.1500000000.1614265330.5", "m.1500000000", "5"))
+	e.expect(t, "an id with other dots", "", send("1500000000.shop.v2.7.1614265330.b", "1500000000.shop.v2.7", "b"))
 }
 
 func TestCommasListSecretsButDoNotMakeAShortOne(t *testing.T) {
