@@ -23,6 +23,9 @@ type response struct {
 	body    []byte
 }
 
+// retryAfter applies to every response, because some APIs report a rate limit in the body of a 200.
+func (r response) retryAfter() time.Duration { return httpclient.RetryAfter(r.header, time.Now()) }
+
 // fetch polls once. After a failure, the response contains whatever was received.
 func (s *Source) fetch(ctx context.Context) (r response, _ *record.Failure) {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
@@ -99,7 +102,7 @@ func (s *Source) transportFailure(ctx context.Context, err error) *record.Failur
 }
 
 func statusFailure(r response, excerpt string) *record.Failure {
-	failure := &record.Failure{Type: record.SinkUnknownError, Party: record.Source, Status: r.status, RetryAfter: httpclient.RetryAfter(r.header, time.Now())}
+	failure := &record.Failure{Type: record.SinkUnknownError, Party: record.Source, Status: r.status}
 	message := fmt.Sprintf("status %d", r.status)
 	switch r.status / 100 {
 	case 3:

@@ -53,14 +53,23 @@ func (s *Source) storedLink(request *http.Request, link string) (string, error) 
 	parameters := slices.DeleteFunc(strings.Split(strings.ReplaceAll(target.RawQuery, " ", "%20"), "&"), func(parameter string) bool {
 		return repeatsHeader(parameter, request.Header)
 	})
-	target.RawQuery = mapParameters(strings.Join(parameters, "&"), func(name, value string) string {
+	query := mapParameters(strings.Join(parameters, "&"), func(name, value string) string {
 		own, isConfigured := s.parameters[name]
 		if isConfigured && unescaped(own) == unescaped(value) && !redact.IsOrdinaryParameter(name, value) {
 			return credentialMark
 		}
 		return value
 	})
-	return target.RequestURI(), nil
+	path := s.mapSegments(cmp.Or(target.EscapedPath(), "/"), func(segment, own string) string {
+		if segment == own && !redact.IsOrdinarySegment(segment) {
+			return credentialMark
+		}
+		return segment
+	})
+	if query == "" {
+		return path, nil
+	}
+	return path + "?" + query, nil
 }
 
 // repeatsHeader reports whether a link's parameter is a credential that the request has sent in a header.
@@ -87,6 +96,7 @@ func (s *Source) linkURL(configured, stored string) (string, error) {
 		return "", httpclient.Cause(err)
 	}
 	path, query, _ := strings.Cut(stored, "?")
+	path = s.mapSegments(path, func(segment, own string) string { return strings.Replace(segment, credentialMark, own, 1) })
 	if query != "" {
 		query = "?" + mapParameters(query, func(name, value string) string {
 			if value == credentialMark {
@@ -116,6 +126,23 @@ func parametersOf(address string) map[string]string {
 		}
 	}
 	return parameters
+}
+
+func segmentsOf(address string) []string {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return nil // the settings have refused it
+	}
+	return strings.Split(parsed.EscapedPath(), "/")
+}
+
+// mapSegments changes the segments of a path. own is the segment at the same place in the configured URL.
+func (s *Source) mapSegments(path string, change func(segment, own string) string) string {
+	segments := strings.Split(path, "/")
+	for i := range min(len(segments), len(s.segments)) {
+		segments[i] = change(segments[i], s.segments[i])
+	}
+	return strings.Join(segments, "/")
 }
 
 // withoutCredentials returns the configured URL without the parts that may rotate.

@@ -69,6 +69,8 @@ func TestPagesAreTurnedAtOnceButNeverInAHotLoop(t *testing.T) {
 		"rate limits": {func(o *Options) { o.OnError = "drop" },
 			handlers{pageOf("1", "1", "Retry-After", "5"), respond(429, "", "Retry-After", "20"), respond(503, "", "Retry-After", "100"), pageOf("2", "null")},
 			"0s /, 5s /?c=1, 25s /?c=1, 2m5s /?c=1", "1 2", ""},
+		"a rate limit with the status 200": {nil,
+			handlers{respond(200, `{"errors":["throttled"]}`, "Retry-After", "20"), pageOf("1", "null")}, "0s /, 20s /", "1", ""},
 		"a page that cannot be read is not passed": {nil, handlers{respond(200, `{"error":1,"next":9}`), pageOf("1", "null")}, "0s /, 1s /", "1", ""},
 		"a run to the end fails at a page that it cannot get": {func(o *Options) { o.OnError, o.ExitAtEnd = "drop", true },
 			handlers{pageOf("1", "1"), respond(500, ""), nil}, "0s /, 0s /?c=1", "1", "later pages"},
@@ -130,6 +132,42 @@ func TestACredentialThatALinkRepeatsIsNotStored(t *testing.T) {
 		rig.Must(t, err)
 		if stored, err := os.ReadFile(path); err != nil || strings.Contains(string(stored), "hunter") || server.urls[1] != "http://feed.test/?token=page2&appid=hunter2" {
 			t.Errorf("after %s, the state is %s, with the error %v", server.requests(), stored, err)
+		}
+	})
+}
+
+func TestATokenInThePathIsNotStored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const feed = "/v1/bot12:hunter2/events"
+		path := filepath.Join(t.TempDir(), "state")
+		configure := func(o *Options) {
+			byCursor(t, o)
+			o.URL, o.State, o.Paging.Cursor, o.Paging.FollowsLinkHeader = "http://feed.test"+feed, state.File(path), nil, true
+		}
+		_, _, err := runScript(t, configure, linkTo("1", feed+"/p_2?size=1"))
+		rig.Must(t, err)
+		if stored, err := os.ReadFile(path); err != nil || strings.Contains(string(stored), "hunter") {
+			t.Errorf("the state is %s, with the error %v", stored, err)
+		}
+		if server, _, err := runScript(t, configure, pageOf("2", "null")); err != nil || server.requests() != "0s "+feed+"/p_2?size=1" {
+			t.Errorf("after the restart: %s, with the error %v", server.requests(), err)
+		}
+	})
+}
+
+// Such a poll would ask for the stored link forever, and never for its own URL.
+func TestAStoredLinkStopsAPollThatNoLongerTurnsPages(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := state.File(filepath.Join(t.TempDir(), "state"))
+		_, _, err := runScript(t, func(o *Options) { o.State, o.Paging.FollowsLinkHeader = store, true }, linkTo("1", "/2"))
+		rig.Must(t, err)
+		var source Options
+		server, _, err := runScript(t, func(o *Options) { o.State = store; source = *o }, respond(204, ""))
+		_, checkErr := New(source).CheckState(t.Context())
+		for _, err := range []error{err, checkErr} {
+			if err == nil || !strings.Contains(err.Error(), "no longer turns pages") || len(server.urls) > 0 {
+				t.Errorf("after the requests %q, the error is %v", server.requests(), err)
+			}
 		}
 	})
 }

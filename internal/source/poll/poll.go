@@ -50,18 +50,20 @@ type Source struct {
 	intake *intake.Intake
 	// parameters are those in the URL's query that hold no cursor.
 	parameters map[string]string
-	position   position
-	keeper     state.Keeper[position]
-	pacer      pacer
+	// segments are those of the URL's path.
+	segments []string
+	position position
+	keeper   state.Keeper[position]
+	pacer    pacer
 	// warned is the last warning about the pages. A feed that is often idle would otherwise repeat it.
 	warned string
 }
 
 // New returns a source.
 func New(options Options) *Source {
-	s := &Source{Options: options, parameters: parametersOf(options.URL)}
+	s := &Source{Options: options, parameters: parametersOf(options.URL), segments: segmentsOf(options.URL)}
 	origin := state.Origin{Name: s.address(), Identity: []string{"poll", s.Method, s.withoutCredentials(), s.Body}}
-	s.position, s.keeper = s.firstPosition(), state.Keeper[position]{Store: s.State, Origin: origin, Log: s.Log, Health: s.Health}
+	s.position, s.keeper = s.firstPosition(), state.Keeper[position]{Store: s.State, Origin: origin, Validate: s.validate, Log: s.Log, Health: s.Health}
 	return s
 }
 
@@ -132,7 +134,7 @@ func (s *Source) pollWithRetries(ctx context.Context) (pause, error) {
 			failure = &record.Failure{Type: record.DeserializationError, Err: redact.Of(response.request, redact.Configured{}).Error(unreadable.error)}
 		}
 		s.Health.Failed(record.Source, fmt.Errorf("%s: %w", s.address(), failure.Err))
-		policy, gaveUp := s.OnError, pause{endsPoll: true, retryAfter: failure.RetryAfter}
+		policy, gaveUp := s.OnError, pause{endsPoll: true, retryAfter: response.retryAfter()}
 		if failure.Status == http.StatusTooManyRequests && s.Paging.turnsPages() {
 			policy = "retry" // turning pages without a wait is what has caused this
 		}
@@ -152,7 +154,7 @@ func (s *Source) pollWithRetries(ctx context.Context) (pause, error) {
 		case noRetriesLeft:
 			return gaveUp, nil
 		}
-		sleep(ctx, max(s.Backoff.Wait(tries), failure.RetryAfter))
+		sleep(ctx, max(s.Backoff.Wait(tries), gaveUp.retryAfter))
 	}
 	return pause{}, nil
 }
@@ -197,7 +199,7 @@ func (s *Source) take(ctx context.Context, r response) (pause, error) {
 	if linkErr != nil && (s.ExitAtEnd || s.OnError == "fail") {
 		return pause{}, s.stopped(linkErr, "use the scheme, host and port of the API's own links in SOURCE_HTTP_POLL_URL")
 	}
-	next := pause{endsPoll: true, retryAfter: httpclient.RetryAfter(r.header, time.Now())}
+	next := pause{endsPoll: true, retryAfter: r.retryAfter()}
 	if isLast && s.Paging.Restarts {
 		s.pacer = pacer{}
 	} else if !isLast {

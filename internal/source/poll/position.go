@@ -3,6 +3,7 @@ package poll
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -28,6 +29,14 @@ func (p position) request() string { return textOf(p.Cursor) + "\x00" + p.Link }
 
 func (s *Source) firstPosition() position {
 	return position{Cursor: initialCursor(s.Paging.InitialCursor)}
+}
+
+// validate refuses a stored link that nothing would ever replace.
+func (s *Source) validate(stored position) error {
+	if stored.Link != "" && !s.Paging.turnsPages() {
+		return errors.New("has a link to a later page, but the poll no longer turns pages")
+	}
+	return nil
 }
 
 func digestOf(rows []format.Row) string {

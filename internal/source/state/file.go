@@ -17,10 +17,29 @@ func (f File) Describe() (place, startOver string) {
 	return string(f) + " (SOURCE_STATE_PATH)", "delete that file or choose another path"
 }
 
+// target follows symbolic links, because a write would replace the link itself. Unlike filepath.EvalSymlinks,
+// it follows a link to a file that does not exist yet.
+func (f File) target() string {
+	const maxLinks = 40
+	path := string(f)
+	for range maxLinks {
+		next, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if folder, _ := filepath.Split(path); !filepath.IsAbs(next) {
+			next = folder + next // filepath.Join would be wrong for ".." after a folder that is a link
+		}
+		path = next
+	}
+	return path
+}
+
 // Read implements Store.
 func (f File) Read(context.Context) (value []byte, isFound bool, err error) {
+	folder, name := filepath.Split(f.target())
 	// Without this test, a folder that is missing or read-only would look like a first start.
-	probe, err := os.CreateTemp(filepath.Dir(string(f)), filepath.Base(string(f))+".probe")
+	probe, err := os.CreateTemp(folder+".", name+".probe")
 	if err != nil {
 		return nil, false, errors.Join(errors.New("its folder must exist, and the worker must be able to create files there"), err)
 	}
@@ -40,7 +59,8 @@ func (f File) Read(context.Context) (value []byte, isFound bool, err error) {
 
 // Write implements Store. The new file has a fixed name, so that crashes do not leave more and more of them.
 func (f File) Write(value []byte) error {
-	file, err := os.OpenFile(string(f)+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	path := f.target()
+	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
@@ -48,10 +68,11 @@ func (f File) Write(value []byte) error {
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(file.Name(), string(f)); err != nil {
+	if err := os.Rename(file.Name(), path); err != nil {
 		return err
 	}
-	folder, err := os.Open(filepath.Dir(string(f)))
+	folderName, _ := filepath.Split(path)
+	folder, err := os.Open(folderName + ".")
 	if err != nil {
 		return err
 	}

@@ -68,8 +68,10 @@ type envelope struct {
 type Keeper[P any] struct {
 	Store  Store
 	Origin Origin
-	Log    *slog.Logger
-	Health *health.Tracker
+	// Validate, if not nil, may refuse a stored position. Its error continues the sentence "the state ...".
+	Validate func(P) error
+	Log      *slog.Logger
+	Health   *health.Tracker
 
 	// saved is the position that the store is known to have.
 	saved []byte
@@ -107,7 +109,10 @@ func (k *Keeper[P]) read(ctx context.Context, position *P) (isFound bool, err er
 	if err != nil || !isFound {
 		return false, k.withPlace(err)
 	}
-	if k.saved, err = k.decode(value, position); err != nil {
+	if k.saved, err = k.decode(value, position); err == nil && k.Validate != nil {
+		err = k.Validate(*position)
+	}
+	if err != nil {
 		return false, k.Unusable(err)
 	}
 	return true, nil

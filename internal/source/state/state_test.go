@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -69,6 +70,21 @@ func TestAStateThatCannotBeTrustedIsNeverTakenForNone(t *testing.T) {
 		rig.Must(t, os.WriteFile(path, []byte(content), 0o600))
 		expect(t, load(t, k), want)
 	}
+}
+
+// In a container, only the link's target is on the volume.
+func TestASymbolicLinkIsNotReplacedByTheState(t *testing.T) {
+	link, target := filepath.Join(t.TempDir(), "state"), filepath.Join(t.TempDir(), "state")
+	relative, err := filepath.Rel(filepath.Dir(link), target)
+	rig.Must(t, errors.Join(err, os.Symlink(relative, link)))
+	k := keeperOf(File(link), "feed")
+	expect(t, load(t, k), "none")
+	for _, cursor := range []string{"first", "second"} {
+		rig.Must(t, k.Save(t.Context(), page{cursor}))
+		expect(t, load(t, keeperOf(File(target), "feed")), cursor)
+	}
+	rig.Must(t, os.RemoveAll(filepath.Dir(target)))
+	expect(t, load(t, k), "its folder must exist")
 }
 
 func TestATopicKeepsTheNewestStateOfEachKey(t *testing.T) {
