@@ -21,6 +21,17 @@ type position struct {
 	RotatedAfter time.Time `json:"rotated_after"`
 }
 
+// finishedUntil returns the time of the last write to a rotated file that needs no more reading.
+func (p position) finishedUntil() time.Time {
+	until := p.RotatedAfter
+	for _, file := range p.Files {
+		if file.Finished.After(until) {
+			until = file.Finished
+		}
+	}
+	return until
+}
+
 // filePosition is how far one file is settled.
 type filePosition struct {
 	// Content identifies the file, whatever its name is now.
@@ -153,6 +164,7 @@ func (s *starting) resume(stored position, current *generation, rotated []*gener
 		}
 	}
 	if s.resumed[current] == nil { // otherwise there has been no rotation
+		s.rotated.reportCompressed(stored.finishedUntil())
 		s.generations = append(s.generations, slices.DeleteFunc(slices.Clone(recent), func(g *generation) bool { return !slices.Contains(candidates, g) })...)
 	}
 	if s.generations = append(s.generations, current); len(s.generations) > maxGenerations/2 {

@@ -53,7 +53,7 @@ func newRestartable(t *testing.T, follow bool) *restartable {
 
 // runOnce starts a source, lets it read, calls each step and lets it read again, and then stops it.
 func (r *restartable) runOnce(steps ...func()) (delivered []record.Record, err error) {
-	log := slog.New(slog.DiscardHandler)
+	log := slog.New(slog.NewTextHandler(&r.log, nil))
 	source, err := Open(Options{Path: r.path, Follow: r.follow, State: &r.store, Format: r.format + " " + r.framing, Log: log, Health: health.NewTracker(log)})
 	rig.Must(r.t, err)
 	if r.change != nil {
@@ -157,6 +157,27 @@ func TestAFinishedFileMayBeCompressedBeforeTheRestart(t *testing.T) {
 		r.expectRun("2 3", "", func() { r.truncate(); r.write(strings.Repeat("\x00", 5000) + "3\n") })
 		r.write("4\n")
 		r.expectRun("4", "")
+	})
+}
+
+// The state cannot name a file of which nothing was settled, so only the time of the compressed file shows the gap.
+func TestAFileThatWasCompressedBeforeItWasBegunIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRestartable(t, true)
+		compress := func(to string) { rig.Must(t, os.Rename(r.path+".1", r.path+to)) } // gzip and logrotate keep the time too
+		r.write("1\n")
+		r.expectRun("1", "", func() { r.rename(); r.write("") })
+		compress(".2.gz")
+		r.realTick()
+		r.write("2\n")
+		r.rename()
+		compress(".1.gz")
+		r.write("3\n")
+		r.expectRun("3", "")
+		r.expectRun("", "")
+		if log := r.log.String(); strings.Count(log, "missed") != 1 || !strings.Contains(log, "input.1.gz") {
+			t.Errorf("the log must name input.1.gz once, but is:\n%s", log)
+		}
 	})
 }
 

@@ -103,6 +103,24 @@ func (r *rotatedFiles) remember(g *generation) {
 	}
 }
 
+var compressedSuffix = regexp.MustCompile(`\.(gz|bz2|xz|zst|lz4|zip)$`)
+
+// reportCompressed warns of the compressed files that are newer than all that has been read. It does not stop
+// the worker, because some programs give such a file the time of its compression, and not that of its last line.
+func (r *rotatedFiles) reportCompressed(readUntil time.Time) {
+	entries, _ := os.ReadDir(r.folder) // takeNew has reported any error
+	for _, entry := range entries {
+		name := compressedSuffix.ReplaceAllString(entry.Name(), "")
+		if name == entry.Name() || !r.name.MatchString(name) {
+			continue
+		}
+		if info, err := entry.Info(); err == nil && info.ModTime().After(readUntil) {
+			r.log.Warn("lines may have been missed: this compressed file is newer than the stored state, and compressed files are not read",
+				"rotated_file", filepath.Join(r.folder, entry.Name()))
+		}
+	}
+}
+
 func (r *rotatedFiles) warnOf(err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		r.log.Warn("lines may be missed at a rotation: the rotated files cannot be read", "error", err.Error())
