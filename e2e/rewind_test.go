@@ -42,11 +42,13 @@ func TestRewindMovesEveryPartitionOfEveryTopic(t *testing.T) {
 	// The sink's settings are missing, as they may be where an operator types the command.
 	env := rig.Env{"SOURCE_KAFKA_TOPIC": r.Kafka.Topic + ".*"}
 	equal(t, "a group that has never run", rewound(t, r, env, "--to", "earliest"), []string{"/0 null>0 0 0", "/1 null>0 0 0", "/2 null>0 0 0", "-b/0 null>0 0 0"})
+	contains(t, printed(t, r, env, "rewind", "--to", "latest"), "check SOURCE_KAFKA_CONSUMER_GROUP_ID")
 	r.Kafka.Commit(0, 4, "")
 	r.Kafka.Commit(1, 1, "")
 
 	want := []string{"/0 4>2 2 0", "/1 1>3 0 2", "/2 null>0 0 0", "-b/0 null>1 0 0"}
 	equal(t, "the plan", rewound(t, r, env, "--to", "2h"), want)
+	lacks(t, printed(t, r, env, "rewind", "--to", "2h"), "check SOURCE_KAFKA_CONSUMER_GROUP_ID")
 	equal(t, "the commit after a plan", r.Kafka.Committed(0), 4)
 	equal(t, "the move", rewound(t, r, env, "--to", time.Now().Add(-2*time.Hour).In(time.FixedZone("", 7*3600)).Format(time.RFC3339), "--execute"), want)
 	equal(t, "one partition", rewound(t, r, env, "--to", "LATEST", "--topic", r.Kafka.Topic, "--partition", "0", "--execute"), []string{"/0 2>4 0 2"})
@@ -65,12 +67,13 @@ func TestRewindToTheCommittedOffsetRepeatsWhatTheCheckpointHadSettled(t *testing
 	r := newRig(t)
 	r.Kafka.Produce(orders(10)...)
 	r.Endpoint.Answer(refuse(map[int]int{0: 500}))
-	worker := r.Start(rig.PerRecord)
+	// The ordering is part of the checkpoint's fingerprint. The rewind gets only the source's settings.
+	worker := r.Start(rig.PerRecord, rig.Env{"SINK_HTTP_ORDERING": "none"})
 	r.Await("the others", func() bool { return worker.Balance().Delivered == 9 })
 	worker.Stop()
 	equal(t, "the checkpoint's end", settledUpTo(r.Kafka.Metadata(0)), 10)
-	equal(t, "a move to the end", rewound(t, r, rig.PerRecord, "--to", "latest"), []string{"/0 0>10 0 1"})
-	equal(t, "the move", rewound(t, r, rig.PerRecord, "--to", "1h", "--execute"), []string{"/0 0>0 9 0"})
+	equal(t, "a move to the end", rewound(t, r, nil, "--to", "latest"), []string{"/0 0>10 0 1"})
+	equal(t, "the move", rewound(t, r, nil, "--to", "1h", "--execute"), []string{"/0 0>0 9 0"})
 	r.Endpoint.Answer(always(rig.OK))
-	equal(t, "delivered", r.Start(rig.PerRecord, exitAtEnd).WaitClean().Delivered, 10)
+	equal(t, "delivered", r.Start(rig.PerRecord, rig.Env{"SINK_HTTP_ORDERING": "none"}, exitAtEnd).WaitClean().Delivered, 10)
 }

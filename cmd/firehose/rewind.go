@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -13,8 +12,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/app/worker"
-	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/observe/admin"
 	"github.com/firehose/firehose/internal/source/kafka"
 )
@@ -59,12 +58,11 @@ func declareRewind(flags *flag.FlagSet) func() error {
 		if target == "" {
 			return badUsage(errors.New("rewind needs --to, such as --to 2h; see firehose help rewind"))
 		}
-		w, err := buildForRewind(env)
+		settings, err := loadForRewind(env)
 		if err != nil {
 			return err
 		}
-		defer w.Close()
-		plan, err := w.Rewind(rewind, *execute)
+		plan, err := worker.Rewind(settings, rewind, *execute)
 		if plan == nil {
 			return err
 		}
@@ -76,11 +74,11 @@ func declareRewind(flags *flag.FlagSet) func() error {
 	})
 }
 
-// buildForRewind checks only the source's settings. A rewind runs while the workers are
+// loadForRewind checks only the source's settings. A rewind runs while the workers are
 // stopped, and so perhaps in a place that lacks the sink's secrets and files.
-func buildForRewind(env environment) (*worker.Worker, error) {
-	options, loadErr := loadOptions(env)
-	if options.Settings.Pipeline.Source != "kafka" {
+func loadForRewind(env environment) (*config.Settings, error) {
+	settings, _, loadErr := config.Load(env)
+	if settings.Pipeline.Source != "kafka" {
 		return nil, badUsage(errors.New("SOURCE_TYPE: only a Kafka source has a consumer group to rewind"))
 	}
 	var problems []error
@@ -94,10 +92,7 @@ func buildForRewind(env environment) (*worker.Worker, error) {
 	if len(problems) > 0 {
 		return nil, badUsage(errors.Join(problems...))
 	}
-	options.SkipDLQ, options.Warn = true, func(string) {}
-	options.Feed = func(context.Context, *delivery.Engine) error { return nil } // so that no source is opened
-	w, _ := worker.New(options) // its problems are those of the sink and the schema
-	return w, nil
+	return settings, nil
 }
 
 type rewindResult struct {
@@ -115,6 +110,8 @@ func (r rewindResult) print(wasAskedToExecute bool) error {
 			from = strconv.FormatInt(*m.From, 10)
 		}
 		switch isTime := !slices.Contains([]string{"earliest", "latest"}, r.To); {
+		case m.From == nil:
+			note = "the group had no offset, so nothing is counted"
 		case isTime && m.To == m.End:
 			note = "no record since that time"
 		case m.To == m.Oldest && m.Oldest > 0:
@@ -124,6 +121,9 @@ func (r rewindResult) print(wasAskedToExecute bool) error {
 	}
 	if err := table.Flush(); err != nil {
 		return err
+	}
+	if !slices.ContainsFunc(r.Moves, func(m kafka.Move) bool { return m.From != nil }) {
+		fmt.Printf("\nThe group %s had no offset in any of these partitions. If its workers have run before, check SOURCE_KAFKA_CONSUMER_GROUP_ID.\n", r.Group)
 	}
 	if r.Executed {
 		fmt.Printf("\nMoved the group %s to %s. Its workers will repeat %d records, and skip %d that were never delivered.\n", r.Group, r.To, r.Repeats, r.Skips)

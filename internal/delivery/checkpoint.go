@@ -114,42 +114,58 @@ var (
 // DecodeCheckpoint reads the text that was stored with a committed offset. Any tool can
 // write there, so it trusts nothing. After an error, the stream must be read from that offset.
 func DecodeCheckpoint(text string, origin Origin, offset int64) (*Checkpoint, error) {
+	c, fingerprint, err := decodeCheckpoint(text, origin, offset)
+	if err == nil && fingerprint != origin.Fingerprint && c.High > c.Offset {
+		return nil, errOtherSettings
+	}
+	return c, err
+}
+
+// CheckpointCounts returns a stored checkpoint's High and Unsettled. It ignores the origin's
+// fingerprint, because only the exceptions depend on the settings.
+func CheckpointCounts(text string, origin Origin, offset int64) (high, unsettled int64, err error) {
+	c, _, err := decodeCheckpoint(text, origin, offset)
+	if err != nil {
+		return 0, 0, err
+	}
+	return c.High, c.Unsettled, nil
+}
+
+func decodeCheckpoint(text string, origin Origin, offset int64) (_ *Checkpoint, fingerprint uint64, _ error) {
 	encoded, isOurs := strings.CutPrefix(text, checkpointPrefix)
 	if !isOurs {
-		return nil, ErrNoCheckpoint
+		return nil, 0, ErrNoCheckpoint
 	}
 	const fixedBytes = 16 + 8
 	data, err := base64.RawURLEncoding.DecodeString(encoded)
 	end := len(data) - crc32.Size
 	if err != nil || end < fixedBytes || crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
-		return nil, errDamaged
+		return nil, 0, errDamaged
 	}
 	topicID, fingerprint, rest := [16]byte(data), binary.LittleEndian.Uint64(data[16:]), bytes.NewBuffer(data[fixedBytes:end])
 	var numbers [4]uint64
 	for i := range numbers {
 		if numbers[i], err = binary.ReadUvarint(rest); err != nil {
-			return nil, errDamaged
+			return nil, 0, errDamaged
 		}
 	}
 	partition, stored, span, unsettled := numbers[0], numbers[1], numbers[2], numbers[3]
 	switch {
 	case offset < 0 || stored != uint64(offset) || partition != uint64(origin.Partition):
-		return nil, errOtherOffset
+		return nil, 0, errOtherOffset
 	case topicID != origin.TopicID && topicID != [16]byte{} && origin.TopicID != [16]byte{}:
-		return nil, ErrOtherTopic
+		return nil, 0, ErrOtherTopic
 	case topicID != origin.TopicID:
-		return nil, errOtherSettings
+		return nil, 0, errOtherSettings
 	case span > maxCheckpointSpan || span > uint64(math.MaxInt64-offset) || unsettled > span:
-		return nil, errDamaged
-	case fingerprint != origin.Fingerprint && span > 0:
-		return nil, errOtherSettings
+		return nil, 0, errDamaged
 	}
 	c := &Checkpoint{Offset: offset, High: offset + int64(span), Unsettled: int64(unsettled)}
 	for from := offset; rest.Len() > 0; {
 		number, err := binary.ReadUvarint(rest)
 		kind, distance := GroupKind(number&3), number>>2
 		if err != nil || int(kind) >= len(hashBytes) || rest.Len() < hashBytes[kind] || distance >= uint64(c.High-from) {
-			return nil, errDamaged
+			return nil, 0, errDamaged
 		}
 		var hash [8]byte
 		copy(hash[:], rest.Next(hashBytes[kind]))
@@ -160,5 +176,5 @@ func DecodeCheckpoint(text string, origin Origin, offset int64) (*Checkpoint, er
 		}
 		c.Exceptions = append(c.Exceptions, e)
 	}
-	return c, nil
+	return c, fingerprint, nil
 }

@@ -1,13 +1,10 @@
 package worker
 
 import (
-	"context"
-
 	"github.com/IBM/sarama"
 
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/client/kafkaclient"
-	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/observe/admin"
 	"github.com/firehose/firehose/internal/source/kafka"
 )
@@ -20,10 +17,9 @@ func (w *Worker) controls() admin.Controls {
 	return controls
 }
 
-// Rewind plans a move of the worker's consumer group, and carries it out if execute is set. It
-// fills in the rewind's group, topics and fingerprint. The plan is nil if it could not be made.
-func (w *Worker) Rewind(rewind kafka.Rewind, execute bool) (*kafka.RewindPlan, error) {
-	s := w.options.Settings
+// Rewind plans a move of a worker's consumer group, and carries it out if execute is set. It reads only
+// the source's settings, and fills in the rewind's group and topics. The plan is nil if it could not be made.
+func Rewind(s *config.Settings, rewind kafka.Rewind, execute bool) (*kafka.RewindPlan, error) {
 	settings, err := kafkaclient.Consumer(config.ConsumerPrefix, s.ConsumerProperties)
 	if err != nil {
 		return nil, &SettingsError{err}
@@ -33,11 +29,7 @@ func (w *Worker) Rewind(rewind kafka.Rewind, execute bool) (*kafka.RewindPlan, e
 		return nil, kafkaclient.Explain(err)
 	}
 	defer client.Close()
-	if w.routes[0].output.routing != delivery.OneDestination {
-		// The fingerprint may depend on the schema. Without the schema, the plan's counts are only less exact.
-		_ = w.LoadSchemas(context.Background())
-	}
-	rewind.Group, rewind.Fingerprint = s.Kafka.Group, w.routes[0].currentFingerprint()()
+	rewind.Group = s.Kafka.Group
 	rewind.Topics, _ = s.Kafka.TopicPattern() // config.Load has already reported an invalid pattern
 	plan, err := rewind.Plan(client)
 	if err == nil && execute {

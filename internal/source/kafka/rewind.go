@@ -24,8 +24,6 @@ type Rewind struct {
 	// The zero time stands for the oldest record, and ToEnd for the end of each partition.
 	To    time.Time
 	ToEnd bool
-	// Fingerprint is that of the worker's checkpoints.
-	Fingerprint uint64
 }
 
 // RewindPlan is what a rewind would do.
@@ -96,7 +94,7 @@ func (r Rewind) Plan(client sarama.Client) (*RewindPlan, error) {
 		}
 		if stored, exists := committed[id]; exists {
 			move.From = &stored.Offset
-			move.count(stored, delivery.Origin{TopicID: layout.TopicIDs[id.Topic], Partition: id.Partition, Fingerprint: r.Fingerprint})
+			move.count(stored, delivery.Origin{TopicID: layout.TopicIDs[id.Topic], Partition: id.Partition})
 		}
 		plan.Moves, plan.Repeats, plan.Skips = append(plan.Moves, move), plan.Repeats+move.Repeats, plan.Skips+move.Skips
 	}
@@ -177,11 +175,12 @@ func committedOffsets(admin sarama.ClusterAdmin, group string, ids []partitionID
 // count compares the move's target with what is settled. That is more than the committed offset says, if
 // the commit has a checkpoint. Its unsettled records are taken to be spread evenly over its offsets.
 func (m *Move) count(stored storedOffset, origin delivery.Origin) {
-	low, high, unsettled := stored.Offset, stored.Offset, int64(0)
-	if checkpoint, err := delivery.DecodeCheckpoint(stored.Metadata, origin, stored.Offset); err == nil {
-		high, unsettled = checkpoint.High, checkpoint.Unsettled
-	} else if errors.Is(err, delivery.ErrOtherTopic) {
+	low := stored.Offset
+	high, unsettled, err := delivery.CheckpointCounts(stored.Metadata, origin, stored.Offset)
+	if errors.Is(err, delivery.ErrOtherTopic) {
 		low, high = m.Oldest, m.Oldest
+	} else if err != nil {
+		high = low
 	}
 	unsettledBefore := func(offset int64) int64 {
 		switch {
