@@ -218,3 +218,16 @@ func s3Env(t *testing.T, endpoint string) rig.Env {
 		"DLQ_S3_BUCKET_NAME": "letters", "DLQ_S3_DIRECTORY_PREFIX": "dlq", "DLQ_S3_ACCESS_KEY": s3AccessKey, "DLQ_S3_SECRET_KEY": s3SecretKey,
 	})
 }
+
+// The store's client repeats a request for 40 seconds by default, and the write fails only after that.
+func TestStoreThatIsDownIsReportedAtOnceAndDoesNotFailAStop(t *testing.T) {
+	r, store := newRig(t), rig.NewEndpoint(t)
+	store.Answer(always(rig.Unavailable))
+	r.Endpoint.Answer(refuse(map[int]int{0: http.StatusConflict}))
+	r.Kafka.Produce(orders(1)...)
+	worker := r.Start(rig.PerRecord, retryOnly5xx, s3Env(t, store.URL),
+		rig.Env{"DLQ_S3_RETRY_MAX_ATTEMPTS": "1000", "DLQ_S3_API_TIMEOUT_MS": "600000", "APPLICATION_SHUTDOWN_TIMEOUT_MS": "4000"})
+	s := awaitStatus(r, worker, "the store's error", func(s status) bool { return s.State == "stuck" })
+	contains(t, s.Summary, "held up by the DLQ", "write s3://letters/", "status 503")
+	equal(t, "the abandoned records", worker.Stop().Abandoned, 1)
+}

@@ -59,6 +59,7 @@ func (s *scheduler) halt(it *Item, failure *record.Failure, remedy string) {
 func (s *scheduler) limitDrains() {
 	if len(s.draining) > 0 {
 		s.limitStoring()
+		s.limitWriting()
 	}
 	for st := range s.draining {
 		budgets := (s.now - st.drainingSince) / max(1, s.options.DrainBudget)

@@ -145,3 +145,24 @@ func TestOrderingDecidesWhatRunsAtOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestDrainInterruptsAWriteToTheDLQThatDoesNotEnd(t *testing.T) {
+	for takes, position := range map[time.Duration]int64{5 * time.Second: 1, time.Minute: 0} {
+		onFakeTime(t, func(h *harness) {
+			h.options.Policy.DLQ, h.writeTakes = DurableDLQ, takes
+			// The letters of both partitions wait for this first write, and then share one.
+			h.put(h.open(StreamOptions{Partition: 2}), 7, "c=bad")
+			h.wait(ms)
+			revoked := h.put(h.open(StreamOptions{Resumable: true}), 0, "a=bad")
+			kept := h.put(h.open(StreamOptions{Partition: 1, Resumable: true}), 0, "b=bad")
+			h.wait(takes)
+			revoked.Drain()
+			h.wait(maxDrainBudgets*h.options.DrainBudget + busyUpkeep)
+			equal(h, "the drain is over", closed(revoked.Done()), true)
+			equal(h, "the drained position", revoked.Position(), position)
+			h.wait(time.Hour)
+			equal(h, "the other position", kept.Position(), 1)
+			equal(h, "counts", h.counts().DeadLettered, 2+position)
+		})
+	}
+}

@@ -250,8 +250,10 @@ func (e *Engine) writeLetters() {
 	for {
 		var jobs []*job
 		var letters []Letter
+		ctx, cancel := context.WithCancel(e.ctx)
 		e.update(func(s *scheduler) {
 			jobs = s.nextLetters()
+			s.writing = letterWrite{jobs: jobs, started: s.now, interrupt: cancel}
 			for _, j := range jobs {
 				for _, it := range j.items {
 					letters = append(letters, Letter{Record: &it.rendered.Record, Output: it.rendered.Output, Failure: it.failure, Attempts: it.attempts})
@@ -263,6 +265,7 @@ func (e *Engine) writeLetters() {
 			}
 		})
 		if len(jobs) == 0 {
+			cancel()
 			select {
 			case <-e.ctx.Done():
 				return
@@ -271,7 +274,8 @@ func (e *Engine) writeLetters() {
 			}
 			continue
 		}
-		err := e.parts.DLQ.Write(e.ctx, letters)
+		err := e.parts.DLQ.Write(ctx, letters)
+		cancel()
 		e.update(func(s *scheduler) { s.finishLetters(jobs, err) })
 	}
 }

@@ -80,6 +80,8 @@ type harness struct {
 	answer func(request) (time.Duration, *record.Failure)
 	// store gives how a write to the DLQ fails.
 	store func([]Letter) error
+	// writeTakes is how long a write to the DLQ takes, unless it is interrupted.
+	writeTakes time.Duration
 	// responses, if set, makes the sink keep its responses.
 	responses Responses
 
@@ -143,7 +145,10 @@ func (h *harness) Send(ctx context.Context, batch []*record.Rendered) (int, erro
 	return 200, nil
 }
 
-func (h *harness) Write(_ context.Context, letters []Letter) error {
+func (h *harness) Write(ctx context.Context, letters []Letter) error {
+	if h.writeTakes > 0 && !pause(ctx, h.writeTakes) {
+		return ctx.Err()
+	}
 	if err := h.store(letters); err != nil {
 		return err
 	}

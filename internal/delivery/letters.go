@@ -9,6 +9,35 @@ import (
 // maxLetters limits one write to the DLQ.
 const maxLetters = 500
 
+// letterWrite is the write to the DLQ that is in flight. It is zero while there is none.
+type letterWrite struct {
+	jobs      []*job
+	started   instant
+	interrupt func()
+	// failure is the last one after which the DLQ's own client has tried again.
+	failure *record.Failure
+}
+
+// NoteDLQRetry takes a failure that does not end the write in flight, because the DLQ's own client tries
+// again. That can take minutes, and a snapshot would show no error until then.
+func (e *Engine) NoteDLQRetry(err error) {
+	e.update(func(s *scheduler) {
+		if s.writing.jobs != nil {
+			s.writing.failure = &record.Failure{Type: record.SinkRetryableError, Party: record.DLQ, Err: err}
+		}
+	})
+}
+
+// limitWriting interrupts a write that has kept a drain waiting for as long as a drain may take.
+func (s *scheduler) limitWriting() {
+	isOverdue := func(it *Item) bool {
+		return it.stream.draining && s.now-max(s.writing.started, it.stream.drainingSince) >= maxDrainBudgets*s.options.DrainBudget
+	}
+	if slices.ContainsFunc(s.writing.jobs, func(j *job) bool { return slices.ContainsFunc(j.items, isOverdue) }) {
+		s.writing.interrupt()
+	}
+}
+
 // nextLetters returns the jobs to write to the DLQ now, in one write. A job that has
 // failed goes alone, because its letters may be what makes a whole write fail.
 func (s *scheduler) nextLetters() (jobs []*job) {
@@ -32,6 +61,7 @@ func (s *scheduler) nextLetters() (jobs []*job) {
 // finishLetters applies the result of a write. Only the letters that it stored are settled.
 func (s *scheduler) finishLetters(jobs []*job, err error) {
 	defer s.tidy()
+	s.writing = letterWrite{}
 	var result *record.Failure
 	if err != nil {
 		result = record.Classified(err, record.SinkRetryableError)

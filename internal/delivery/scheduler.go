@@ -44,6 +44,7 @@ type scheduler struct {
 	// storing holds the jobs whose responses are being stored.
 	storing          map[*job]struct{}
 	letters, expired heap[job]
+	writing          letterWrite
 	spareJobs        freeList[job]
 	spareLanes       freeList[lane]
 

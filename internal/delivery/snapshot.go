@@ -275,6 +275,11 @@ func (s *scheduler) describe(it *Item) *Unsettled {
 		if u.Attempts, u.Failure = j.tries, j.failure; j.tries > 0 {
 			u.FailingSince = s.timeOf(j.failingSince)
 		}
+		if u.ToDLQ && s.writing.failure != nil {
+			if u.Failure = s.writing.failure; j.tries == 0 {
+				u.Attempts, u.FailingSince = 1, s.timeOf(s.writing.started)
+			}
+		}
 		if j.isInFlight() {
 			u.Sent, u.IsStoring = s.timeOf(j.sent), j.state == storing
 		} else if j.state == backingOff || j.state == letterQueued && j.tries > 0 {

@@ -37,6 +37,11 @@ func (f closerFunc) Close() error {
 
 func (w *Worker) newBlobDLQ(r *route) (delivery.DLQ, error) {
 	bucket, err := w.newBucket(r.settings)
+	logRetry := bucket.Retry.OnRetry
+	bucket.Retry.OnRetry = func(err error) {
+		logRetry(err)
+		r.engine.NoteDLQRetry(err)
+	}
 	// A check makes one attempt, so that it reports a store that is down at once.
 	once := *bucket
 	once.Retry.Attempts = 1

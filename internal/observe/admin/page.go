@@ -21,7 +21,7 @@ var page = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("status").Funcs(template.FuncMap{
 		"number": withThousandsSeparators,
 		"clock":  clock,
-		"span": timeSpan,
+		"span":   timeSpan,
 		"age":    func(seconds float64) string { return timeSpan(int64(seconds)) },
 		"mib":    func(bytes int) string { return fmt.Sprintf("%.1f", float64(bytes)/(1<<20)) },
 	}).Parse(pageSource))
@@ -81,6 +81,6 @@ func writePage(w http.ResponseWriter, r *http.Request, report telemetry.Report) 
 	_ = page().Execute(w, struct {                            // an error means that the client has disconnected
 		view
 		Refresh int
-		Plots []plot
+		Plots   []plot
 	}{view{report, "http://" + r.Host}, refreshSeconds(r, report), []plot{newPlot("Delivered a second", report.History, func(s telemetry.Sample) float64 { return s.PerSecond }), lag}})
 }

@@ -24,7 +24,7 @@ var causes = []Cause{
 }
 
 var causeNames = map[Cause]string{
-	Cause(record.Endpoint): "the endpoint", Cause(record.Token): "the OAuth2 token", Cause(record.Registry): "the schema registry",
+	Cause(record.Endpoint): "the endpoint", Cause(record.Token): "the credentials", Cause(record.Registry): "the schema registry",
 	Cause(record.DLQ): "the DLQ", Cause(record.Broker): "the broker", Cause(record.Source): "the polled server",
 	Cause(record.ResponseTopic): "the response topic",
 }

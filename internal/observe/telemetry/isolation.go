@@ -156,7 +156,7 @@ func (in *Isolation) addRoute(route RouteState, now time.Time) {
 		in.StuckKeys = append(in.StuckKeys, StuckKey{
 			Route: route.Name, Key: textOf(u.Key), Destination: nameOf(u.Destination), Topic: u.Topic, Partition: u.Partition, Offset: u.Offset,
 			Since: u.FailingSince, Attempts: u.Attempts, LastStatus: u.Failure.Status, Error: u.Failure.Err.Error(), Waiting: u.Behind,
-Output: u.Output.Number, BatchSize: u.BatchSize, ToDLQ: u.ToDLQ, SkipPath: skipPath(route, u),
+			Output: u.Output.Number, BatchSize: u.BatchSize, ToDLQ: u.ToDLQ, SkipPath: skipPath(route, u),
 		})
 	}
 	if engine.Parked.IsFull {

@@ -16,14 +16,14 @@ type Report struct {
 	// State is starting, healthy, slow, paused, stuck or stopping.
 	State string `json:"state"`
 	// Cause is the cause of the first blocker, if there is one. Summary describes the state in a sentence.
-	Cause   Cause  `json:"cause,omitempty"`
-	Summary string `json:"summary"`
-	Ready   bool   `json:"ready"`
-	Version string `json:"version"`
-	Worker Identity `json:"worker"`
+	Cause   Cause    `json:"cause,omitempty"`
+	Summary string   `json:"summary"`
+	Ready   bool     `json:"ready"`
+	Version string   `json:"version"`
+	Worker  Identity `json:"worker"`
 	// HasControls reports whether pause, resume and skip are on.
-	HasControls bool `json:"controls"`
-	Pauses []Pause `json:"pauses"`
+	HasControls bool    `json:"controls"`
+	Pauses      []Pause `json:"pauses"`
 
 	Balance delivery.Counts `json:"balance"`
 	// Lag counts the offsets that are not settled. For sources other than Kafka, it counts the records in flight.

@@ -61,7 +61,7 @@ func TestTheStatusSentenceDoesNotBlameTheWrongCause(t *testing.T) {
 		"an open breaker has a newer error than the record": {
 			engine: open, oldest: waitingFor(outage, failingFor(9, failureOf(record.Endpoint, "status 503"))),
 			state: "stuck", cause: "token",
-			summary: "Offset 112 of orders/0 has been held up by the OAuth2 token for 9s, since 14:07:09 UTC, after 3 attempts. " +
+			summary: "Offset 112 of orders/0 has been held up by the credentials for 9s, since 14:07:09 UTC, after 3 attempts. " +
 				"The circuit breaker is open, and the next probe is in 1.2s. The last error: invalid_client",
 		},
 		"an open breaker does not concern a dead letter": {
@@ -72,7 +72,7 @@ func TestTheStatusSentenceDoesNotBlameTheWrongCause(t *testing.T) {
 		},
 		"an open breaker without a record": {
 			engine: open, state: "stuck", cause: "token",
-			summary: "The circuit breaker has been open for the OAuth2 token for 5s, since 14:07:13 UTC; the next record will be the probe. The last error: invalid_client",
+			summary: "The circuit breaker has been open for the credentials for 5s, since 14:07:13 UTC; the next record will be the probe. The last error: invalid_client",
 		},
 		"a status that is kept back": {
 			oldest: waitingFor(delivery.DestinationSnapshot{

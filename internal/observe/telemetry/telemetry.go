@@ -19,7 +19,7 @@ type Options struct {
 	Version string
 	// Group is the consumer group, if the source is Kafka.
 	Group string
-	Log     *slog.Logger
+	Log   *slog.Logger
 	// State returns the worker's state. It is called concurrently, but not before New has returned.
 	State func() State
 }
