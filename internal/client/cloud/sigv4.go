@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"path"
 	"regexp"
 	"strings"
@@ -73,7 +74,9 @@ func (s *sigV4) sign(request *http.Request) (*http.Request, error) {
 	// The signer gets only the parts that the service will see unchanged.
 	address := *sent.URL
 	if !s.isS3 {
-		address.Path, address.RawPath = normalise(address.Path), normalise(address.EscapedPath())
+		// An escaped slash separates no segments. Path must agree with RawPath, or the signer would ignore the latter.
+		address.RawPath = normalise(address.EscapedPath())
+		address.Path, _ = url.PathUnescape(address.RawPath) // EscapedPath returns only valid escapes
 	}
 	covered := &http.Request{Method: sent.Method, URL: &address, Host: sent.Host, Header: maps.Clone(sent.Header)}
 	maps.DeleteFunc(covered.Header, func(name string, values []string) bool {

@@ -9,6 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+
 	"github.com/firehose/firehose/auth"
 	_ "github.com/firehose/firehose/internal/testing/nocloud"
 )
@@ -113,6 +116,19 @@ func TestSigningLosesNoQueryParameter(t *testing.T) {
 	sent := testSuite.sign(t, example{method: "GET", target: "/?a=x;y&b=100%&c=1+2%2B3"})
 	if want := "a=x%3By&b=100%25&c=1%202%2B3"; sent.URL.RawQuery != want {
 		t.Errorf("the query is %s, want %s", sent.URL.RawQuery, want)
+	}
+}
+
+// A record's field in the path can have slashes and dots, as when a URL is a document's id.
+func TestEscapedSlashesAreSignedAsTheyAreSent(t *testing.T) {
+	credentials := aws.Credentials{AccessKeyID: testSuite.accessKey, SecretAccessKey: testSuite.secretKey}
+	for _, target := range []string{"/_doc/a%2Fb", "/_doc/https:%2F%2Fexample.test%2Fa", "/_doc/a%2F..%2Fb", "/_doc/%2F"} {
+		received := must(http.NewRequest(http.MethodPut, "https://"+testSuite.host+target, nil))
+		err := v4.NewSigner().SignHTTP(t.Context(), credentials, received, must(hashBody(received)), testSuite.service, "us-east-1", must(time.Parse(time.RFC3339, testSuite.at)))
+		sent := testSuite.sign(t, example{method: http.MethodPut, target: target})
+		if got, want := sent.Header.Get("Authorization"), received.Header.Get("Authorization"); err != nil || got != want || sent.URL.RequestURI() != target {
+			t.Errorf("%s is sent as %s with %s, want %s (%v)", target, sent.URL.RequestURI(), got, want, err)
+		}
 	}
 }
 
