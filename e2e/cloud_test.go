@@ -231,3 +231,22 @@ func TestStoreThatIsDownIsReportedAtOnceAndDoesNotFailAStop(t *testing.T) {
 	contains(t, s.Summary, "held up by the DLQ", "write s3://letters/", "status 503")
 	equal(t, "the abandoned records", worker.Stop().Abandoned, 1)
 }
+
+// A proxy that unescapes paths, for example, makes every object of a correct listing look deleted.
+func TestListedObjectThatCannotBeFoundIsReported(t *testing.T) {
+	r, store := newRig(t), rig.NewEndpoint(t)
+	folder := "dlq/" + r.Kafka.Topic + "/"
+	store.Answer(func(request *rig.Request) rig.Reply {
+		var entries string
+		switch target, _ := url.Parse(request.Target); target.Query().Get("prefix") {
+		case "":
+			return rig.Reply{Status: http.StatusNotFound}
+		case "dlq/":
+			entries = "<CommonPrefixes><Prefix>" + folder + "</Prefix></CommonPrefixes>"
+		case folder:
+			entries = "<Contents><Key>" + folder + "2026-03-05/a</Key><Size>100</Size><LastModified>2026-03-05T14:00:00Z</LastModified></Contents>"
+		}
+		return rig.Reply{Status: http.StatusOK, Body: []byte("<ListBucketResult>" + entries + "</ListBucketResult>")}
+	})
+	exitsWith(t, replay(r, s3Env(t, store.URL)), 0, "Delivered 0 ", "the store lists but does not have", folder+"2026-03-05/a")
+}

@@ -45,14 +45,14 @@ func (b Blob) bookmark(name BookmarkName) *blobBookmark {
 	return &blobBookmark{blob: b, folder: b.root() + ownFolder + "replay/" + url.PathEscape(name.consumerGroup(name.ID)) + "/"}
 }
 
-func (b *blobBookmark) load(ctx context.Context) (map[string]blobProgress, error) {
+func (b *blobBookmark) load(ctx context.Context, missing func(name string)) (map[string]blobProgress, error) {
 	steps, err := b.blob.Store.List(ctx, b.folder)
 	if err != nil {
 		return nil, err
 	}
 	slices.SortFunc(steps, func(a, b blobstore.Object) int { return cmp.Compare(a.Name, b.Name) })
 	progress := map[string]blobProgress{}
-	return progress, b.blob.eachObject(ctx, steps, func(object blobstore.Object, content []byte) error {
+	return progress, b.blob.eachObject(ctx, steps, missing, func(object blobstore.Object, content []byte) error {
 		digits, _, _ := strings.Cut(strings.TrimPrefix(object.Name, b.folder), "-")
 		number, err := strconv.ParseInt(digits, 10, 64)
 		if err != nil {

@@ -33,6 +33,8 @@ type BlobQuery struct {
 	Since time.Time
 	// Unreadable is called for each line that is not a dead letter.
 	Unreadable func(object string, line int64, err error)
+	// Missing is called for each object that was listed, and is not found when it is read.
+	Missing func(object string)
 }
 
 // letterObject matches the name of an object with dead letters, after its topic's folder.
@@ -46,7 +48,7 @@ func (b Blob) Reader(ctx context.Context, name BookmarkName, query BlobQuery) (R
 	if r.objects, err = b.letterObjects(ctx, query); err != nil {
 		return Reader{}, err
 	}
-	if r.progress, err = r.bookmark.load(ctx); err != nil {
+	if r.progress, err = r.bookmark.load(ctx, query.Missing); err != nil {
 		return Reader{}, err
 	}
 	reader := Reader{Name: b.String(), EndIsBound: true, Read: r.read}
@@ -139,7 +141,7 @@ func (r *blobReader) read(ctx context.Context, from int64, visit func(*Stored) e
 
 // readParts reads either the lines of each object that an earlier replay has settled, or the other ones.
 func (r *blobReader) readParts(ctx context.Context, objects []blobstore.Object, isReplayed bool, position int64, visit func(*Stored) error) error {
-	return r.blob.eachObject(ctx, objects, func(object blobstore.Object, content []byte) error {
+	return r.blob.eachObject(ctx, objects, r.query.Missing, func(object blobstore.Object, content []byte) error {
 		lines := slices.Collect(bytes.Lines(content))
 		count := int64(len(lines))
 		from, to := min(r.progress[r.key(object)].Lines, count), count
@@ -197,20 +199,21 @@ func (r *blobReader) save(ctx context.Context, position int64) error {
 	return nil
 }
 
-// eachObject calls visit with the content of each object, in order. It passes
-// over objects that have been deleted since they were listed.
-func (b Blob) eachObject(ctx context.Context, objects []blobstore.Object, visit func(blobstore.Object, []byte) error) error {
+// eachObject calls visit with the content of each object, in order. For an object
+// that has been deleted since it was listed, it calls missing instead.
+func (b Blob) eachObject(ctx context.Context, objects []blobstore.Object, missing func(name string), visit func(blobstore.Object, []byte) error) error {
 	for len(objects) > 0 {
 		// Small objects are fetched together, because their cost is the round trip. A large one is fetched alone.
 		count, size := 1, objects[0].Size
 		for ; count < min(len(objects), parallelReads) && size+objects[count].Size <= maxObjectBytes; count++ {
 			size += objects[count].Size
 		}
-		contents := make([][]byte, count)
+		contents, isMissing := make([][]byte, count), make([]bool, count)
 		fetches, fetching := errgroup.WithContext(ctx)
 		for i := range contents {
 			fetches.Go(func() (err error) {
 				if contents[i], err = b.Store.Get(fetching, objects[i].Name); errors.Is(err, fs.ErrNotExist) {
+					isMissing[i] = true
 					return nil
 				}
 				return err
@@ -220,10 +223,9 @@ func (b Blob) eachObject(ctx context.Context, objects []blobstore.Object, visit 
 			return cmp.Or(ctx.Err(), err)
 		}
 		for i, content := range contents {
-			if content == nil {
-				continue
-			}
-			if err := visit(objects[i], content); err != nil {
+			if isMissing[i] {
+				missing(objects[i].Name)
+			} else if err := visit(objects[i], content); err != nil {
 				return err
 			}
 		}

@@ -21,6 +21,9 @@ func (r *Replay) openBucket(ctx context.Context, name dlq.BookmarkName) ([]dlq.R
 		Unreadable: func(object string, line int64, err error) {
 			r.Log.Warn("passing over a line that is not a dead letter", "object", object, "line", line, "error", err)
 		},
+		Missing: func(object string) {
+			r.Log.Warn("passing over an object that the store lists but does not have; a lifecycle rule may just have deleted it", "object", object)
+		},
 	}
 	if r.Settings.Pipeline.Source == "kafka" {
 		topics, _ := r.Settings.Kafka.TopicPattern() // config.Load has already reported an invalid pattern
