@@ -147,7 +147,9 @@ func TestControlsRefuseWhatTheyDoNotUnderstand(t *testing.T) {
 	contains(t, printed(t, r, nil, "status", adminURL(worker)), "needs a DLQ that stores records")
 
 	writeFile(t, folder, "token", "rotated")
-	r.Await("the new token to work", func() bool { return post(adminURL(worker)+"/resume", "", "Authorization", "bearer  rotated").status == 200 })
+	r.Await("the new token to work", func() bool {
+		return post(adminURL(worker)+"/resume", "", "Authorization", "bearer  rotated").status == 200
+	})
 	control(worker, "/resume").is(t, 401)
 
 	without, _ := startWebhook(t, toEndpoint(r.Endpoint))
@@ -216,6 +218,21 @@ func TestSkipFreesAParkedKey(t *testing.T) {
 	r.Finish()
 	equal(t, "letters", mapped(dlq.letters(), deadLetter.offsetAndType), []string{"3 SINK_RETRYABLE_ERROR"})
 	equal(t, "duplicates", r.Ledger.Duplicates(), 0)
+}
+
+// Such a record is never tried, so it is not among the stuck keys.
+func TestRecordOfAnUnknownDestinationHasItsSkipCommand(t *testing.T) {
+	r, dlq := newRig(t), newFileDLQ(t)
+	r.Kafka.Produce(rig.Order(0, 0, 0, "tenant-0"), rig.Order(1, 1, 0, "misspelt"), rig.Order(2, 1, 0, "misspelt"))
+	worker := r.Start(quickParking, dlq.env, withControls, newDestinationsFile(t, r.Endpoint).write(listTenants("")))
+	for offset := 1; offset <= 2; offset++ {
+		skip := fmt.Sprintf("/skip?topic=%s&partition=0&offset=%d'", r.Kafka.Topic, offset)
+		r.Await("the page to have "+skip, func() bool { return strings.Contains(strings.Join(commandsOnPage(worker), "\n"), skip) })
+		contains(t, printed(t, r, nil, "status", adminURL(worker)), fmt.Sprintf("Offset %d of %s/0", offset, r.Kafka.Topic), skip)
+		skipOffset(r, worker, offset).succeeds(t)
+	}
+	r.Await("the commit", func() bool { return r.Kafka.Committed(0) == 3 })
+	equal(t, "letters", mapped(dlq.letters(), deadLetter.offsetAndType), []string{"1 SINK_RETRYABLE_ERROR", "2 SINK_RETRYABLE_ERROR"})
 }
 
 func TestSkipTakesOnlyTheStuckOutputOfARecord(t *testing.T) {

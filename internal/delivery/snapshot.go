@@ -86,6 +86,9 @@ type DestinationSnapshot struct {
 	IsOverloaded bool
 	// Parked estimates how many of its records are parked.
 	Parked int64
+	// Untried is its oldest record that can be skipped, if that record has not failed itself and so is
+	// not among the failing records. It is set only in BlockedDestinations.
+	Untried *Unsettled
 }
 
 // StreamSnapshot is a stream's state at one moment.
@@ -151,7 +154,7 @@ func (s *scheduler) snapshot() Snapshot {
 		snapshot.OldestStoring = max(snapshot.OldestStoring, s.now-j.sent)
 	}
 	var failing []*Item
-	parkedFor := map[*destination]int64{}
+	parkedFor, oldestFor := map[*destination]int64{}, map[*destination]*Item{}
 	for st := range s.streams {
 		stream := StreamSnapshot{
 			Topic: st.topic, Partition: st.partition, Position: st.position(), Next: st.next,
@@ -162,6 +165,9 @@ func (s *scheduler) snapshot() Snapshot {
 				failing = append(failing, it)
 			} else if s.isSendable(it) {
 				stream.Sendable++
+			}
+			if d := it.destination; d != nil && d.isFailing(s.now) && s.isSkippable(it) && (oldestFor[d] == nil || it.arrival < oldestFor[d].arrival) {
+				oldestFor[d] = it
 			}
 		}
 		stream.OldestParked = snapshot.Parked.add(st, parkedFor)
@@ -174,7 +180,7 @@ func (s *scheduler) snapshot() Snapshot {
 	for _, it := range failing[:min(len(failing), MaxListed)] {
 		snapshot.FailingRecords = append(snapshot.FailingRecords, s.describe(it))
 	}
-	s.listBlocked(&snapshot, parkedFor)
+	s.listBlocked(&snapshot, parkedFor, oldestFor)
 	return snapshot
 }
 
@@ -213,7 +219,7 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-func (s *scheduler) listBlocked(snapshot *Snapshot, parkedFor map[*destination]int64) {
+func (s *scheduler) listBlocked(snapshot *Snapshot, parkedFor map[*destination]int64, oldestFor map[*destination]*Item) {
 	var blocked []DestinationSnapshot
 	for _, d := range s.sharing.byName {
 		// A destination that nobody sends to any more is no longer a problem.
@@ -231,6 +237,11 @@ func (s *scheduler) listBlocked(snapshot *Snapshot, parkedFor map[*destination]i
 		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Name, b.Name))
 	})
 	snapshot.Blocked, snapshot.BlockedDestinations = len(blocked), blocked[:min(len(blocked), MaxListed)]
+	for i, d := range snapshot.BlockedDestinations {
+		if it := oldestFor[s.sharing.byName[d.Name]]; it != nil && it.job.tries == 0 {
+			snapshot.BlockedDestinations[i].Untried = s.describe(it)
+		}
+	}
 }
 
 func (s *scheduler) describeDestination(d *destination) *DestinationSnapshot {

@@ -70,6 +70,10 @@ func (t *terminal) stuck(v view) {
 		t.line(1, fmt.Sprintf("%s: %s since %s, parked: %s", d.Name, d.Reason, clock(d.Since), withThousandsSeparators(d.Parked)))
 		t.line(2, d.Error)
 		t.command("Pause", v.Command(d.PausePath))
+		if k := d.Untried; k != nil {
+			t.line(2, "Its oldest record has not been tried: "+k.Subject())
+			t.command("Skip", v.Command(k.SkipPath))
+		}
 	}
 	if len(v.StuckKeys) == 0 {
 		return

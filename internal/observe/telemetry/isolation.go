@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/record"
 )
 
 // Isolation is the part of a report about keys and destinations that wait while the others go on.
@@ -46,6 +47,8 @@ type StuckDestination struct {
 	Parked     int64                `json:"parked"`
 	// PausePath is the path and query of the request that pauses the destination, unless it is paused.
 	PausePath string `json:"pause_path,omitempty"`
+	// Untried is its oldest record, if that has never been sent and so is not among the stuck keys.
+	Untried *StuckKey `json:"untried,omitempty"`
 }
 
 // StuckKey is a record that has failed and will be tried again. The later records of its key wait for it.
@@ -71,6 +74,14 @@ type StuckKey struct {
 	ToDLQ bool `json:"to_dlq,omitempty"`
 	// SkipPath is the path and query of the request that skips the record, if it can be skipped.
 	SkipPath string `json:"skip_path,omitempty"`
+}
+
+func newStuckKey(route RouteState, u *delivery.Unsettled, failure *record.Failure, since time.Time) StuckKey {
+	return StuckKey{
+		Route: route.Name, Key: textOf(u.Key), Destination: nameOf(u.Destination), Topic: u.Topic, Partition: u.Partition, Offset: u.Offset,
+		Since: since, Attempts: u.Attempts, LastStatus: failure.Status, Error: failure.Err.Error(), Waiting: u.Behind,
+		Output: u.Output.Number, BatchSize: u.BatchSize, ToDLQ: u.ToDLQ, SkipPath: skipPath(route, u),
+	}
 }
 
 // Subject names the record, its key and its destination.
@@ -150,14 +161,14 @@ func (in *Isolation) addRoute(route RouteState, now time.Time) {
 		} else {
 			stuck.PausePath = controlPath("/pause", "destination", d.Name, "route", route.Name)
 		}
+		if d.Untried != nil && d.Failure != nil {
+			untried := newStuckKey(route, d.Untried, d.Failure, d.Since)
+			stuck.Untried = &untried
+		}
 		in.StuckDestinations = append(in.StuckDestinations, stuck)
 	}
 	for _, u := range engine.FailingRecords {
-		in.StuckKeys = append(in.StuckKeys, StuckKey{
-			Route: route.Name, Key: textOf(u.Key), Destination: nameOf(u.Destination), Topic: u.Topic, Partition: u.Partition, Offset: u.Offset,
-			Since: u.FailingSince, Attempts: u.Attempts, LastStatus: u.Failure.Status, Error: u.Failure.Err.Error(), Waiting: u.Behind,
-			Output: u.Output.Number, BatchSize: u.BatchSize, ToDLQ: u.ToDLQ, SkipPath: skipPath(route, u),
-		})
+		in.StuckKeys = append(in.StuckKeys, newStuckKey(route, u, u.Failure, u.FailingSince))
 	}
 	if engine.Parked.IsFull {
 		in.Advice = append(in.Advice, fmt.Sprintf("More keys are stuck than can be parked one by one (%d, or half of APPLICATION_BUFFER_MAX_BYTES), "+
