@@ -171,8 +171,18 @@ func (r *ChunkReader) Read(c *Chunk, from int64, take func(*record.Record) bool)
 		r.records, r.source = nil, nil
 	}
 	c.data = nil
-	r.decompressor.shrink()
+	r.Shrink()
 	return from, nil
+}
+
+// IsLarge reports whether a batch has inflated to more memory than a reader keeps between chunks.
+func (r *ChunkReader) IsLarge() bool { return r.decompressor.isLarge() }
+
+// Shrink frees the memory of a large batch.
+func (r *ChunkReader) Shrink() {
+	if r.IsLarge() {
+		r.decompressor.plain, r.records, r.source = nil, nil, nil
+	}
 }
 
 // dropRecord keeps an idle reader from holding a chunk's memory.

@@ -107,8 +107,4 @@ func (d *decompressor) decodeSnappy(data []byte) error {
 	}
 }
 
-func (d *decompressor) shrink() {
-	if cap(d.plain) > maxKeptPlain {
-		d.plain = nil
-	}
-}
+func (d *decompressor) isLarge() bool { return cap(d.plain) > maxKeptPlain }

@@ -59,11 +59,12 @@ func TestBatchMayInflateToTheLimitAndNoFurther(t *testing.T) {
 	}
 	zeros := make([]byte, MaxDecompressedBatchBytes+1)
 	for name, c := range compressions {
-		var d decompressor
+		var reader ChunkReader
+		d := &reader.decompressor
 		if got, err := d.decompress(c.codec, c.pack(zeros[1:])); err != nil || len(got) != MaxDecompressedBatchBytes {
 			t.Errorf("%s, at the limit: got %d bytes and the error %v", name, len(got), err)
 		}
-		if d.shrink(); d.plain != nil {
+		if reader.Shrink(); d.plain != nil {
 			t.Errorf("%s: an idle decompressor keeps %d bytes", name, cap(d.plain))
 		}
 		if _, err := d.decompress(c.codec, c.pack(zeros)); !errors.Is(err, ErrBatchTooLarge) || errors.Is(err, errDamagedBatch) {
