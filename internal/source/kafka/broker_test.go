@@ -3,6 +3,7 @@ package kafka
 import (
 	"math"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -53,5 +54,23 @@ func TestSlowPartitionTakesItsBrokersBudgetOnlyOnce(t *testing.T) {
 	p.advance(slow, kafkaclient.Chunk{Allocated: small})
 	if fetchAll(); slow.held <= small {
 		t.Errorf("the partition holds only %d bytes after it has become quick", slow.held)
+	}
+}
+
+// A broker waits for FETCH_MIN_BYTES even if the request's own limits do not allow that many.
+func TestAHighFetchMinimumNeverMakesTheBrokerWaitInVain(t *testing.T) {
+	const minimum = 2 << 20
+	client, err := kafkaclient.Consumer("", map[string]string{"FETCH_MIN_BYTES": strconv.Itoa(minimum)})
+	rig.Must(t, err)
+	p := newPrefetcher(New(Options{Client: client, BufferBytes: 16 << 20}))
+	id := partitionID{Topic: "orders"}
+	f := newFeed(id, kafkaclient.TopicID{}, &kafkaclient.Layout{Leaders: map[partitionID]kafkaclient.Leader{id: {}}})
+	p.add(f, 0, math.MaxInt64, kafkaclient.NoEpoch)
+	if request, _, _ := p.plan(f.broker); request.MinBytes != minResponse || request.Partitions[0].MaxBytes != minResponse {
+		t.Errorf("without a backlog, the request is %+v, and its minimum should be its limit", request)
+	}
+	f.readable = 1
+	if request, _, _ := p.plan(f.broker); request.MinBytes != 1 {
+		t.Errorf("with a backlog, the request has a minimum of %d bytes", request.MinBytes)
 	}
 }
