@@ -25,6 +25,8 @@ type claim struct {
 	// next is the offset to read next. end is the offset at which reading stops with ExitAtEnd. Only
 	// the main reader uses them.
 	next, end int64
+	// group is the main reader's next span.group.
+	group int64
 	// gapEnd is the offset up to which the second reader has reported deleted records.
 	gapEnd int64
 	// epoch is the leader epoch of the latest batch that was read.

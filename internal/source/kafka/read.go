@@ -88,7 +88,10 @@ func (c *claim) offer(ctx context.Context, chunk kafkaclient.Chunk) error {
 			}
 		}
 		before := chunk
-		next, err := c.prepare(ctx, w, &chunk, span{from: c.next, end: c.end, bytes: room})
+		next, err := c.prepare(ctx, w, &chunk, span{from: c.next, end: c.end, bytes: room, group: c.group})
+		if chunk.Size() > 0 { // at a chunk's end, the workspace has already freed a large batch
+			c.group = w.nextGroup(next - c.next)
+		}
 		taken, last := 0, c.next-1
 		if len(w.items) > 0 {
 			last = w.items[len(w.items)-1].Offset()
@@ -116,7 +119,7 @@ func (c *claim) offer(ctx context.Context, chunk kafkaclient.Chunk) error {
 func (c *claim) prepare(ctx context.Context, w *workspace, chunk *kafkaclient.Chunk, wanted span) (next int64, err error) {
 	next, err = c.source.workspaces.prepareAhead(ctx, w, c.source.engine, chunk, wanted)
 	if c.source.Fingerprint() == c.origin.Fingerprint {
-		return next, err
+		return min(next, wanted.end), err
 	}
 	c.source.Log.Warn("the new schema may give records other destinations; reading again from the committed offset", "topic", c.Topic, "partition", c.Partition)
 	clear(w.items)

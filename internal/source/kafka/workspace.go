@@ -61,19 +61,6 @@ func (w *workspaces) take(ctx context.Context, chunk *kafkaclient.Chunk) *worksp
 	return w.pick(chunk)
 }
 
-// takeSpare returns a second workspace if no other reader is at work and there is a second core. Otherwise it returns nil.
-func (w *workspaces) takeSpare(chunk *kafkaclient.Chunk) *workspace {
-	if idle := len(w.free); idle < 2 || idle < cap(w.free)-1 {
-		return nil
-	}
-	select {
-	case <-w.free:
-		return w.pick(chunk)
-	default:
-		return nil
-	}
-}
-
 func (w *workspaces) pick(chunk *kafkaclient.Chunk) *workspace {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -98,9 +85,12 @@ type span struct {
 	bytes int
 	// wants is nil if every record is wanted.
 	wants func(*record.Record) bool
+	// group is how many offsets each of two cores may take. If it is zero, one core does the work.
+	group int64
 }
 
 // prepare fills items with the chunk's next records, and returns the offset to go on from.
+// That offset is after the span's end if the offsets between them have no records.
 // After an error, the items before it are still valid.
 func (w *workspace) prepare(ctx context.Context, engine *delivery.Engine, chunk *kafkaclient.Chunk, s span) (next int64, err error) {
 	clear(w.items)
@@ -123,32 +113,5 @@ func (w *workspace) prepare(ctx context.Context, engine *delivery.Engine, chunk 
 	if len(w.items) > 0 {
 		w.itemSize = (min(s.bytes, offerBytes) - room) / len(w.items)
 	}
-	return min(next, s.end), cmp.Or(err, readErr)
-}
-
-// prepareAhead works like first.prepare. If the engine has room for two whole groups of records, then rendering is what
-// limits the speed. So a second core, if one is spare, renders the second group at the same time.
-func (w *workspaces) prepareAhead(ctx context.Context, first *workspace, engine *delivery.Engine, chunk *kafkaclient.Chunk, s span) (next int64, err error) {
-	// The first group is a little smaller than it may be, so that it seldom ends before the second begins.
-	group := int64(min(offerRecords, offerBytes*3/4/max(1, first.itemSize)))
-	var second *workspace
-	if group > 0 && !first.wasSlow && s.bytes >= 2*offerBytes && s.from+2*group <= min(s.end, chunk.End) {
-		second = w.takeSpare(chunk)
-	}
-	if second == nil {
-		return first.prepare(ctx, engine, chunk, s)
-	}
-	defer w.put(second)
-	near, far, farChunk := s, s, *chunk
-	near.end, far.from, far.end = s.from+group, s.from+group, s.from+2*group
-	var farNext int64
-	var farErr error
-	var rendering sync.WaitGroup
-	rendering.Go(func() { farNext, farErr = second.prepare(ctx, engine, &farChunk, far) })
-	next, err = first.prepare(ctx, engine, chunk, near)
-	if rendering.Wait(); err != nil || next < far.from {
-		return next, err // the second group is discarded, because records before it are still to be read
-	}
-	*chunk, first.Epoch, first.items = farChunk, second.Epoch, append(first.items, second.items...)
-	return farNext, farErr
+	return next, cmp.Or(err, readErr)
 }
