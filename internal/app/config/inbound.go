@@ -44,8 +44,10 @@ type Signature struct {
 	Encoding  string `envconfig:"SIGNATURE_ENCODING" default:"hex" words:"hex,base64" desc:"With hmac, how the signature is written."`
 }
 
+const signatureSetting = "SOURCE_HTTP_SIGNATURE"
+
 func (c *checker) signature() {
-	const name = "SOURCE_HTTP_SIGNATURE"
+	const name = signatureSetting
 	scheme, variable := c.Inbound.Signature.Scheme, c.Variable(name)
 	// A route may turn off the scheme whose secret all routes share. A secret alone would leave the route open by mistake.
 	c.onlyWith(variable, c.IsSet(name), name+"_SECRET")
@@ -60,7 +62,7 @@ func (c *checker) signature() {
 
 func (s *Settings) signatureExclusions() []exclusion {
 	scheme := s.Inbound.Signature.Scheme
-	byScheme := s.is("SOURCE_HTTP_SIGNATURE", scheme)
+	byScheme := s.is(signatureSetting, scheme)
 	return []exclusion{
 		{s.Pipeline.Source != "http", "SOURCE_HTTP_SIGNATURE.*", s.is("SOURCE_TYPE", s.Pipeline.Source)},
 		{scheme == "none", "SOURCE_HTTP_SIGNATURE_.*", byScheme},

@@ -181,7 +181,8 @@ func (l loader) read(f field) error {
 	if err == nil {
 		return nil
 	}
-	if f.isSecret() || slices.Contains([]reflect.Type{reflect.TypeFor[Headers](), reflect.TypeFor[Form](), reflect.TypeFor[URL](), reflect.TypeFor[URLs]()}, f.Type) || f.isURLTemplate() {
+	// The name of the signature's scheme is easily taken for that of its secret.
+	if f.isSecret() || f.name == signatureSetting || slices.Contains([]reflect.Type{reflect.TypeFor[Headers](), reflect.TypeFor[Form](), reflect.TypeFor[URL](), reflect.TypeFor[URLs]()}, f.Type) || f.isURLTemplate() {
 		return fmt.Errorf("%s: %w", variable, err) // the value is not shown, because it may contain credentials
 	}
 	return fmt.Errorf("%s=%q: %w", variable, l.env[variable], err)

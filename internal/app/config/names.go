@@ -158,7 +158,7 @@ func (c *nameChecker) checkForeign(env map[string]string, variable string) {
 		if name[i] != '_' || !hasSettingPrefix(name[i+1:]) || !slices.Contains(c.known, name[i+1:]) {
 			continue
 		}
-		if len(c.Inbound.Routes) > 0 && !isReferenced(env, variable) {
+		if (len(c.Inbound.Routes) > 0 || c.Pipeline.Source == "http") && !isReferenced(env, variable) {
 			c.reportUnknownRoute(variable, name[:i+1], name[i+1:])
 		}
 		return
@@ -173,9 +173,13 @@ func (c *nameChecker) checkForeign(env map[string]string, variable string) {
 	}
 }
 
-// reportUnknownRoute refuses only a misspelt route, because a route that was taken out of the list may
-// have left its variables behind.
+// reportUnknownRoute refuses only a misspelt route and a forgotten list of routes, because a route that was
+// taken out of the list may have left its variables behind.
 func (c *nameChecker) reportUnknownRoute(variable, prefix, name string) {
+	if len(c.Inbound.Routes) == 0 && name == signatureSetting && !c.IsSet(signatureSetting) {
+		c.problems = append(c.problems, fmt.Errorf("%s: is for a route, but SOURCE_HTTP_ROUTES is not set, so the listener would take unsigned requests", variable))
+		return
+	}
 	for _, route := range c.Inbound.Routes {
 		meant := routePrefix(route)
 		if prefix == meant || len(route) > 3 && edits(strings.ReplaceAll(prefix, "_", ""), strings.ReplaceAll(meant, "_", "")) <= 1 {

@@ -87,6 +87,24 @@ func TestUnknownNamesAreRefusedWarnedOfOrPassedOver(t *testing.T) {
 	}
 }
 
+func TestAForgottenListOfRoutesDoesNotLeaveTheListenerOpen(t *testing.T) {
+	env := variables{"SOURCE_TYPE": "http", "SINK_TYPE": "log", "GITHUB_SOURCE_HTTP_SIGNATURE": "github", "GITHUB_SOURCE_HTTP_SIGNATURE_SECRET": "x"}
+	if _, _, err := Load(env); !strings.Contains(fmt.Sprint(err), "GITHUB_SOURCE_HTTP_SIGNATURE: is for a route, but SOURCE_HTTP_ROUTES is not set") {
+		t.Errorf("got %v", err)
+	}
+	env["SOURCE_HTTP_SIGNATURE"], env["SOURCE_HTTP_SIGNATURE_SECRET"] = "stripe", "x"
+	if s, _, err := Load(env); err != nil || !slices.Contains(s.Warnings, "GITHUB_SOURCE_HTTP_SIGNATURE has no effect, because its route is not in SOURCE_HTTP_ROUTES") {
+		t.Errorf("with a signature of its own, the listener gave %v and %q", err, s.Warnings)
+	}
+}
+
+func TestASecretInPlaceOfTheSchemeIsNotShown(t *testing.T) {
+	_, _, err := Load(variables{"SOURCE_TYPE": "http", "SINK_TYPE": "log", "SOURCE_HTTP_SIGNATURE": "whsec_hunter2"})
+	if text := fmt.Sprint(err); !strings.Contains(text, "SOURCE_HTTP_SIGNATURE: must be one of") || strings.Contains(text, "hunter2") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestTheKafkaSinkRefusesALoginThatItWouldNotUse(t *testing.T) {
 	_, _, err := Load(validWith(variables{"SINK_TYPE": "kafka", "SINK_KAFKA_BROKERS": "b:1", "SINK_KAFKA_TOPIC": "out", "SINK_KAFKA_SASL_JAAS_CONFIG": "x"}))
 	if !strings.HasSuffix(fmt.Sprint(err), "not safe to ignore; the producer's properties start with "+ProducerPrefix) {
