@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -55,6 +56,24 @@ func Of(request *http.Request, configured Configured) *Request {
 		}
 	}
 	return r
+}
+
+// bodyMembers match a name and its value in JSON, in a form and in XML.
+var bodyMembers = []*regexp.Regexp{
+	regexp.MustCompile(`"([^"]+)"\s*:\s*"((?:[^"\\]|\\.)*)"`),
+	regexp.MustCompile(`(?:^|&)([^=&\s]+)=([^&]*)`),
+	regexp.MustCompile(`<([\w:.-]+)[^<>]*>([^<]+)`),
+}
+
+// AddBody adds the values in a configured body whose names suggest a credential.
+func (r *Request) AddBody(body string) {
+	for _, pattern := range bodyMembers {
+		for _, member := range pattern.FindAllStringSubmatch(body, -1) {
+			if name, value := member[1], member[2]; IsCredential(name) {
+				r.addNamed(name, value)
+			}
+		}
+	}
 }
 
 func (c Configured) text() string {

@@ -36,7 +36,7 @@ func (s *Source) fetch(ctx context.Context) (r response, _ *record.Failure) {
 	}
 	answer, err := s.Transport.RoundTrip(request)
 	if err != nil {
-		return r, s.transportFailure(ctx, redact.Of(request, redact.Configured{}).Error(httpclient.Cause(err)))
+		return r, s.transportFailure(ctx, s.secretsOf(request).Error(httpclient.Cause(err)))
 	}
 	defer answer.Body.Close()
 	if answer.Request != nil {
@@ -46,7 +46,7 @@ func (s *Source) fetch(ctx context.Context) (r response, _ *record.Failure) {
 	r = response{request: request, status: answer.StatusCode, header: answer.Header, body: text}
 	switch {
 	case r.status/100 != 2 && r.status != http.StatusNotModified:
-		excerpt := redact.Of(request, redact.Configured{}).Excerpt(text, truncated || err != nil)
+		excerpt := s.secretsOf(request).Excerpt(text, truncated || err != nil)
 		r.body = []byte(excerpt) // the excerpt masks credentials that the server repeats, so a dead letter cannot contain them
 		return r, statusFailure(r, excerpt)
 	case err != nil:
@@ -56,6 +56,12 @@ func (s *Source) fetch(ctx context.Context) (r response, _ *record.Failure) {
 		return r, &record.Failure{Type: record.DeserializationError, Err: fmt.Errorf("the response is over %d bytes (SOURCE_HTTP_MAX_BODY_BYTES)", s.MaxBytes)}
 	}
 	return r, nil
+}
+
+func (s *Source) secretsOf(request *http.Request) *redact.Request {
+	secrets := redact.Of(request, redact.Configured{})
+	secrets.AddBody(s.Body)
+	return secrets
 }
 
 // request builds the request for the present position.

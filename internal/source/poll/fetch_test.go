@@ -71,3 +71,15 @@ func TestCredentialsThatTheServerRepeatsReachNeitherLogNorDLQ(t *testing.T) {
 		t.Errorf("the failure is %v and the body %q, want %q in both", failure, got.body, want)
 	}
 }
+
+func TestACredentialInThePollsBodyIsMaskedToo(t *testing.T) {
+	for _, body := range []string{
+		`{"feed": "payments", "login": {"secret" : "hunter\/2"}}`, "feed=payments&access_token=hunter%2F2", `<a><feed>payments</feed><w:Password Type="text">hunter/2</w:Password></a>`,
+	} {
+		source := sourceFor(t, respond(401, "hunter/2 cannot read payments"))
+		source.Method, source.Body = http.MethodPost, body
+		if _, failure := source.fetch(t.Context()); failure == nil || !strings.HasSuffix(failure.Error(), ": [masked] cannot read payments") {
+			t.Errorf("with %s, the failure is %v", body, failure)
+		}
+	}
+}

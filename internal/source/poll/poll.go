@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/firehose/firehose/internal/client/httpclient"
-	"github.com/firehose/firehose/internal/client/redact"
 	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/observe/health"
 	"github.com/firehose/firehose/internal/source/intake"
@@ -131,7 +130,7 @@ func (s *Source) pollWithRetries(ctx context.Context) (pause, error) {
 			if !isUnreadable {
 				return next, err
 			}
-			failure = &record.Failure{Type: record.DeserializationError, Err: redact.Of(response.request, redact.Configured{}).Error(unreadable.error)}
+			failure = &record.Failure{Type: record.DeserializationError, Err: s.secretsOf(response.request).Error(unreadable.error)}
 		}
 		s.Health.Failed(record.Source, fmt.Errorf("%s: %w", s.address(), failure.Err))
 		policy, gaveUp := s.OnError, pause{endsPoll: true, retryAfter: response.retryAfter()}
@@ -150,7 +149,7 @@ func (s *Source) pollWithRetries(ctx context.Context) (pause, error) {
 		case policy == "drop":
 			return gaveUp, nil
 		case noRetriesLeft && (s.FailAfterRetries || s.ExitAtEnd):
-			return gaveUp, s.stopped(failure.Err, "raise RETRY_MAX_ATTEMPTS")
+			return gaveUp, s.stopped(failure.Err, "remove the cause, or raise RETRY_MAX_ATTEMPTS")
 		case noRetriesLeft:
 			return gaveUp, nil
 		}
