@@ -14,7 +14,7 @@ type Poll struct {
 	Body        string  `envconfig:"BODY" desc:"The request body of a poll."`
 	Headers     Headers `envconfig:"HEADERS" desc:"Headers to send, as Name:value pairs separated by commas or as a JSON object."`
 	Probe       string  `envconfig:"VALIDATION_METHOD" default:"HEAD" words:"HEAD,none" desc:"The method of a request that checks at startup that the server can be reached. A response with any status passes the check."`
-	Conditional bool    `envconfig:"CONDITIONAL_ENABLE" default:"true" desc:"Send If-None-Match and If-Modified-Since, with the values from the last response whose records were all settled. The default is false if a response header names the next page."`
+	Conditional bool    `envconfig:"CONDITIONAL_ENABLE" default:"true" desc:"Send If-None-Match and If-Modified-Since, with the values from the last response whose records were all settled. The default is false if a response header names the next page, or if the program that finds that page is in a file."`
 	OnError     string  `envconfig:"ON_ERROR" default:"retry" words:"retry,drop,dlq,fail" desc:"What to do when a poll fails."`
 	Paging      Paging
 	Client      Client
@@ -45,7 +45,7 @@ func (c *checker) paging() {
 	c.refuse(records, "reads a response as one JSON value, so it needs SOURCE_HTTP_FORMAT=json and SOURCE_HTTP_FRAMING=none",
 		c.IsSet(records) && (c.Inbound.Format != "json" || c.Inbound.Framing != "none"))
 	if c.pagesByHeader() && c.Poll.Conditional {
-		c.warn("with %sCONDITIONAL_ENABLE=true, the poll may never see a new page: a header names that page, and a server may answer 304 when only a header has changed", pollPrefix)
+		c.warn("with %sCONDITIONAL_ENABLE=true, the poll may never see a new page that a header names, because a server may answer 304 when only a header has changed", pollPrefix)
 	}
 	if c.TurnsPages() && !c.State.IsKept() && !c.Application.ExitAtEnd {
 		c.warn("after a restart, the poll will begin with its first page again; to go on from where it was, set SOURCE_STATE_PATH or SOURCE_STATE_KAFKA_TOPIC")
@@ -57,9 +57,11 @@ func (s *Settings) TurnsPages() bool {
 	return s.IsSet(pollPrefix+"CURSOR_JQ") || s.IsSet(pollPrefix+"LINK_JQ") || s.Poll.Paging.LinkHeader
 }
 
-// pagesByHeader reports whether a response header names the next page. A validator covers only the body.
+// pagesByHeader reports whether a response header may name the next page. A validator covers only the body.
 // So a full last page keeps its ETag when it gets a successor, and the 304 would hide that successor.
 func (s *Settings) pagesByHeader() bool {
 	paging := s.Poll.Paging
-	return paging.LinkHeader || strings.Contains(paging.CursorJQ+paging.LinkJQ, "$headers")
+	// A program in a file has not been read yet, and may change while the worker runs.
+	isInFile := s.TextFiles[pollPrefix+"CURSOR_JQ"] != "" || s.TextFiles[pollPrefix+"LINK_JQ"] != ""
+	return paging.LinkHeader || isInFile || strings.Contains(paging.CursorJQ+paging.LinkJQ, "$headers")
 }
