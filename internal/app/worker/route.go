@@ -6,6 +6,7 @@ import (
 
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/dlq"
 	"github.com/firehose/firehose/internal/transform/jq"
 	"github.com/firehose/firehose/internal/transform/plancache"
 	httpsink "github.com/firehose/firehose/sink/http"
@@ -62,6 +63,9 @@ func (w *Worker) newRoute(s *config.Settings) (*route, error) {
 	schemaErr := w.newPlanCache(r)
 	r.compilable = r.compilable && transformErr == nil
 	deadLetters, dlqErr := w.newDLQ(r)
+	if deadLetters != nil {
+		deadLetters = dlq.InParts{DLQ: deadLetters}
+	}
 	responses, responsesErr := w.newResponseTopic(r)
 	r.engine = delivery.Start(engineOptions(s, r.output), delivery.Parts{
 		Renderer: r.plans, Sink: w.telemetry.TraceSink(r.output.sink), DLQ: deadLetters, Responses: responses, Observer: w.telemetry.Observer(s.Route),
