@@ -27,14 +27,16 @@ func TestAFieldChoosesOnlyAMethodThatWrites(t *testing.T) {
 	verb := template.Spec{Method: "{$.verb}", Format: template.FormatRaw, URL: "http://h/"}
 	bodiless, asStrings := verb, verb
 	bodiless.BodilessDeletes = true
-	named := bodiless
-	named.URL = "http://h/{$.verb}"
+	named, byQuery := bodiless, bodiless
+	named.URL, byQuery.URL = "http://h/{$.verb}", "http://h/{$.verb}/items?id={$.id}"
 	asStrings.V2, asStrings.JSONStrings, asStrings.Method, asStrings.Format = true, true, "P{$.rest}", template.FormatMessage
 	check(t, func(_ *template.Plan, r *template.Request) string {
 		return fmt.Sprint(r.Method, " ", string(r.Body), " ", r.IsBodiless)
 	}, []example{
 		{name: "any case", spec: verb, in: jsonInput, record: jsonRecord(`{"verb":" Patch"}`), want: `PATCH {"verb":" Patch"} false`},
 		{name: "a DELETE without a body", spec: named, in: jsonInput, record: jsonRecord(`{"verb":"delete"}`), want: "DELETE  true"},
+		{name: "a DELETE without its id", spec: byQuery, in: jsonInput, record: jsonRecord(`{"verb":"delete"}`), failed: "no value for $.id"},
+		{name: "a POST without an id", spec: byQuery, in: jsonInput, record: jsonRecord(`{"verb":"post"}`), want: `POST {"verb":"post"} false`},
 		{name: "httpv2's string mode", spec: asStrings, in: jsonInput, record: jsonRecord(`{"rest":"UT"}`), want: `PUT {"rest":"UT"} false`},
 		{name: "another method", spec: verb, in: jsonInput, record: jsonRecord(`{"verb":"CONNECT"}`), failed: "from $.verb, is not PUT"},
 		{name: "no method", spec: verb, in: jsonInput, record: jsonRecord(`{}`), failed: "$.verb"},

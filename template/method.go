@@ -15,14 +15,24 @@ func (c *compiler) method() text {
 	}
 	setting := c.setting("REQUEST_METHOD")
 	t := c.pathOrText(c.spec.Method, usage{setting: setting})
-	switch {
-	case !t.varies():
+	if !t.varies() {
 		c.problem(setting, "must be one of PUT, POST, PATCH, DELETE, or a field such as {$.verb}")
-	case c.spec.BodilessDeletes && !c.dynamic:
+	}
+	return t
+}
+
+// deleteIdentifiers returns the fields that name a record which has chosen a DELETE without a body. It returns nil if no record can.
+func (c *compiler) deleteIdentifiers(t *target) []*field {
+	if c.spec.Method == "" || !c.spec.BodilessDeletes {
+		return nil
+	}
+	isField := func(f *field) bool { return f != nil }
+	fields := c.identifiers(t, isField, isField)
+	if len(fields) == 0 {
 		c.problem(c.setting("DELETE_BODY_ENABLE"), "without a body, nothing in a DELETE names the record, and many APIs would delete "+
 			"the whole collection; put a field in the URL or a header")
 	}
-	return t
+	return fields
 }
 
 // chooseMethod returns the one of methods that t has given, or "" after an error.

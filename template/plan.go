@@ -20,12 +20,12 @@ type Plan struct {
 	namesHosts bool
 
 	method, key text
-	// bodilessDeletes leaves out the body of a record whose method is DELETE.
-	bodilessDeletes bool
-	body            bodyFunc
-	casts           []cast
-	isForm          bool
-	batch           batchTemplate
+	// deleteIdentifiers is set if a record whose method is DELETE has no body. These fields then name the record.
+	deleteIdentifiers []*field
+	body              bodyFunc
+	casts             []cast
+	isForm            bool
+	batch             batchTemplate
 
 	csvHeader   []byte
 	nestedDates bool
@@ -94,7 +94,9 @@ func (p *Plan) Render(r *record.Record, out *Request) error {
 	} else if p.method != nil {
 		out.line = p.method.append(state, out.line[:0], appendVerbatim)
 		out.Method = chooseMethod(state, p.method, out.line)
-		out.IsBodiless = p.bodilessDeletes && out.Method == http.MethodDelete
+		if out.IsBodiless = p.deleteIdentifiers != nil && out.Method == http.MethodDelete; out.IsBodiless {
+			requireValues(state, "record", p.deleteIdentifiers)
+		}
 	}
 	if p.body != nil && !deletes && !out.IsBodiless {
 		out.Body = p.body(state, out.Body)
@@ -166,9 +168,8 @@ type compiler struct {
 
 func (c *compiler) plan() *Plan {
 	p := &Plan{target: c.target()}
-	c.dynamic = p.target.url.varies() || len(p.target.headers.varying) > 0
-	p.method, p.bodilessDeletes = c.method(), c.spec.BodilessDeletes
-	c.dynamic = c.dynamic || p.method != nil
+	p.method, p.deleteIdentifiers = c.method(), c.deleteIdentifiers(&p.target)
+	c.dynamic = p.target.url.varies() || len(p.target.headers.varying) > 0 || p.method != nil
 	if c.spec.Key != "" {
 		p.key = c.pathOrText(c.spec.Key, usage{setting: "SINK_KAFKA_KEY"})
 	}

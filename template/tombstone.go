@@ -29,7 +29,7 @@ func (c *compiler) tombstoneTarget() *tombstoneTarget {
 	t := &tombstoneTarget{target: c.target()}
 	c.tombstone = false
 	if t.bulk == nil {
-		t.identifiers = c.identifiers(&t.target)
+		t.identifiers = c.identifiers(&t.target, (*field).identifiesInURL, (*field).isFromKey)
 	} else {
 		t.identifiers, t.indexFields = t.bulk.id.fields((*field).identifiesInURL), t.bulk.index.fields((*field).isFromKey)
 	}
@@ -55,13 +55,14 @@ func (c *compiler) tombstoneTarget() *tombstoneTarget {
 
 // identifiers returns the fields of t that name the record. The host and the
 // destination name a receiver, and the topic, partition, offset and timestamp say
-// nothing about the record that a tombstone deletes. So they do not count.
-func (c *compiler) identifiers(t *target) (fields []*field) {
+// nothing about the record that a tombstone deletes. So they do not count. inURL says which fields
+// can name the record in the URL. isOwn says which of them belong to the record itself, and so can do that in a header too.
+func (c *compiler) identifiers(t *target, inURL, isOwn func(*field) bool) (fields []*field) {
 	var inQueryString []*field
 	endsPath := false
 	for _, p := range t.url.parts {
 		// A field that is not escaped can supply the path, wherever it starts.
-		isIdentifier := p.field.identifiesInURL() && (p.section != inHost || t.url.raw)
+		isIdentifier := inURL(p.field) && (p.section != inHost || t.url.raw)
 		switch {
 		case isIdentifier && p.section == inQuery:
 			inQueryString = append(inQueryString, p.field)
@@ -76,13 +77,13 @@ func (c *compiler) identifiers(t *target) (fields []*field) {
 	}
 	// After a path such as /orders/{$.id}, the query only adds options, which may be empty.
 	if !endsPath {
-		fields = slices.Concat(fields, inQueryString, fieldsOf(t.url.query, (*field).identifiesInURL))
+		fields = slices.Concat(fields, inQueryString, fieldsOf(t.url.query, inURL))
 	}
-	if slices.ContainsFunc(fields, (*field).isFromKey) {
+	if slices.ContainsFunc(fields, isOwn) {
 		return fields
 	}
 	// A record's header that is copied to an HTTP header is usually a trace id or a tenant.
-	return append(fields, fieldsOf(t.headers.varying, (*field).isFromKey)...)
+	return append(fields, fieldsOf(t.headers.varying, isOwn)...)
 }
 
 // startsSegment reports whether a literal of a URL starts another segment of the path.
@@ -110,14 +111,21 @@ func appendForwardedTarget(r *renderState, dst []byte) ([]byte, bool) {
 	return jsontext.AppendString(dst, slices.Concat(bytes.Trim(path, "/."), query)), true
 }
 
-// check makes a tombstone invalid if its DELETE would not name the record.
-func (t *tombstoneTarget) check(r *renderState) {
-	hasOnlyDefaults := len(t.identifiers) > 0
-	for _, f := range t.identifiers {
+// requireValues makes a record invalid if it lacks one of the fields by which its DELETE names it. subject is what the error calls the record.
+func requireValues(r *renderState, subject string, identifiers []*field) {
+	for _, f := range identifiers {
 		switch text, _ := f.text(r); string(bytes.TrimSpace(text)) {
 		case "", "[]", "{}":
-			r.invalid("the tombstone has no value for %s, so its DELETE would not name the record", f.name)
+			r.invalid("the %s has no value for %s, so its DELETE would not name the record", subject, f.name)
 		}
+	}
+}
+
+// check makes a tombstone invalid if its DELETE would not name the record.
+func (t *tombstoneTarget) check(r *renderState) {
+	requireValues(r, "tombstone", t.identifiers)
+	hasOnlyDefaults := len(t.identifiers) > 0
+	for _, f := range t.identifiers {
 		hasOnlyDefaults = hasOnlyDefaults && f.isAbsentFromKey != nil && f.isAbsentFromKey(r)
 	}
 	for _, p := range t.url.parts {
