@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/itchyny/gojq"
 )
@@ -70,23 +71,49 @@ func (p *Program) explain(cause error, input value, variables []value) error {
 	if err == nil || !found.hasPlace {
 		return errors.New(text)
 	}
-	place := t.places[found.place]
+	place := shortened(t.places[found.place], maxPlace)
+	if offset, ok := offsetOf(p.text, t.places, found.place); ok {
+		return fmt.Errorf("%s, in `%s`: %s", p.position(offset), place, text)
+	}
+	return fmt.Errorf("in `%s`: %s", place, text)
+}
+
+// offsetOf finds one of the places in the program's text. If several places have the same text, it counts them.
+func offsetOf(program string, places []string, index int) (offset int, ok bool) {
 	// gojq prints a part with spacing of its own.
-	characters := strings.Split(strings.Join(strings.Fields(place), ""), "")
+	characters := strings.Split(strings.Join(strings.Fields(places[index]), ""), "")
 	for i, c := range characters {
 		characters[i] = regexp.QuoteMeta(c)
 	}
-	if pattern, err := regexp.Compile(strings.Join(characters, `\s*`)); err == nil {
-		if matches := pattern.FindAllStringIndex(p.text, 2); len(matches) == 1 {
-			return fmt.Errorf("%s, in `%s`: %s", p.position(matches[0][0]), shortened(place, maxPlace), text)
-		}
+	expression := strings.Join(characters, `\s*`)
+	if endsInName.MatchString(places[index]) {
+		expression += `\b`
 	}
-	return fmt.Errorf("in `%s`: %s", shortened(place, maxPlace), text)
+	pattern, err := regexp.Compile(expression)
+	if err != nil {
+		return 0, false
+	}
+	countIn := func(places []string, text string) int {
+		return len(slices.DeleteFunc(slices.Clone(places), func(place string) bool { return place != text }))
+	}
+	matches := pattern.FindAllStringIndex(program, -1)
+	if len(matches) != countIn(places, places[index]) {
+		return 0, false // the text is also in a comment, or is a part of a longer path
+	}
+	return matches[countIn(places[:index], places[index])][0], true
 }
 
+var endsInName = regexp.MustCompile(`\w$`)
+
+// shortened also replaces control characters, because a program's own error can quote a record.
 func shortened(text string, length int) string {
-	if len(text) <= length {
-		return text
+	if len(text) > length {
+		text = strings.ToValidUTF8(text[:length], "") + "..."
 	}
-	return strings.ToValidUTF8(text[:length], "") + "..."
+	return strings.Map(func(c rune) rune {
+		if unicode.IsControl(c) {
+			return ' '
+		}
+		return c
+	}, text)
 }

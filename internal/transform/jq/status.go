@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 
 	"github.com/firehose/firehose/internal/codec/jsontext"
@@ -20,7 +21,7 @@ type Status struct {
 func (p *Program) Statuses(body []byte) (whole Status, items []Status, err error) {
 	input, err := jsontext.AppendCompact(make([]byte, 0, len(body)), body)
 	if err != nil {
-		return whole, nil, fmt.Errorf("the body is not JSON: %w", err)
+		return whole, nil, fmt.Errorf("the body is %w", err)
 	}
 	outputs, err := p.Run(nil, input)
 	if err != nil {
@@ -56,9 +57,11 @@ func parseStatus(value []byte) (status Status, err error) {
 			status.Reason = string(jsontext.Text(members.Value))
 		}
 	}
-	// Some APIs write a status as a string.
-	if status.Code, err = strconv.Atoi(string(jsontext.Text(code))); err != nil || status.Code < 100 || status.Code > 599 {
+	// Some APIs write a status as a string, or as 200.0.
+	number, err := strconv.ParseFloat(string(jsontext.Text(code)), 64)
+	if err != nil || number != math.Trunc(number) || number < 100 || number > 599 {
 		return Status{}, errNoStatus
 	}
+	status.Code = int(number)
 	return status, nil
 }

@@ -9,11 +9,12 @@ import (
 func TestOnlyOneStatusOrOneListOfThemIsBelieved(t *testing.T) {
 	for _, c := range []struct{ program, body, want string }{
 		{".", "\ufeff 200\r\n", "{200 } [] <nil>"},
+		{".code", `{"code":200.0}`, "{200 } [] <nil>"},
 		{".", `"404"`, "{404 } [] <nil>"},
 		{"{status: 400, reason: .error}", `{"error":"no\nroom"}`, "{400 no\nroom} [] <nil>"},
 		{".", `[200,{"status":409,"reason":{"a":1}},{"status":201,"reason":null}]`, `{0 } [{200 } {409 {"a":1}} {201 }] <nil>`},
 		{".", "", "not JSON"},
-		{".", "ok", "not JSON"},
+		{".", "ok", "the body is not JSON: syntax"},
 		{".status", "{}", "must be a number"},
 		{".ok", `{"ok":true}`, "must be a number"},
 		{".", "[200,0]", "item 2: "},

@@ -4,7 +4,7 @@ import (
 	"github.com/itchyny/gojq"
 )
 
-// visitor is called for each part of a program, after the parts inside it. It may replace the part in place.
+// visitor is called for each part of a program, in the order of its text, but after the parts inside it. It may replace the part in place.
 // Any of its functions may be nil.
 type visitor struct {
 	query func(*gojq.Query)
@@ -21,8 +21,9 @@ func (v visitor) queries(queries ...*gojq.Query) {
 			v.queries(definition.Body)
 		}
 		v.walkTerm(q.Term)
-		v.queries(q.Left, q.Right)
-		if v.patterns(q.Patterns...); v.query != nil {
+		v.queries(q.Left)
+		v.patterns(q.Patterns...)
+		if v.queries(q.Right); v.query != nil {
 			v.query(q)
 		}
 	}
@@ -48,18 +49,21 @@ func (v visitor) walkTerm(t *gojq.Term) {
 	case t.Unary != nil:
 		v.walkTerm(t.Unary.Term)
 	case t.If != nil:
-		v.queries(t.If.Cond, t.If.Then, t.If.Else)
+		v.queries(t.If.Cond, t.If.Then)
 		for _, branch := range t.If.Elif {
 			v.queries(branch.Cond, branch.Then)
 		}
+		v.queries(t.If.Else)
 	case t.Try != nil:
 		v.queries(t.Try.Body, t.Try.Catch)
 	case t.Reduce != nil:
-		v.queries(t.Reduce.Query, t.Reduce.Start, t.Reduce.Update)
+		v.queries(t.Reduce.Query)
 		v.patterns(t.Reduce.Patterns...)
+		v.queries(t.Reduce.Start, t.Reduce.Update)
 	case t.Foreach != nil:
-		v.queries(t.Foreach.Query, t.Foreach.Start, t.Foreach.Update, t.Foreach.Extract)
+		v.queries(t.Foreach.Query)
 		v.patterns(t.Foreach.Patterns...)
+		v.queries(t.Foreach.Start, t.Foreach.Update, t.Foreach.Extract)
 	case t.Label != nil:
 		v.queries(t.Label.Body)
 	}
