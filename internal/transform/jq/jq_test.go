@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/itchyny/gojq"
 
@@ -106,18 +105,6 @@ func TestAProgramThatExplodesIsStopped(t *testing.T) {
 		if _, err := runText(t, text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", text, err, want)
 		}
-	}
-}
-
-func TestAPauseOfTheProcessIsNotBlamedOnTheProgram(t *testing.T) {
-	program, err := Compile(`[range(9)] | add`)
-	if err != nil {
-		t.Fatal(err)
-	}
-	watch := newWatchdog()
-	watch.lastLook = watch.lastLook.Add(-time.Hour)
-	if got, err := run(watch, nil, program.code, nil, nil); string(got) != "36\n" || err != nil {
-		t.Errorf("got %q and %v", got, err)
 	}
 }
 

@@ -10,10 +10,8 @@ import (
 )
 
 const (
+	// maxTime is CPU time, so that a busy machine or a frozen process does not make a good record fail.
 	maxTime = time.Second
-	// maxPause is the most that one stretch between two looks at the clock counts for. So a process that
-	// was frozen does not blame the record that it was working on.
-	maxPause = maxTime / 4
 	// maxHeapGrowth is how much live memory a run may add. Garbage is collected once there is half as much again.
 	maxHeapGrowth = 32 << 20
 	// A run reads the clock after every few of gojq's instructions, and looks at the heap if it has gone on for a while.
@@ -37,34 +35,40 @@ type watchdog struct {
 	context.Context
 	steps    uint
 	lastLook time.Time
-	spent    time.Duration
-	// heapBefore is the size of the heap when the run was first seen to be slow.
+	// isSlow is set at the first look. The run then stays on its thread, whose CPU time is measured.
+	isSlow bool
+	// These are the thread's CPU time and the size of the heap at the first look.
+	timeBefore time.Duration
 	heapBefore uint64
 }
 
 func newWatchdog() *watchdog { return &watchdog{Context: context.Background(), lastLook: time.Now()} }
 
 func (w *watchdog) Done() <-chan struct{} {
-	if w.steps++; w.steps%stepsPerLook == 0 {
-		if elapsed := time.Since(w.lastLook); elapsed >= heapInterval {
-			w.look(elapsed)
-		}
+	if w.steps++; w.steps%stepsPerLook == 0 && time.Since(w.lastLook) >= heapInterval {
+		w.look()
 	}
 	return nil
 }
 
-func (w *watchdog) look(elapsed time.Duration) {
-	w.lastLook = w.lastLook.Add(elapsed)
-	if w.spent += min(elapsed, maxPause); w.spent > maxTime {
+func (w *watchdog) look() {
+	switch w.lastLook = time.Now(); {
+	case !w.isSlow:
+		runtime.LockOSThread()
+		w.isSlow, w.timeBefore, w.heapBefore = true, threadTime(), heapSize()
+	case threadTime()-w.timeBefore > maxTime:
 		panic(errTooSlow)
-	}
-	switch size := heapSize(); {
-	case w.heapBefore == 0:
-		w.heapBefore = size
-	case size > w.heapBefore+maxHeapGrowth*3/2:
+	case heapSize() > w.heapBefore+maxHeapGrowth*3/2:
 		if runtime.GC(); heapSize() > w.heapBefore+maxHeapGrowth {
 			panic(errTooMuchMemory)
 		}
+	}
+}
+
+// stop must be called by the run's goroutine.
+func (w *watchdog) stop() {
+	if w.isSlow {
+		runtime.UnlockOSThread()
 	}
 }
 
@@ -86,7 +90,9 @@ func runLimited(dst []byte, c *code, input value, variables []value) ([]byte, er
 		if isAlone {
 			runtime.GC() // the first run's garbage would count as the size before
 		}
-		return run(newWatchdog(), dst, c, input, variables)
+		watch := newWatchdog()
+		defer watch.stop()
+		return run(watch, dst, c, input, variables)
 	}
 	outputs, err := under(running.RLocker(), false)
 	if errors.Is(err, errTooMuchMemory) {

@@ -1,0 +1,23 @@
+package jq
+
+import (
+	"testing"
+	"time"
+
+	"github.com/itchyny/gojq"
+)
+
+// On a busy or throttled machine, a good record would otherwise become a dead letter.
+func TestTimeWithoutACoreIsNotBlamedOnTheProgram(t *testing.T) {
+	query, err := gojq.Parse(`[range(12) | wait] | add`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	waiting, err := compile(query, nil, inputCheck("wait", func(value) { time.Sleep(maxTime / 8) }))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := runLimited(nil, waiting, nil, nil); string(got) != "66\n" || err != nil {
+		t.Errorf("got %q and %v", got, err)
+	}
+}
