@@ -192,7 +192,7 @@ func TestAFileWhoseBulkRequestsHaveOneRecordIsWarnedOf(t *testing.T) {
 		r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
 			return answerBulk(t, request, func(bulkItem) int { return http.StatusOK })
 		})
-		worker := r.Start(jsonInput, fullBatch(3), rig.Env{
+		worker := r.Start(jsonInput, fullBatch(3), exitAtEnd, rig.Env{
 			"SOURCE_TYPE": "file", "SOURCE_FILE_PATH": writeFile(t, t.TempDir(), "rows.jsonl", "{}\n{}\n{}\n"),
 			"SINK_HTTP_BATCH_FORMAT": "bulk", "SINK_HTTP_ORDERING": ordering,
 		})
