@@ -188,16 +188,18 @@ func TestPreviewPrintsEachRequestUnderItsOwnRecord(t *testing.T) {
 
 func TestAFileWhoseBulkRequestsHaveOneRecordIsWarnedOf(t *testing.T) {
 	for ordering, requests := range map[string]int{"key": 3, "none": 1} {
-		r := newRig(t)
-		r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
-			return answerBulk(t, request, func(bulkItem) int { return http.StatusOK })
+		t.Run(ordering, func(t *testing.T) {
+			r := newRig(t)
+			r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
+				return answerBulk(t, request, func(bulkItem) int { return http.StatusOK })
+			})
+			worker := r.Start(jsonInput, fullBatch(3), exitAtEnd, rig.Env{
+				"SOURCE_TYPE": "file", "SOURCE_FILE_PATH": writeFile(t, t.TempDir(), "rows.jsonl", "{}\n{}\n{}\n"),
+				"SINK_HTTP_BATCH_FORMAT": "bulk", "SINK_HTTP_ORDERING": ordering,
+			})
+			worker.WaitClean()
+			equal(t, "the requests", r.Endpoint.Received(), requests)
+			equal(t, "there is a warning", strings.Contains(worker.Output(), "set SINK_HTTP_ORDERING=none"), requests > 1)
 		})
-		worker := r.Start(jsonInput, fullBatch(3), exitAtEnd, rig.Env{
-			"SOURCE_TYPE": "file", "SOURCE_FILE_PATH": writeFile(t, t.TempDir(), "rows.jsonl", "{}\n{}\n{}\n"),
-			"SINK_HTTP_BATCH_FORMAT": "bulk", "SINK_HTTP_ORDERING": ordering,
-		})
-		worker.WaitClean()
-		equal(t, "the requests", r.Endpoint.Received(), requests)
-		equal(t, "there is a warning", strings.Contains(worker.Output(), "set SINK_HTTP_ORDERING=none"), requests > 1)
 	}
 }
