@@ -19,7 +19,7 @@ type Partition struct {
 	// End is the high watermark, and Committed is the group's offset.
 	End, Committed int64
 	// Repeats estimates how many settled records the last commit could not describe. A restart would send them again.
-	Repeats int64
+	Repeats   int64
 	Retention Retention
 }
 
