@@ -21,7 +21,7 @@ type benchmark struct {
 }
 
 var benchmarks = []benchmark{
-	{"cost", cost}, {"jq", jq}, {"scale", scale}, {"distant", distant}, {"partitions", partitions}, {"connections", connections}, {"adaptive", adaptive},
+	{"cost", cost}, {"jq", jq}, {"avro", avro}, {"scale", scale}, {"distant", distant}, {"partitions", partitions}, {"connections", connections}, {"adaptive", adaptive},
 	{"destinations", destinations}, {"stuck", stuck}, {"idle", idle}, {"latency", latency}, {"webhook", webhook}, {"poll", poll},
 }
 

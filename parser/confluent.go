@@ -86,10 +86,7 @@ func (c *Confluent) SetHeaders(headers http.Header) {
 // Ping checks that the registry answers and accepts the credentials. An error wraps
 // record.ErrUnavailable if the registry cannot be reached or is overloaded.
 func (c *Confluent) Ping(ctx context.Context) error {
-	return c.servers.try(func(server *registry) error {
-		_, err := getJSON[[]string](ctx, server, "/schemas/types", "")
-		return err
-	})
+	return c.servers.try(func(server *registry) error { return ping(ctx, server) })
 }
 
 // Message returns the protobuf message type that the prefix of data names. Pass whole

@@ -17,6 +17,8 @@ import (
 
 const maxReferences = 500
 
+var errNoGUIDs = errors.New("the registry cannot look up a schema by its GUID")
+
 // servers are the addresses of one registry.
 type servers struct {
 	all []registry
@@ -56,7 +58,9 @@ func (s *servers) try(ask func(*registry) error) (err error) {
 
 // isFinal reports whether an error is about the schema. Any other counts as "unavailable", or a wrong
 // URL or password would send a whole topic to the DLQ.
-func isFinal(err error) bool { return errors.Is(err, errTooLarge) || saysNotFound(err) }
+func isFinal(err error) bool {
+	return errors.Is(err, errTooLarge) || errors.Is(err, errNoGUIDs) || saysNotFound(err)
+}
 
 // saysNotFound reports whether the registry answered with one of its own "not found"
 // codes, such as 40403. A wrong URL gives only a plain 404.
@@ -100,11 +104,19 @@ type reference struct {
 	Version int    `json:"version"`
 }
 
-func (c *Confluent) getSchema(ctx context.Context, path, query string) (stored storedSchema, err error) {
+func getSchema(ctx context.Context, server *registry, path, query string) (storedSchema, error) {
+	stored, err := getJSON[storedSchema](ctx, server, path, query)
+	if err == nil && stored.Text == "" {
+		err = notARegistry(server, path)
+	}
+	return stored, err
+}
+
+// fromAnyServer asks the servers in turn. get makes all its requests to one server, because the status of
+// one says nothing about another.
+func (c *Confluent) fromAnyServer(get func(*registry) (storedSchema, error)) (stored storedSchema, err error) {
 	err = c.servers.try(func(server *registry) (err error) {
-		if stored, err = getJSON[storedSchema](ctx, server, path, query); err == nil && stored.Text == "" {
-			return notARegistry(server, path)
-		}
+		stored, err = get(server)
 		return err
 	})
 	if err != nil && !isFinal(err) {
@@ -114,25 +126,37 @@ func (c *Confluent) getSchema(ctx context.Context, path, query string) (stored s
 }
 
 func (c *Confluent) getVersion(ctx context.Context, subject, version, query string) (storedSchema, error) {
-	return c.getSchema(ctx, "/subjects/"+url.PathEscape(subject)+"/versions/"+version, query)
+	return c.fromAnyServer(func(server *registry) (storedSchema, error) {
+		return getSchema(ctx, server, "/subjects/"+url.PathEscape(subject)+"/versions/"+version, query)
+	})
 }
 
-func (c *Confluent) getByGUID(ctx context.Context, guid string) (storedSchema, error) {
-	stored, err := c.getSchema(ctx, "/schemas/guids/"+guid, "")
+func ping(ctx context.Context, server *registry) error {
+	_, err := getJSON[[]string](ctx, server, "/schemas/types", "")
+	return err
+}
+
+func getByGUID(ctx context.Context, server *registry, guid string) (storedSchema, error) {
+	isUnknownPath := func(err error) bool { return hasStatus(err, http.StatusNotFound) && !isFinal(err) }
+	stored, err := getSchema(ctx, server, "/schemas/guids/"+guid, "")
+	if !isUnknownPath(err) || ping(ctx, server) != nil {
+		return stored, err
+	}
 	// Any bytes that start with 1 look like a GUID. They must not stop a topic whose registry has no GUIDs.
-	if hasStatus(err, http.StatusNotFound) && !isFinal(err) && c.Ping(ctx) == nil {
-		return stored, errors.New("the registry cannot look up a schema by its GUID")
+	// The first 404 may have come from a proxy while the registry was starting, so only a second one counts.
+	if stored, err = getSchema(ctx, server, "/schemas/guids/"+guid, ""); isUnknownPath(err) {
+		err = errNoGUIDs
 	}
 	return stored, err
 }
 
-func (c *Confluent) getByID(ctx context.Context, key schemaKey) (storedSchema, error) {
+func (c *Confluent) getByID(ctx context.Context, server *registry, key schemaKey) (storedSchema, error) {
 	get := func(subject string) (storedSchema, error) {
 		var query string
 		if subject = c.context + subject; subject != "" {
 			query = "subject=" + url.QueryEscape(subject)
 		}
-		return c.getSchema(ctx, "/schemas/ids/"+key.id.String(), query)
+		return getSchema(ctx, server, "/schemas/ids/"+key.id.String(), query)
 	}
 	if key.topic == "" {
 		return get("")
@@ -198,13 +222,17 @@ func (c *Confluent) referencesOf(ctx context.Context, root storedSchema) (texts 
 	return texts, nil
 }
 
-func (c *Confluent) fetch(ctx context.Context, key schemaKey) (_ *registeredSchema, err error) {
-	var root storedSchema
-	if key.id.IsGUID() {
-		root, err = c.getByGUID(ctx, key.id.String())
-	} else {
-		root, err = c.getByID(ctx, key)
+func (c *Confluent) fetch(ctx context.Context, key schemaKey) (*registeredSchema, error) {
+	// The registry answers such a number with a plain 404, which would count as an outage that never ends.
+	if key.id.IsOutOfRange() {
+		return nil, errors.New("no registry has so large an id")
 	}
+	root, err := c.fromAnyServer(func(server *registry) (storedSchema, error) {
+		if key.id.IsGUID() {
+			return getByGUID(ctx, server, key.id.String())
+		}
+		return c.getByID(ctx, server, key)
+	})
 	if err != nil {
 		return nil, err
 	}

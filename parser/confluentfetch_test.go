@@ -102,3 +102,48 @@ func TestMoreSchemasThanTheCacheHoldsAreFetchedAgain(t *testing.T) {
 		t.Errorf("reading %d schemas twice took %d requests", count, asked)
 	}
 }
+
+// Confluent's registry reads an id as a signed number. For a larger one it gives a plain 404, as a wrong URL does.
+func TestAnIDThatNoRegistryCanHaveDoesNotStopATopic(t *testing.T) {
+	server, client := newConfluent(t)
+	server.Answer(http.StatusNotFound, `{"error_code":404,"message":"HTTP 404 Not Found"}`)
+	for id, isOutage := range map[uint32]bool{1<<31 - 1: true, 1 << 31: false, 1<<32 - 1: false} {
+		if _, err := decoded(t, client, record.Record{Value: testschema.WithID(id, "x")}); err == nil || errors.Is(err, record.ErrUnavailable) != isOutage {
+			t.Errorf("the id %d gives %v", id, err)
+		}
+	}
+}
+
+func TestOneServersStatusIsNotTakenForAnothers(t *testing.T) {
+	ill, well := testschema.NewConfluent(t), testschema.NewConfluent(t)
+	client := parser.NewConfluent(parser.ConfluentConfig{URL: ill.URL + "\n" + well.URL})
+	well.Store("/schemas/ids/1", enumOf("A"))
+	well.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		switch {
+		case r.URL.Query().Has("subject"):
+			w.WriteHeader(http.StatusForbidden)
+		case strings.Contains(r.URL.Path, "guids"):
+			w.WriteHeader(http.StatusServiceUnavailable)
+		default:
+			return false
+		}
+		return true
+	})
+	ill.Answer(http.StatusNotFound, "a proxy with no route")
+	if _, err := decoded(t, client, record.Record{Value: []byte("\x01" + strings.Repeat("x", 20))}); !errors.Is(err, record.ErrUnavailable) {
+		t.Errorf("a GUID gives %v, want an outage", err)
+	}
+	client = parser.NewConfluent(parser.ConfluentConfig{URL: ill.URL + "\n" + well.URL})
+	wantDecoded(t, client, "t", testschema.WithID(1, "\x00"), `"A"`)
+}
+
+func TestAGUIDIsFoundByARegistryThatHasJustComeBack(t *testing.T) {
+	server, client := newConfluent(t)
+	server.Store("/schemas/guids/78787878-7878-7878-7878-787878787878", enumOf("A"))
+	server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+		server.Intercept(nil)
+		http.Error(w, "a proxy with no route", http.StatusNotFound)
+		return true
+	})
+	wantDecoded(t, client, "t", []byte("\x01"+strings.Repeat("x", 16)+"\x00"), `"A"`)
+}

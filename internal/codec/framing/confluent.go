@@ -45,6 +45,9 @@ func CutID(data []byte) (id ID, rest []byte, found bool) {
 // IsGUID reports whether the ID holds a GUID, and not a number.
 func (id ID) IsGUID() bool { return id[0] == 1 }
 
+// IsOutOfRange reports whether the ID holds a number above 2^31-1. Registries store an id as a signed integer.
+func (id ID) IsOutOfRange() bool { return !id.IsGUID() && id[1] >= 0x80 }
+
 // String returns the number or the GUID as the registry writes it.
 func (id ID) String() string {
 	if id.IsGUID() {
