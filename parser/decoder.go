@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -118,5 +119,16 @@ func readAvroFile(path string) (string, error) {
 	case strings.EqualFold(filepath.Ext(path), ".avdl"):
 		return "", fmt.Errorf("%s is Avro IDL; convert it to an .avsc file first", path)
 	}
-	return string(text), err
+	return string(stringOrComment.ReplaceAllFunc(text, blankComment)), err
+}
+
+// Java's parser allows comments in a schema, so many files start with a licence.
+var stringOrComment = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*"|//[^\r\n]*|/\*.*?\*/`)
+
+// blankComment keeps a comment's size, so that the position in an error is right.
+func blankComment(match []byte) []byte {
+	if match[0] == '"' {
+		return match
+	}
+	return bytes.Repeat([]byte(" "), len(match))
 }

@@ -10,6 +10,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	library "github.com/twmb/avro"
@@ -78,11 +80,12 @@ type node struct {
 // Compile returns the plan for a schema. The references define the named types that it uses. They may be in any order.
 func Compile(schema string, references ...string) (*Plan, error) {
 	var cache library.SchemaCache
-	c, size := compiler{named: map[string]*node{}}, len(schema)
+	c, size := compiler{named: map[string]*node{}, summaries: map[string]string{}}, len(schema)
 	for len(references) > 0 {
 		var failed []string
 		var firstErr error
-		for _, reference := range references {
+		// A schema is usually listed before those that it needs.
+		for _, reference := range slices.Backward(references) {
 			if _, err := c.parse(&cache, reference); err != nil {
 				failed, firstErr = append(failed, reference), cmp.Or(firstErr, err)
 			} else {
@@ -109,7 +112,9 @@ func (p *Plan) IsBytes() bool { return p.root.kind == bytesKind }
 
 type compiler struct {
 	named map[string]*node
-	err   error
+	// summaries are those of a rewriter, for the texts that have been parsed.
+	summaries map[string]string
+	err       error
 }
 
 func (c *compiler) parse(cache *library.SchemaCache, text string) (*node, error) {
@@ -117,37 +122,19 @@ func (c *compiler) parse(cache *library.SchemaCache, text string) (*node, error)
 	if err != nil {
 		return nil, err
 	}
-	// Registries hold schemas with names and defaults that the specification does not allow.
-	schema, err := cache.Parse(string(appendLenient(nil, compact)), library.WithLaxNames(nil))
+	w := rewriter{summaries: maps.Clone(c.summaries)}
+	lenient, _ := w.rewrite(nil, compact, "")
+	if w.err != nil {
+		return nil, w.err
+	}
+	// Registries hold schemas with names that the specification does not allow.
+	schema, err := cache.Parse(string(lenient), library.WithLaxNames(nil))
 	if err != nil {
 		return nil, errors.New(strings.TrimPrefix(err.Error(), "avro: "))
 	}
+	c.summaries = w.summaries
 	root := c.compile(schema.Root(), "")
 	return root, c.err
-}
-
-// uncheckedDecimal replaces the logical type decimal. The library refuses a whole schema for one
-// decimal whose scale or size does not suit its precision, although the records can be read.
-const uncheckedDecimal = "unchecked-decimal"
-
-// appendLenient appends a schema with unchecked decimals. It leaves out the defaults, which play no
-// part in reading a record with its own schema.
-func appendLenient(dst, value []byte) []byte {
-	if !jsontext.IsObject(value) && !jsontext.IsArray(value) {
-		return append(dst, value...)
-	}
-	start := len(dst)
-	for items := jsontext.ItemsOf(value); items.Next(); {
-		switch name := string(items.Name); {
-		case name == "":
-			dst = appendLenient(append(dst, ','), items.Value)
-		case name == `"logicalType"` && string(items.Value) == `"decimal"`:
-			dst = append(dst, `,"logicalType":"`+uncheckedDecimal+`"`...)
-		case name != `"default"`:
-			dst = appendLenient(append(append(append(dst, ','), items.Name...), ':'), items.Value)
-		}
-	}
-	return jsontext.Enclose(dst, start, value[0], value[len(value)-1])
 }
 
 func fullName(name, namespace string) string {
@@ -155,6 +142,10 @@ func fullName(name, namespace string) string {
 		return strings.TrimPrefix(name, ".")
 	}
 	return namespace + "." + name
+}
+
+func namespaceOf(fullName string) string {
+	return fullName[:max(0, strings.LastIndexByte(fullName, '.'))]
 }
 
 // isReference reports whether a type only names another. That one's name may be a word such as "map".
@@ -185,7 +176,7 @@ func (c *compiler) compile(t *library.SchemaNode, namespace string) *node {
 	n := &node{kind: kinds[t.Type], size: t.Size, shape: &shape.Shape{Type: t.Type}}
 	if n.kind == fixedKind || n.kind == enumKind || n.kind == recordKind {
 		name := fullName(t.Name, t.Namespace)
-		c.named[name], n.shape.Type, namespace = n, name, name[:max(0, strings.LastIndexByte(name, '.'))]
+		c.named[name], n.shape.Type, namespace = n, name, namespaceOf(name)
 	}
 	switch n.kind {
 	case enumKind:

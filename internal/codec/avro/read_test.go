@@ -2,6 +2,7 @@ package avro
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -62,6 +63,55 @@ func TestReferencesMayBeInAnyOrderAndMayRepeat(t *testing.T) {
 	}
 	if _, err := Compile(`"c.Money"`, money); err == nil || !strings.Contains(err.Error(), "Currency") {
 		t.Errorf("a missing reference gives %v", err)
+	}
+}
+
+// Java accepts a second definition that equals the first, and its tools write files that have all their types inline.
+func TestATypeMayBeDefinedAgainInTheSameWay(t *testing.T) {
+	const currency = `{"type":"enum","name":"c.Currency","symbols":["EUR","USD"]}`
+	const money = `{"type":"record","name":"c.Money","fields":[{"name":"in","type":` + currency + `}]}`
+	const respelled = `{"name":"Money","namespace":"c","doc":"A sum.","type":"record","fields":[{"type":"Currency","name":"in"}]}`
+	holder := func(name, a, b string) string {
+		return `{"type":"record","name":"` + name + `","fields":[{"name":"a","type":` + a + `},{"name":"b","type":` + b + `}]}`
+	}
+	const want = `{"a":{"in":"USD"},"b":{"in":"EUR"}}`
+	for _, texts := range [][]string{
+		{holder("R", money, `"c.Money"`), money},
+		{holder("R", money, money)},
+		{holder("R", money, `"c.Money"`), respelled, currency},
+		{`"o.R"`, holder("o.R", money, `"c.Money"`), holder("o.S", money, `"int"`)},
+	} {
+		if got, err := mustCompile(t, texts[0], texts[1:]...).AppendJSON(nil, []byte{2, 0}); string(got) != want {
+			t.Errorf("%s: got %s, %v", texts, got, err)
+		}
+	}
+	_, err := Compile(strings.Replace(money, `"EUR","USD"`, `"USD","EUR"`, 1), money)
+	if err == nil || !strings.Contains(err.Error(), "c.Currency is defined twice") {
+		t.Errorf("two different definitions give %v", err)
+	}
+}
+
+func TestALogicalTypeOnAnyTypeGivesJSONOrAnError(t *testing.T) {
+	meanings := []string{"decimal", "big-decimal", "uuid", "duration"}
+	for name := range integerTypes {
+		meanings = append(meanings, name)
+	}
+	for _, meaning := range meanings {
+		for _, kind := range []string{
+			`"null"`, `"boolean"`, `"int"`, `"long"`, `"string"`, `"bytes"`, `"fixed","name":"F","size":2`, `"array","items":"int"`, `"record","name":"R","fields":[]`,
+		} {
+			plan, read := mustCompile(t, `{"logicalType":"`+meaning+`","precision":2,"type":`+kind+`}`), 0
+			for _, data := range []string{"", "\x00", "\x02a", sized(sized("a") + long(0))} {
+				if got, err := plan.AppendJSON(nil, []byte(data)); err == nil && json.Valid(got) {
+					read++
+				} else if err == nil {
+					t.Errorf("%s on %s gives %s", meaning, kind, got)
+				}
+			}
+			if read == 0 {
+				t.Errorf("%s on %s reads nothing", meaning, kind)
+			}
+		}
 	}
 }
 
