@@ -10,20 +10,24 @@ func textAt(object []byte, name string) string {
 	return string(jsontext.Text(jsontext.Member(object, name)))
 }
 
-// OfConnect returns the shape that the member "schema" of Kafka Connect's JSON wrapper describes. The
-// schema must be valid, compact JSON.
+// OfConnect returns the dates, times and decimals that the member "schema" of Kafka Connect's JSON wrapper
+// describes, or nil if it has none. The schema must be valid, compact JSON. The other parts are left out,
+// because this schema comes from a record, and their shapes could take a hundred times its size.
 func OfConnect(schema []byte) *Shape {
 	if !jsontext.IsObject(schema) {
 		return nil
 	}
-	s := &Shape{Type: textAt(schema, "type"), Logical: logical.OfConnect(textAt(schema, "name"), textAt(jsontext.Member(schema, "parameters"), "scale"))}
+	s := &Shape{Logical: logical.OfConnect(textAt(schema, "name"), textAt(jsontext.Member(schema, "parameters"), "scale"))}
 	for fields := jsontext.ItemsOf(jsontext.Member(schema, "fields")); fields.Next(); {
-		s.Add(textAt(fields.Value, "field"), OfConnect(fields.Value))
+		if field := OfConnect(fields.Value); field != nil {
+			s.Add(textAt(fields.Value, "field"), field)
+		}
 	}
-	s.Items = OfConnect(jsontext.Member(schema, "items"))
 	// A map whose keys are not strings is written as an array of pairs, which is left as it is.
-	s.Values = OfConnect(jsontext.Member(schema, "values"))
-	s.IsOpen = s.Values != nil
+	s.Items, s.Values = OfConnect(jsontext.Member(schema, "items")), OfConnect(jsontext.Member(schema, "values"))
+	if s.Logical.Kind == logical.None && s.Fields == nil && s.Items == nil && s.Values == nil {
+		return nil
+	}
 	return s
 }
 

@@ -101,9 +101,7 @@ func (o *Opener) shapeOf(schema []byte) *shape.Shape {
 	if isCached {
 		return s
 	}
-	if s = shape.OfConnect(schema); !s.HasLogical() {
-		s = nil
-	}
+	s = shape.OfConnect(schema)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.cachedBytes += len(schema); o.cachedBytes > maxCachedBytes {

@@ -50,3 +50,11 @@ func TestRecordsWithEverNewSchemasDoNotFillTheMemory(t *testing.T) {
 		t.Errorf("the cache holds %d bytes", held)
 	}
 }
+
+func TestAWrappersPlainFieldsAreNotKept(t *testing.T) {
+	const day = `{"field":"d","name":"io.debezium.time.Date"}`
+	schema := `{"fields":[` + strings.Repeat(`{"items":{}},`, 10_000) + day + `]}`
+	if kept := len(New(Connect).shapeOf([]byte(schema)).Fields); kept != 1 {
+		t.Errorf("%d fields are cached", kept)
+	}
+}
