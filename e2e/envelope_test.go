@@ -60,6 +60,29 @@ func TestFiltersAndProgramsSeeTheRowAndItsEnvelope(t *testing.T) {
 	})
 }
 
+func TestAFilterOnTheEnvelopeKeepsAnotherTablesDeleteAway(t *testing.T) {
+	r := newRig(t)
+	deleted := func(id, table string) *kgo.Record {
+		return &kgo.Record{Key: []byte(`{"id":` + id + `}`), Value: []byte(`{"op":"d","after":null,"source":{"table":"` + table + `"}}`)}
+	}
+	got := deliver(r, []*kgo.Record{deleted("1", "customers"), deleted("2", "orders"), {Key: []byte(`{"id":3}`)}}, debeziumToREST, rig.Env{
+		"FILTER_ENGINE": "cel", "FILTER_CEL_EXPRESSION": `envelope.source.table == "orders" && message.total > 5`,
+	})
+	equal(t, "the requests", requestLines(got), []string{"DELETE /orders/2 ", "DELETE /orders/3 "})
+}
+
+func TestInputSettingsThatCannotWorkAreNamedAtStart(t *testing.T) {
+	r := newRig(t)
+	for want, env := range map[string]rig.Env{
+		"set tombstones.on.delete=false":                  rig.Merge(debeziumToREST, rig.Env{"SINK_HTTP_SERVICE_URL": "{{SINK}}/{$._envelope_.source.table}/{$.id}"}),
+		"FILTER_CEL_EXPRESSION: records have no envelope": {"FILTER_ENGINE": "cel", "FILTER_CEL_EXPRESSION": `envelope.op == "c"`},
+		"SCHEMA_REGISTRY_CONFLUENT_URL has no effect":     usingRegistry(testschema.NewConfluent(t)),
+		reflectionPrefix + "URL has no effect":            {reflectionPrefix + "URL": r.Endpoint.URL, "INPUT_SCHEMA_PROTO_CLASS": ""},
+	} {
+		exitsWith(t, command(r, rig.Merge(withoutStencil, rig.Env{"SINK_HTTP_SERVICE_URL": "{{SINK}}"}, env), "check", "--offline"), 0, want)
+	}
+}
+
 func TestADeadLetterKeepsTheWholeChangeEvent(t *testing.T) {
 	r, dlq := newRig(t), newFileDLQ(t)
 	const event = `{"before":{"id":1}, "after":null, "op":"d"}`

@@ -104,9 +104,7 @@ func (c *compiler) parsedField(name string, path jsonpath.Path, use usage) *fiel
 	case head == "_headers_" || (pseudoFields[head] != nil && alone):
 		f.value = evaluateIn(pseudoFields[head], tail, use.option)
 	case head == "_envelope_":
-		if !c.schemaless && !c.in.HasEnvelope {
-			c.warn(use.setting, "%s is always empty, because INPUT_ENVELOPE is none", name)
-		}
+		c.warnOfEmptyEnvelope(name, use)
 		f.value = evaluateIn(appendEnvelope, tail, use.option)
 	case pseudoFields[head] != nil:
 		c.problem(use.setting, "%s: %s has no fields", name, head)

@@ -35,6 +35,17 @@ func checkOutline(outline Outline, path jsonpath.Path) error {
 	return nil
 }
 
+func (c *compiler) warnOfEmptyEnvelope(name string, use usage) {
+	switch {
+	case c.schemaless:
+	case !c.in.HasEnvelope:
+		c.warn(use.setting, "%s is always empty, because INPUT_ENVELOPE is none", name)
+	case c.tombstone:
+		c.warn(use.setting, "%s is empty for a tombstone in Kafka, and Debezium writes one after each delete; "+
+			"use the key or $._topic_, or set tombstones.on.delete=false in the connector", name)
+	}
+}
+
 func appendEnvelope(r *renderState, dst []byte) ([]byte, bool) {
 	if decoded := r.record.Decoded; decoded != nil && decoded.Envelope != nil {
 		return append(dst, decoded.Envelope...), true

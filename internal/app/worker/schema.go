@@ -56,7 +56,26 @@ func (w *Worker) newPlanCache(r *route) error {
 	}
 	err := errors.Join(w.connectSchema(r, &options), loadAvro(s.Schema.AvroPaths, &options), checkEnvelope(s))
 	r.plans, r.compilable = plancache.New(options), err == nil && r.output.compile != nil
+	w.warnOfUnusedInput(r, &options)
 	return errors.Join(err, filter.Check(filter.Options(s.Filter)))
+}
+
+// warnOfUnusedInput names the settings that cannot take effect with the route's filter and output.
+func (w *Worker) warnOfUnusedInput(r *route, options *plancache.Options) {
+	s := r.settings
+	if !s.Schema.HasEnvelope() && filter.ReadsEnvelope(filter.Options(s.Filter)) {
+		w.warn(s.Variable("FILTER_CEL_EXPRESSION") + ": records have no envelope, because INPUT_ENVELOPE is none")
+	}
+	// Several routes may share a registry that only some of them need.
+	if !r.compilable || len(w.options.Routes) > 1 || cmp.Or(options.Value, options.Key, options.Parameter, options.Filter).Setting != "" {
+		return
+	}
+	switch {
+	case s.Schema.Reflection.URL != "" && s.Schema.Class == "":
+		w.warn("INPUT_SCHEMA_PROTO_REFLECTION_URL has no effect, because " + valueClassSetting + " is not set")
+	case s.Schema.Confluent.URL != "" && s.SinksToHTTP():
+		w.warn("SCHEMA_REGISTRY_CONFLUENT_URL has no effect, because nothing reads a field; to send records as JSON, set SINK_HTTP_DATA_FORMAT=message")
+	}
 }
 
 // hasValueSchema reports whether the fields of a value can be read.

@@ -50,7 +50,7 @@ func compileCEL(f Options, from source) (predicate, error) {
 	return func(r *record.Record) (bool, error) {
 		values := make(map[string]any, len(variables))
 		for _, v := range variables {
-			if !reads[v.name] || r.Value == nil && v.name != "key" {
+			if !reads[v.name] || r.Value == nil && !tombstoneHas(r, v.name) {
 				continue
 			}
 			value, err := v.read(r)
@@ -61,8 +61,7 @@ func compileCEL(f Options, from source) (predicate, error) {
 		}
 		keep, err := evaluate(program, values)
 		if r.Value == nil {
-			// Only the key has a value here. If the result depends on another variable, the
-			// evaluation fails, and the tombstone passes.
+			// If the result depends on a variable that has no value, the evaluation fails, and the tombstone passes.
 			return keep || err != nil, nil
 		}
 		if err != nil && strings.HasPrefix(err.Error(), "no such key") {
@@ -70,6 +69,12 @@ func compileCEL(f Options, from source) (predicate, error) {
 		}
 		return keep, err
 	}, nil
+}
+
+// tombstoneHas reports whether a variable has a value for a tombstone. One that was a delete event has
+// its envelope, which may say that the row belongs to another table.
+func tombstoneHas(r *record.Record, variable string) bool {
+	return variable == "key" || variable == "envelope" && r.Decoded != nil && r.Decoded.Envelope != nil
 }
 
 func evaluate[T map[string]any | *bindings](program cel.Program, values T) (bool, error) {

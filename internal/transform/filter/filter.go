@@ -1,6 +1,6 @@
 // Package filter decides which records are sent.
 //
-// Filters see only a tombstone's key. If a filter needs the value or the headers to
+// Filters see only a tombstone's key, and its envelope if it has one. If a filter needs more to
 // decide, the tombstone passes. The reason is that an earlier record with the same
 // key may have passed the filter. Without the tombstone, the endpoint would keep
 // that record for ever.
@@ -93,6 +93,9 @@ func Needs(f Options) (message, key bool) {
 	}
 	return message && f.Format != "json", key
 }
+
+// ReadsEnvelope reports whether the filter names the variable envelope.
+func ReadsEnvelope(f Options) bool { return f.Engine == "cel" && celVariables(f.CEL)["envelope"] }
 
 // Compile returns the filter as a function, or nil if no filter is set. The function
 // returns nil for a record to keep, record.ErrFiltered for a record to leave out,
