@@ -177,6 +177,7 @@ func TestBadJQSettingsAreRefusedAtStart(t *testing.T) {
 	for want, env := range map[string]rig.Env{
 		"TRANSFORM_JQ: line 2, column 3: unexpected token": throughJQ(".a |\n  | .b"),
 		"TRANSFORM_JQ: env cannot be used":                 throughJQ("env.HOME"),
+		"the destination cannot use now":                   rig.Merge(throughJQ("{to: now}"), rig.Env{"SINK_HTTP_DESTINATION": "{$.to}"}),
 		"is needed by TRANSFORM_JQ":                        rig.Merge(throughJQ("."), rig.Env{"INPUT_SCHEMA_DATA_TYPE": "protobuf"}),
 		"TRANSFORM_JQ_FILE: open":                          rig.Merge(throughJQ(""), rig.Env{"TRANSFORM_JQ_FILE": t.TempDir() + "/none"}),
 		"TRANSFORM_JG":                                     rig.Merge(throughJQ(""), rig.Env{"TRANSFORM_JG": "."}),

@@ -39,11 +39,16 @@ func (r *route) currentFingerprint() func() uint64 {
 // that setting has changed. If a setting is here without need, such a restart repeats records.
 func fingerprint(s *config.Settings, routing delivery.Routing, classes plancache.Classes) uint64 {
 	parts := []string{s.HTTP.Ordering}
-	if routing == delivery.OrderWithinDestinations || routing == delivery.OrderAcrossDestinations && s.HTTP.Ordering == "none" {
+	if parksDestinations(s, routing) {
 		parts = append(parts, destinationInputs(s, routing, classes)...)
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 	return binary.LittleEndian.Uint64(sum[:])
+}
+
+// parksDestinations reports whether a parked record is found again by its destination, and not by its key alone.
+func parksDestinations(s *config.Settings, routing delivery.Routing) bool {
+	return routing == delivery.OrderWithinDestinations || routing == delivery.OrderAcrossDestinations && s.HTTP.Ordering == "none"
 }
 
 // destinationInputs lists the settings and the parts of the schema that a record's destination depends on.
@@ -61,7 +66,7 @@ func destinationInputs(s *config.Settings, routing delivery.Routing, classes pla
 		text += " " + s.HTTP.DeleteURL
 	}
 	if destinationReadsOutput(s, routing) {
-		parts, text, needs.Value = append(parts, s.Transform.JQ), text+" "+s.Transform.JQ, true
+		parts, needs.Value = append(parts, s.Transform.JQ), true
 	} else if s.Transforms() && strings.Contains(text, "_input_") {
 		parts = append(parts, "transformed") // without a program, $._input_ is an ordinary field
 	}
@@ -76,6 +81,10 @@ func destinationInputs(s *config.Settings, routing delivery.Routing, classes pla
 		parts = append(parts, classes.ValueDecoder.Texts()...)
 	}
 	fields := namedFields{words: wordPattern.FindAllString(normalName(text), -1), seen: map[protoreflect.FullName]bool{}}
+	if destinationReadsOutput(s, routing) {
+		// A program can read fields that it does not name, as with to_entries, so all of them count.
+		fields.words, needs.Key = nil, true
+	}
 	fields.addClass(classes.Value, needs.Value)
 	fields.addClass(classes.Key, needs.Key)
 	return append(parts, fields.described...)

@@ -103,19 +103,21 @@ func TestFingerprintChangesOnlyWithTheFieldsThatADestinationReads(t *testing.T) 
 		edit     edit
 		differs  bool
 	}{
-		"a field with a new number":      {destination("{$.tenant_id}"), movedTenant, true},
-		"a field by its JSON name":       {destination("{$.tenantId}"), movedTenant, true},
-		"a field with a new type":        {destination("{$.tenant_id}"), edit{"string tenant_id", "bytes tenant_id"}, true},
-		"a new value of an enum":         {destination("{$.region}"), newRegion, true},
-		"an enum by its field number":    {hostFrom("none", "http://%s.test,2"), newRegion, true},
-		"a nested field":                 {destination("{$.shop.name}"), edit{"name = 1", "name = 9"}, true},
-		"a message that is read whole":   {destination("{$.shop}"), newShopField, true},
-		"a field that the program reads": {withProgram("{$.to}"), movedTenant, true},
-		"another field":                  {destination("{$.tenant_id}"), newField, false},
-		"another enum":                   {destination("{$.tenant_id}"), newRegion, false},
-		"another nested field":           {destination("{$.shop.name}"), newShopField, false},
-		"a destination from a header":    {destination("{$._headers_.to}"), newField, false},
-		"no destination":                 {nil, movedTenant, false},
+		"a field with a new number":        {destination("{$.tenant_id}"), movedTenant, true},
+		"a field by its JSON name":         {destination("{$.tenantId}"), movedTenant, true},
+		"a field with a new type":          {destination("{$.tenant_id}"), edit{"string tenant_id", "bytes tenant_id"}, true},
+		"a new value of an enum":           {destination("{$.region}"), newRegion, true},
+		"an enum by its field number":      {hostFrom("none", "http://%s.test,2"), newRegion, true},
+		"a nested field":                   {destination("{$.shop.name}"), edit{"name = 1", "name = 9"}, true},
+		"a message that is read whole":     {destination("{$.shop}"), newShopField, true},
+		"a field that the program reads":   {withProgram("{$.to}"), movedTenant, true},
+		"a field that a program can read":  {withProgram("{$.to}"), newShopField, true},
+		"a program's field, for $._input_": {withProgram("{$._input_.tenant_id}"), newField, false},
+		"another field":                    {destination("{$.tenant_id}"), newField, false},
+		"another enum":                     {destination("{$.tenant_id}"), newRegion, false},
+		"another nested field":             {destination("{$.shop.name}"), newShopField, false},
+		"a destination from a header":      {destination("{$._headers_.to}"), newField, false},
+		"no destination":                   {nil, movedTenant, false},
 	} {
 		edited := strings.Replace(fingerprintSchema, c.edit[0], c.edit[1], 1)
 		if edited == fingerprintSchema {

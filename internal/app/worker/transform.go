@@ -3,6 +3,8 @@ package worker
 import (
 	"errors"
 
+	"github.com/firehose/firehose/internal/app/config"
+	"github.com/firehose/firehose/internal/delivery"
 	"github.com/firehose/firehose/internal/transform/jq"
 	"github.com/firehose/firehose/internal/transform/plancache"
 	"github.com/firehose/firehose/record"
@@ -21,7 +23,8 @@ func (w *Worker) addTransform(r *route) error {
 			// The second reader would not find a parked record under its old destination.
 			return errors.New("the program chooses each record's destination, so it changes only when the worker is restarted")
 		}
-		return jq.CheckTransform(text)
+		_, err := jq.CompileTransform(text)
+		return err
 	})
 	options := jq.Options{
 		Setting: s.Variable(transformSetting), TakesText: s.Schema.DataType == "json" && !carriesJSON(s),
@@ -44,5 +47,18 @@ func (w *Worker) addTransform(r *route) error {
 		transform, err := r.transformFor(classes)
 		return func(r *record.Rendered) error { return transform.Render(r, render) }, errors.Join(err, outputErr)
 	}
-	return withSetting(options.Setting, jq.CheckTransform(s.Transform.JQ))
+	return withSetting(options.Setting, checkFirstTransform(s, r.output.routing))
+}
+
+// checkFirstTransform checks the program with which the worker starts.
+func checkFirstTransform(s *config.Settings, routing delivery.Routing) error {
+	program, err := jq.CompileTransform(s.Transform.JQ)
+	if err != nil {
+		return err
+	}
+	if program.ReadsClock() && s.Pipeline.Source == "kafka" && parksDestinations(s, routing) && destinationReadsOutput(s, routing) {
+		return errors.New("a program that can choose the destination cannot use now, because a parked record must get the same " +
+			"destination when it is read again: use $timestamp, or read the destination from the input, as in SINK_HTTP_DESTINATION={$._input_.tenant}")
+	}
+	return nil
 }

@@ -23,10 +23,11 @@ const (
 
 // Program is a compiled program. It is safe for concurrent use.
 type Program struct {
-	text      string
-	variables []string
-	uses      []bool
-	code      *code
+	text       string
+	variables  []string
+	uses       []bool
+	readsClock bool
+	code       *code
 	// traced is compiled when a run first fails.
 	traced func() (*traced, error)
 }
@@ -64,6 +65,7 @@ func (p *Program) checkNames(query *gojq.Query) (err error) {
 		if i := slices.Index(p.variables, name); i >= 0 {
 			p.uses[i] = true
 		}
+		p.readsClock = p.readsClock || name == "now" && !own[name]
 		if slices.Contains([]string{"env", "$ENV", "input", "inputs"}, name) && !own[name] {
 			err = fmt.Errorf("%s cannot be used: a program has no environment, and only one input", name)
 		}
@@ -80,6 +82,9 @@ func (p *Program) position(offset int) string {
 
 // Uses reports whether the program reads the variable with this index.
 func (p *Program) Uses(variable int) bool { return p.uses[variable] }
+
+// ReadsClock reports whether the program uses "now", so that two runs on one input can differ.
+func (p *Program) ReadsClock() bool { return p.readsClock }
 
 // Run appends the program's outputs to dst, each as a line of compact JSON. The input and the values
 // of the variables must be valid, compact JSON, and a value that is left out or empty is null. After an

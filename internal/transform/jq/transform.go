@@ -33,15 +33,12 @@ type Transform struct {
 	variables [len(recordVariables)]*template.Plan
 }
 
-// CheckTransform returns the error that NewTransform would return for any schema.
-func CheckTransform(program string) error {
-	_, err := Compile(program, recordVariables[:]...)
-	return err
-}
+// CompileTransform compiles a program that may use a record's variables. It needs no schema.
+func CompileTransform(text string) (*Program, error) { return Compile(text, recordVariables[:]...) }
 
 // NewTransform compiles a program for records that are encoded as in says.
 func NewTransform(text string, in template.Input, options Options) (*Transform, error) {
-	program, err := Compile(text, recordVariables[:]...)
+	program, err := CompileTransform(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", options.Setting, err)
 	}
