@@ -242,9 +242,10 @@ func TestThePositionDoesNotPassAnUnsettledRecord(t *testing.T) {
 		release := make(chan struct{})
 		var atCrash []byte
 		r.engineOptions.Send = func(_ context.Context, sent *record.Record) error {
-			if sent.Offset == 1 {
+			switch sent.Offset {
+			case 1:
 				time.Sleep(time.Millisecond) // the reader gets far enough ahead to run out of marks
-			} else if sent.Offset == stuck {
+			case stuck:
 				<-release
 			}
 			return nil

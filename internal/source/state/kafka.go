@@ -84,7 +84,13 @@ func (t *Topic) checkCompacted(client sarama.Client) error {
 	if err != nil {
 		return unavailable(err)
 	}
-	entries, err := admin.DescribeConfig(sarama.ConfigResource{Type: sarama.TopicResource, Name: t.name, ConfigNames: []string{setting}})
+	results, err := admin.DescribeConfigs([]*sarama.ConfigResource{{Type: sarama.TopicResource, Name: t.name, ConfigNames: []string{setting}}}, sarama.DescribeConfigsOptions{})
+	var entries []sarama.ConfigEntry
+	for _, result := range results {
+		if entries = result.Configs; result.ErrorCode != sarama.ErrNoError {
+			err = result.ErrorCode
+		}
+	}
 	if err != nil {
 		t.warn(fmt.Sprintf("the settings of the topic %s cannot be read (%v), so make sure that it has %s=compact", t.name, err, setting))
 	}
