@@ -18,9 +18,9 @@ func awaitHeadroom(t *testing.T, r *rig.Rig, worker *rig.Worker, least, most tim
 	r.Await("a headroom from "+least.String()+" to "+most.String(), func() bool {
 		_, body := worker.Admin("/status")
 		seconds := parsed[struct {
-			Headroom *time.Duration `json:"retention_headroom_seconds"`
+			Headroom *float64 `json:"retention_headroom_seconds"`
 		}](t, body).Headroom
-		return seconds != nil && *seconds*time.Second >= least && *seconds*time.Second <= most
+		return seconds != nil && *seconds >= least.Seconds() && *seconds <= most.Seconds()
 	})
 }
 
