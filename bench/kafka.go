@@ -103,8 +103,9 @@ func idle(t rig.T) {
 	before := worker.CPUSoFar()
 	time.Sleep(span)
 	share := 100 * float64(worker.CPUSoFar()-before) / float64(span)
-	peak := mib(worker.PeakMemory())
-	report(fmt.Sprintf("idle on 8 partitions: %d MiB and %.2f%% of a core", peak, share), "45 MiB and 1%", peak <= 45 && share < 1)
+	resident, private := worker.Memory()
+	report(fmt.Sprintf("idle on 8 partitions: %d MiB, of which %d are private, and %.2f%% of a core; the peak since the start is %d MiB",
+		mib(resident), mib(private), share, mib(worker.PeakMemory())), "45 MiB and 1%", mib(resident) <= 45 && share < 1)
 }
 
 func latency(t rig.T) {

@@ -212,11 +212,20 @@ func (w *Worker) sampleMemory() {
 	if w.Exited() {
 		return
 	}
+	w.peakBytes.Store(cmp.Or(w.statusBytes("VmHWM"), w.peakBytes.Load()))
+}
+
+// Memory returns the resident memory now, and the part of it that is not pages of the binary, in bytes.
+func (w *Worker) Memory() (resident, private int64) {
+	return w.statusBytes("VmRSS"), w.statusBytes("RssAnon")
+}
+
+func (w *Worker) statusBytes(name string) int64 {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", w.cmd.Process.Pid))
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	_, value, _ := strings.Cut(string(status), name+":")
 	var kib int64
-	_, _ = fmt.Sscan(peak, &kib)
-	w.peakBytes.Store(cmp.Or(kib<<10, w.peakBytes.Load()))
+	_, _ = fmt.Sscan(value, &kib)
+	return kib << 10
 }
 
 // output is a buffer that may be read while the process writes.
