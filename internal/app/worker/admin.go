@@ -1,8 +1,6 @@
 package worker
 
 import (
-	"github.com/IBM/sarama"
-
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/internal/observe/admin"
@@ -20,13 +18,9 @@ func (w *Worker) controls() admin.Controls {
 // Rewind plans a move of a worker's consumer group, and carries it out if execute is set. It reads only
 // the source's settings, and fills in the rewind's group and topics. The plan is nil if it could not be made.
 func Rewind(s *config.Settings, rewind kafka.Rewind, execute bool) (*kafka.RewindPlan, error) {
-	settings, err := kafkaclient.Consumer(config.ConsumerPrefix, s.ConsumerProperties)
+	client, err := dialSource(s)
 	if err != nil {
-		return nil, &SettingsError{err}
-	}
-	client, err := sarama.NewClient(s.Kafka.Brokers, settings.Config)
-	if err != nil {
-		return nil, kafkaclient.Explain(err)
+		return nil, err
 	}
 	defer client.Close()
 	rewind.Group = s.Kafka.Group

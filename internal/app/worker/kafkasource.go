@@ -43,6 +43,16 @@ func topicCheck(name string, brokers []string, topic string, client *kafkaclient
 	return topicsCheck(name, brokers, regexp.MustCompile("^"+regexp.QuoteMeta(strings.ToValidUTF8(topic, "?"))+"$"), client)
 }
 
+// dialSource connects to the source's brokers, for a command that does not join the group.
+func dialSource(s *config.Settings) (sarama.Client, error) {
+	settings, err := kafkaclient.Consumer(config.ConsumerPrefix, s.ConsumerProperties)
+	if err != nil {
+		return nil, &SettingsError{err}
+	}
+	client, err := sarama.NewClient(s.Kafka.Brokers, settings.Config)
+	return client, kafkaclient.Explain(err)
+}
+
 func topicsCheck(name string, brokers []string, pattern *regexp.Regexp, settings *kafkaclient.Settings) Check {
 	return Check{Name: name, Try: func(context.Context) (found string, err error) {
 		client, err := sarama.NewClient(brokers, settings.Config)

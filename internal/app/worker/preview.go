@@ -8,9 +8,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/IBM/sarama"
-
-	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/internal/client/redact"
@@ -22,13 +19,9 @@ import (
 // LatestRecords reads the newest records of the source's topics, without joining the group.
 func (w *Worker) LatestRecords(ctx context.Context, count int) ([]record.Record, error) {
 	s := w.options.Settings
-	settings, err := kafkaclient.Consumer(config.ConsumerPrefix, s.ConsumerProperties)
+	client, err := dialSource(s)
 	if err != nil {
-		return nil, &SettingsError{err}
-	}
-	client, err := sarama.NewClient(s.Kafka.Brokers, settings.Config)
-	if err != nil {
-		return nil, kafkaclient.Explain(err)
+		return nil, err
 	}
 	defer client.Close()
 	topics, _ := s.Kafka.TopicPattern() // config.Load has already reported an invalid pattern

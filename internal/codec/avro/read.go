@@ -134,11 +134,11 @@ func (r *reader) value(dst []byte, n *node, depth int) []byte {
 		return n.logical.AppendInteger(dst, r.long())
 	case floatKind:
 		if b := r.take(4); len(b) == 4 {
-			return appendFloat(dst, float64(math.Float32frombits(binary.LittleEndian.Uint32(b))), 32)
+			return jsontext.AppendFloatOrName(dst, float64(math.Float32frombits(binary.LittleEndian.Uint32(b))), 32)
 		}
 	case doubleKind:
 		if b := r.take(8); len(b) == 8 {
-			return appendFloat(dst, math.Float64frombits(binary.LittleEndian.Uint64(b)), 64)
+			return jsontext.AppendFloatOrName(dst, math.Float64frombits(binary.LittleEndian.Uint64(b)), 64)
 		}
 	case stringKind:
 		return jsontext.AppendString(dst, r.take(r.long()))
@@ -264,17 +264,4 @@ func (r *reader) decimal(dst, unscaled []byte, scale int) []byte {
 		r.fail(decimalTooLong)
 	}
 	return dst
-}
-
-// appendFloat writes the numbers that JSON lacks as protobuf's JSON does.
-func appendFloat(dst []byte, f float64, bits int) []byte {
-	switch {
-	case math.IsNaN(f):
-		return append(dst, `"NaN"`...)
-	case math.IsInf(f, 1):
-		return append(dst, `"Infinity"`...)
-	case math.IsInf(f, -1):
-		return append(dst, `"-Infinity"`...)
-	}
-	return jsontext.AppendFloat(dst, f, bits)
 }

@@ -28,6 +28,20 @@ func AppendFloat(dst []byte, f float64, bits int) []byte {
 	return strconv.AppendFloat(dst, f, 'f', -1, bits)
 }
 
+// AppendFloatOrName is AppendFloat for a number that may not be finite. JSON has no such numbers, so they
+// become the strings that protobuf's JSON uses.
+func AppendFloatOrName(dst []byte, f float64, bits int) []byte {
+	switch {
+	case math.IsNaN(f):
+		return append(dst, `"NaN"`...)
+	case math.IsInf(f, 1):
+		return append(dst, `"Infinity"`...)
+	case math.IsInf(f, -1):
+		return append(dst, `"-Infinity"`...)
+	}
+	return AppendFloat(dst, f, bits)
+}
+
 func appendMicros(dst []byte, micros uint64) []byte {
 	dst = append(AppendUint(dst, micros/1e6), '.')
 	for rest := uint32(micros % 1e6); ; {

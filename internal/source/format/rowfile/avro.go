@@ -76,9 +76,9 @@ func appendAvro(dst []byte, value avroValue, depth int) (_ []byte, err error) {
 	case bool, int32, int64:
 		return fmt.Append(dst, v), nil
 	case float32:
-		return appendFloat(dst, float64(v), 32), nil
+		return jsontext.AppendFloatOrName(dst, float64(v), 32), nil
 	case float64:
-		return appendFloat(dst, v, 64), nil
+		return jsontext.AppendFloatOrName(dst, v, 64), nil
 	case string:
 		return jsontext.AppendString(dst, []byte(v)), nil
 	case []byte:

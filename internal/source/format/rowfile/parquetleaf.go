@@ -90,9 +90,9 @@ func appendLeaf(dst []byte, n *node, v parquet.Value) []byte {
 		parts := v.Int96()
 		return appendTime(dst, time.Unix((int64(parts[2])-unixEpochDay)*secondsInDay, int64(parts[1])<<32|int64(parts[0])))
 	case parquet.Float:
-		return appendFloat(dst, float64(v.Float()), 32)
+		return jsontext.AppendFloatOrName(dst, float64(v.Float()), 32)
 	case parquet.Double:
-		return appendFloat(dst, v.Double(), 64)
+		return jsontext.AppendFloatOrName(dst, v.Double(), 64)
 	default:
 		return appendBase64(dst, v.ByteArray())
 	}

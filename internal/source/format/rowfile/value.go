@@ -3,7 +3,6 @@ package rowfile
 import (
 	"encoding/base64"
 	"fmt"
-	"math"
 	"math/big"
 	"strconv"
 	"time"
@@ -14,18 +13,6 @@ import (
 // These functions write the types that JSON does not have, in the same way for Avro and Parquet.
 
 var errTooDeep = fmt.Errorf("nested more than %d deep", jsontext.MaxDepth)
-
-func appendFloat(dst []byte, f float64, bits int) []byte {
-	switch {
-	case math.IsNaN(f):
-		return append(dst, `"NaN"`...)
-	case math.IsInf(f, 1):
-		return append(dst, `"Infinity"`...)
-	case math.IsInf(f, -1):
-		return append(dst, `"-Infinity"`...)
-	}
-	return jsontext.AppendFloat(dst, f, bits)
-}
 
 func appendBase64(dst, data []byte) []byte {
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), data), '"')
