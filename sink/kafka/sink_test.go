@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -38,10 +39,11 @@ func (byValue) Partition(message *sarama.ProducerMessage, _ int32) (int32, error
 	return int32(value[0] - '0'), err
 }
 
-// withoutRetries makes sarama report a broker's first error.
-func withoutRetries() *sarama.Config {
+// withQuickRetries makes sarama report a lasting error quickly. It needs the retries because, when two partitions
+// open the same connection at once, sarama may tell one of them that the broker is not connected.
+func withQuickRetries() *sarama.Config {
 	config := sarama.NewConfig()
-	config.Producer.Retry.Max = 0
+	config.Producer.Retry.Max, config.Producer.Retry.Backoff = 10, 2*time.Millisecond
 	config.Producer.Partitioner = func(string) sarama.Partitioner { return byValue{} }
 	return config
 }
@@ -87,7 +89,7 @@ func TestRetryAfterAPartialWrite(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			sink, broker := startSink(t, withoutRetries())
+			sink, broker := startSink(t, withQuickRetries())
 			fault := broker.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{1}, Err: kerr.NotEnoughReplicas, Count: -1})
 			batch := batchOf(c.batch...)
 			if _, err := sink.Send(t.Context(), batch); !errors.Is(err, sarama.ErrNotEnoughReplicas) {
@@ -104,7 +106,7 @@ func TestRetryAfterAPartialWrite(t *testing.T) {
 
 func TestASecondPartialWriteDoesNotMarkTheWrongRecord(t *testing.T) {
 	t.Parallel()
-	sink, broker := startSink(t, withoutRetries())
+	sink, broker := startSink(t, withQuickRetries())
 	fault := broker.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{1}, Err: kerr.NotEnoughReplicas, Count: -1})
 	batch := batchOf("a=0-first", "b=1-fails", "b=0-after")
 	for range 2 {
@@ -120,7 +122,7 @@ func TestASecondPartialWriteDoesNotMarkTheWrongRecord(t *testing.T) {
 
 func TestOnlyAnErrorAboutTheRecordIsPermanent(t *testing.T) {
 	t.Parallel()
-	sink, broker := startSink(t, withoutRetries())
+	sink, broker := startSink(t, withQuickRetries())
 	for answer, want := range map[*kerr.Error]record.ErrorType{
 		kerr.MessageTooLarge:          record.SinkNonRetryableError,
 		kerr.RecordListTooLarge:       record.SinkNonRetryableError,
