@@ -39,6 +39,10 @@ type modelRecord struct {
 	record.Record
 	stream                 *modelStream
 	busy, settled, givenUp bool
+	// mayBeDropped is set after a failure. The engine reports a drop outside its lock, so the lane's next
+	// record can start before the model hears of it. That record is then overtakenBy.
+	mayBeDropped bool
+	overtakenBy  *modelRecord
 }
 
 func drawOptions(t *rapid.T) Options {
@@ -155,8 +159,13 @@ func (m *model) starting(records []*record.Record) (started []*modelRecord) {
 		m.expect(!r.givenUp, "%v is sent again after failing in a drain", r)
 		m.expect(!st.draining || r.Offset <= st.highestSent, "%v is past the end of the drain", r)
 		for _, earlier := range st.records[:slices.Index(st.records, r)] {
-			m.expect(earlier.settled || !m.sameLane(r, earlier) || slices.Contains(started, earlier), "%v overtakes %v", r, earlier)
+			if !earlier.settled && m.sameLane(r, earlier) && !slices.Contains(started, earlier) {
+				m.expect(earlier.mayBeDropped, "%v overtakes %v", r, earlier)
+				earlier.overtakenBy = r
+			}
 		}
+		m.expect(r.overtakenBy == nil, "%v overtakes %v", r.overtakenBy, r)
+		r.mayBeDropped = false
 		r.busy, st.highestSent = true, max(st.highestSent, r.Offset)
 		started = append(started, r)
 	}
@@ -170,6 +179,7 @@ func (m *model) ended(records []*modelRecord, accepted bool, count *int64) {
 	m.faulty = m.faulty || !accepted
 	for _, r := range records {
 		r.busy, r.givenUp = false, !accepted && (r.stream.draining || r.stream.options.OneShot && count == &m.settled.Delivered)
+		r.mayBeDropped = !accepted && m.options.Policy.DLQ == NoDLQ
 		if accepted && !r.stream.aborted {
 			r.settled = true
 			*count++
@@ -226,6 +236,7 @@ func (m *model) check(t *rapid.T, s *scheduler) {
 			want.Consumed++
 			switch {
 			case !r.settled:
+				m.expect(r.overtakenBy == nil, "%v overtakes %v", r.overtakenBy, r)
 				unsettled++
 			case string(r.Value) == "filter":
 				want.Filtered++
