@@ -33,14 +33,23 @@ func TestREADMEWalkThrough(t *testing.T) {
 	endpoint.Answer(always(rig.Reply{Status: http.StatusMethodNotAllowed}))
 	rig.Await(t, "dead letters", func() bool { return worker.Balance().DeadLettered > 2 })
 	endpoint.Answer(always(rig.OK))
+	undelivered := func() (targets []string) {
+		accepted := mapped(endpoint.Accepted(), func(r *rig.Request) string { return r.Target })
+		for _, request := range endpoint.Requests() {
+			if request.Status == http.StatusMethodNotAllowed && !slices.Contains(accepted, request.Target) {
+				targets = append(targets, request.Target)
+			}
+		}
+		return slices.Compact(slices.Sorted(slices.Values(targets)))
+	}
+	rig.Await(t, "the waiting records to arrive", func() bool {
+		return statusOf(worker).Cause != "endpoint" && len(undelivered()) == int(worker.Balance().DeadLettered)
+	})
 	worker.Stop()
 
 	exitsWith(t, run("replay"), 0, "0 failed again")
-	accepted := mapped(endpoint.Accepted(), func(r *rig.Request) string { return r.Target })
-	for _, request := range endpoint.Requests() {
-		if request.Status == http.StatusMethodNotAllowed && !slices.Contains(accepted, request.Target) {
-			t.Errorf("%s was refused, and never replayed", request.Target)
-		}
+	if targets := undelivered(); len(targets) > 0 {
+		t.Errorf("%v were refused, and never replayed", targets)
 	}
 }
 
