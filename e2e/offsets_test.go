@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firehose/firehose/internal/testing/rig"
@@ -94,7 +95,16 @@ func TestRecreatedTopicIsReadFromItsStartUnderEveryResetPolicy(t *testing.T) {
 				_, err := r.Kafka.Admin.CreateTopic(t.Context(), 1, -1, nil, r.Kafka.Topic)
 				return err == nil
 			})
-			r.Kafka.ProduceWith(r.Kafka.Client(), rig.Orders{First: 100, Count: 300}.Records()...)
+			// A broker that has not heard of the deletion yet would put the new records into the old topic.
+			admin := kadm.NewClient(r.Kafka.Client())
+			r.Await("the leader to have the new topic", func() bool {
+				ends, err := admin.ListEndOffsets(t.Context(), r.Kafka.Topic)
+				end, found := ends.Lookup(r.Kafka.Topic, 0)
+				return err == nil && found && end.Err == nil && end.Offset == 0
+			})
+			records := rig.Orders{First: 100, Count: 300}.Records()
+			r.Kafka.ProduceWith(r.Kafka.Client(), records...)
+			equal(t, "the offset of the first new record", records[0].Offset, 0)
 			restore()
 			r.Await("the commit", func() bool { return r.Kafka.Committed(0) == 300 })
 			worker.Stop()
