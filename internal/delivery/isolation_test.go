@@ -43,10 +43,12 @@ func TestLoneDestinationReachesTheTotalWithinAFewRoundTrips(t *testing.T) {
 	for _, destinations := range []Destinations{{Routing: OrderAcrossDestinations}, {InitialConnections: 10}} {
 		onFakeTime(t, func(h *harness) {
 			h.options.Senders, h.options.Destinations = 128, destinations
+			// Each answer gets an instant of its own. Of answers at the same instant, one could
+			// be handled before the sender that the previous one has woken, which slows the growth.
+			h.answer = func(r request) (time.Duration, *record.Failure) { return 10*ms + time.Duration(r.offsets[0]), nil }
 			h.partition(spread(3000, 1)...)
-			// Nine round trips are usually enough, but growth depends on the order in which the goroutines of one instant run.
-			h.wait(145 * ms)
-			equal(h, "requests in the fifteenth round trip", len(h.times(func(r request) bool { return r.at == 140*ms })), 128)
+			h.wait(85 * ms)
+			equal(h, "requests in the ninth round trip", len(h.times(func(r request) bool { return r.at >= 80*ms })), 128)
 		})
 	}
 }
