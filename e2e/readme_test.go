@@ -43,7 +43,7 @@ func TestREADMEWalkThrough(t *testing.T) {
 		return slices.Compact(slices.Sorted(slices.Values(targets)))
 	}
 	rig.Await(t, "the waiting records to arrive", func() bool {
-		return statusOf(worker).Cause != "endpoint" && len(undelivered()) == int(worker.Balance().DeadLettered)
+		return statusOf(worker).Cause != "endpoint" && len(undelivered()) == worker.Balance().DeadLettered
 	})
 	worker.Stop()
 
