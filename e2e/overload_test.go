@@ -112,10 +112,15 @@ func TestAutoConnectionsGrowFromTenAndShrinkToWhatTheEndpointServes(t *testing.T
 	}
 
 	serve(20, 30*time.Millisecond)
-	r.Produce(rig.Orders{First: 600, Count: 2000}.Records()...)
+	// The first orders let the limit fall. How many requests are refused meanwhile depends on the machine's speed.
+	r.Produce(rig.Orders{First: 600, Count: 1000}.Records()...)
 	r.Finish()
-	if refusals, limit := r.Endpoint.Count(http.StatusTooManyRequests), metric(t, worker, limitSeries); refusals == 0 || refusals > 700 || limit > 40 {
-		t.Errorf("an endpoint that serves 20 at once refused %d requests, and the limit is now %v", refusals, limit)
+	whileFalling := r.Endpoint.Count(http.StatusTooManyRequests)
+	r.Produce(rig.Orders{First: 1600, Count: 1000}.Records()...)
+	r.Finish()
+	afterwards, limit := r.Endpoint.Count(http.StatusTooManyRequests)-whileFalling, metric(t, worker, limitSeries)
+	if whileFalling == 0 || afterwards > 100 || limit > 40 {
+		t.Errorf("an endpoint that serves 20 at once refused %d requests and then %d more, and the limit is now %v", whileFalling, afterwards, limit)
 	}
 	equal(t, "the balance", worker.Stop(), rig.Balance{Consumed: 2600, Delivered: 2600})
 }

@@ -29,6 +29,8 @@ type gate struct {
 	// the requests started since then, and silences the first attempts that got no answer.
 	hasAnswered           bool
 	sinceAnswer, silences int
+	// refusals counts the 429s and 503s since the destination last accepted a record.
+	refusals int
 }
 
 // attemptKind says what is known of a request's records.
@@ -48,6 +50,8 @@ type ticket struct {
 	// concurrent counts the requests in flight with this one, and successes those that had succeeded before it.
 	concurrent int
 	successes  int64
+	// showedExcess is set when the request ends, if it was a retry whose refusal lowered the limit.
+	showedExcess bool
 }
 
 // answer is what a request tells about its destination.
@@ -58,8 +62,15 @@ type answer struct {
 	failure *record.Failure
 	// isFinal reports whether the policy would give up on the records at that failure.
 	isFinal bool
-	records int
+	// mayBeExcess reports whether the failure may be due to the worker's other requests.
+	mayBeExcess bool
+	records     int
 }
+
+// excessRun is how many refusals in a row show that the limit is too high, even if they are of
+// retries. A bad record among good ones does not make such a run. A loss of capacity does, and
+// then there may be no first attempts left to lower the limit before the retries use up their attempts.
+const excessRun = 5
 
 // maxFreeze limits how long a connection limit stays fixed after a pause.
 const maxFreeze = time.Minute
@@ -129,8 +140,8 @@ func (g *gate) cancel(t *ticket) {
 	}
 }
 
-// finish ends a request. Only a first attempt counts against the destination: a
-// record that is known to fail says nothing new about it.
+// finish ends a request. Except in a run of refusals, only a first attempt counts against
+// the destination: a record that is known to fail says nothing new about it.
 func (g *gate) finish(now instant, t *ticket, a answer) {
 	g.cancel(t)
 	g.operatorPause.awaitsResult = false
@@ -140,8 +151,17 @@ func (g *gate) finish(now instant, t *ticket, a answer) {
 	} else if isFirst {
 		g.silences++
 	}
-	if failure != nil && failure.Overload && isFirst {
+	isOverload := failure != nil && failure.Overload
+	if a.accepted {
+		g.refusals = 0
+	} else if isOverload && failure.Status != 0 {
+		g.refusals++
+	}
+	if isOverload && isFirst {
 		g.overloaded(now, *t, failure)
+	} else if a.mayBeExcess && g.refusals >= excessRun {
+		t.showedExcess = true
+		g.limit.overloaded(now, *t, false)
 	}
 	switch {
 	case a.accepted:

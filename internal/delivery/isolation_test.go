@@ -85,6 +85,33 @@ func TestOverloadLowersTheLimitAndSpendsNoAttempt(t *testing.T) {
 	}
 }
 
+func TestSuddenLossOfCapacityDeadLettersNothing(t *testing.T) {
+	for _, capacity := range []int64{20, 100} {
+		for _, backlog := range []int{300, 700, 1500} {
+			onFakeTime(t, func(h *harness) {
+				h.options.Senders, h.options.Policy.DLQ, h.options.Policy.MaxRetries, h.options.Backoff.Initial = 512, DurableDLQ, 2, ms
+				st := h.partition(keys(2000)...)
+				h.wait(time.Second)
+				h.serveAtMost(capacity, overloaded)
+				h.put(st, 2000, keys(backlog)...)
+				h.wait(5 * time.Second)
+				equal(h, fmt.Sprintf("delivered of %d with room for %d", backlog, capacity), h.counts().Delivered-2000, int64(backlog))
+			})
+		}
+	}
+}
+
+func TestRunOfRecordsThatAreAlwaysRefusedStillUsesUpItsAttempts(t *testing.T) {
+	onFakeTime(t, func(h *harness) {
+		h.options.Senders, h.options.Policy.DLQ, h.options.Policy.MaxRetries = 64, DurableDLQ, 2
+		h.fail(overloaded, func(r request) bool { return r.offsets[0] >= 500 && r.offsets[0] < 700 })
+		h.partition(keys(3000)...)
+		h.wait(10 * time.Second)
+		equal(h, "delivered", h.counts().Delivered, 2800)
+		equal(h, "dead letters", len(h.letters), 200)
+	})
+}
+
 func TestLatencyAloneLowersNoLimit(t *testing.T) {
 	onFakeTime(t, func(h *harness) {
 		h.options.Senders = 50

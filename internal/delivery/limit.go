@@ -40,9 +40,9 @@ func (l *limit) succeeded(now instant, t ticket) {
 
 // overloaded lowers the limit by one for each refused request, so that a burst of
 // refusals leaves the number that were accepted.
-func (l *limit) overloaded(now instant, t ticket, wasAnswered bool) {
+func (l *limit) overloaded(now instant, t ticket, mayBeQuota bool) {
 	floor := 1.0
-	if wasAnswered {
+	if mayBeQuota {
 		// A used-up quota refuses every request, although the destination has just served as many at once.
 		floor = min(l.value, max(floor, 0.9*l.served))
 	}

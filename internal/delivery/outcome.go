@@ -80,6 +80,7 @@ func (s *scheduler) tellDestination(j *job, failure *record.Failure) {
 				}
 			}
 		}
+		a.mayBeExcess = a.failure != nil && s.isOurExcess(j, a.failure)
 	}
 	wasOpen := d.breaker.open
 	d.finish(s.now, &j.ticket, a)
@@ -184,6 +185,9 @@ func (s *scheduler) decide(j *job, failure *record.Failure, wasBatch, isOwn bool
 	case s.isTooOld(j):
 		return decision{verdict: policy.judge(failure.Type, math.MaxInt)}
 	case d.breaker.open && !isAboutRecord(failure, wasBatch):
+		return decision{retry, costsNothing}
+	case s.isOurExcess(j, failure) && j.ticket.showedExcess:
+		// This cannot repeat for ever: the limit falls each time, and a request that is alone is never excused.
 		return decision{retry, costsNothing}
 	case s.isOurExcess(j, failure):
 		return decision{retry, costsExcuse}
