@@ -50,7 +50,7 @@ type ticket struct {
 	// concurrent counts the requests in flight with this one, and successes those that had succeeded before it.
 	concurrent int
 	successes  int64
-	// showedExcess is set when the request ends, if it was a retry whose refusal lowered the limit.
+	// showedExcess is set when the request ends, if it was a retry whose refusal counted against the limit.
 	showedExcess bool
 }
 
@@ -67,9 +67,9 @@ type answer struct {
 	records     int
 }
 
-// excessRun is how many refusals in a row show that the limit is too high, even if they are of
-// retries. A bad record among good ones does not make such a run. A loss of capacity does, and
-// then there may be no first attempts left to lower the limit before the retries use up their attempts.
+// excessRun is how many refusals in a row suggest that the limit is too high, even if they are of
+// retries. After a sudden loss of capacity, there may be no first attempts left to lower the limit
+// before the retries use up their attempts.
 const excessRun = 5
 
 // maxFreeze limits how long a connection limit stays fixed after a pause.
@@ -152,16 +152,20 @@ func (g *gate) finish(now instant, t *ticket, a answer) {
 		g.silences++
 	}
 	isOverload := failure != nil && failure.Overload
+	isRefusal := isOverload && failure.Status != 0 && !a.accepted
 	if a.accepted {
 		g.refusals = 0
-	} else if isOverload && failure.Status != 0 {
+	} else if isRefusal {
 		g.refusals++
 	}
 	if isOverload && isFirst {
 		g.overloaded(now, *t, failure)
 	} else if a.mayBeExcess && g.refusals >= excessRun {
 		t.showedExcess = true
-		g.limit.overloaded(now, *t, false)
+		g.limit.exceeded(now, *t)
+	}
+	if isRefusal && g.inFlight == 0 {
+		g.limit.refusedWhileIdle()
 	}
 	switch {
 	case a.accepted:

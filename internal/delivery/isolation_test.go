@@ -112,6 +112,39 @@ func TestRunOfRecordsThatAreAlwaysRefusedStillUsesUpItsAttempts(t *testing.T) {
 	})
 }
 
+func TestRecordsThatAreRefusedInAQuietTimeDoNotSlowTheNextBurst(t *testing.T) {
+	onFakeTime(t, func(h *harness) {
+		h.options.Senders = 100
+		h.answer = func(r request) (time.Duration, *record.Failure) {
+			if r.key == "bad-1" || r.key == "bad-2" {
+				return 10 * ms, overloaded
+			}
+			return 10 * ms, nil
+		}
+		st := h.partition(slices.Concat(keys(1950), []string{"bad-1", "bad-2"}, keys(150))...)
+		h.wait(10 * time.Second)
+		h.put(st, 2102, keys(2000)...)
+		h.wait(250 * ms) // 200 ms is the best possible
+		equal(h, "delivered", h.counts().Delivered, 4100)
+	})
+}
+
+func TestUsedUpQuotaLeavesTheLimitForTheNextPeriod(t *testing.T) {
+	onFakeTime(t, func(h *harness) {
+		h.options.Senders, h.options.Destinations.Breaker = 100, false
+		var used [6]atomic.Int64
+		h.answer = func(r request) (time.Duration, *record.Failure) {
+			if used[r.at/time.Second].Add(1) > 500 {
+				return 5 * ms, overloaded
+			}
+			return 100 * ms, nil
+		}
+		h.partition(keys(2500)...)
+		h.wait(5 * time.Second)
+		between(h, "delivered", h.counts().Delivered, 2250, 2500)
+	})
+}
+
 func TestLatencyAloneLowersNoLimit(t *testing.T) {
 	onFakeTime(t, func(h *harness) {
 		h.options.Senders = 50

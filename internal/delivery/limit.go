@@ -17,12 +17,19 @@ type limit struct {
 	// law, that is the number of successes during an average successful request.
 	served    float64
 	successes int64
+
+	// beforeExcess is the limit before refused retries began to lower it at excessAt, or 0.
+	// wasMistaken reports whether those refusals have turned out to have another cause.
+	beforeExcess float64
+	excessAt     instant
+	wasMistaken  bool
 }
 
 func (l *limit) requests() int { return int(min(l.value, l.most)) }
 
 func (l *limit) succeeded(now instant, t ticket) {
 	l.successes++
+	l.judgeExcess(t)
 	l.served += (float64(l.successes-t.successes) - l.served) / 16
 	// A limit that is not in use proves nothing, and would let the destination
 	// take many connections at once when it begins to hang.
@@ -50,4 +57,27 @@ func (l *limit) overloaded(now instant, t ticket, mayBeQuota bool) {
 		l.value, l.loweredAt = min(l.value, float64(t.concurrent)), now
 	}
 	l.value, l.lowered, l.rounds = max(floor, l.value-1), true, 0
+}
+
+// exceeded lowers the limit for a refused retry. The next successes decide whether that lasts.
+func (l *limit) exceeded(now instant, t ticket) {
+	if l.beforeExcess == 0 {
+		l.beforeExcess, l.excessAt = l.value, now
+	}
+	l.overloaded(now, t, false)
+}
+
+// refusedWhileIdle takes note of a refusal that left no request in flight. The destination
+// was then not busy with our requests, so the cause is a quota or the records.
+func (l *limit) refusedWhileIdle() { l.wasMistaken = l.beforeExcess > 0 }
+
+// judgeExcess follows a success. It undoes what refused retries have done to the limit if
+// that was a mistake, and keeps it once a request that was sent under the lower limit has succeeded.
+func (l *limit) judgeExcess(t ticket) {
+	if l.wasMistaken {
+		l.value = max(l.value, l.beforeExcess)
+	}
+	if l.wasMistaken || t.sent > l.excessAt {
+		l.beforeExcess, l.wasMistaken = 0, false
+	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// maxExcused limits the refusals of one job that are put down to the worker's own excess.
+// maxExcused limits the refusals of one job that are put down to the worker's own excess, outside a run of refusals.
 // Without a limit, a record that always gets 503 would never use up its attempts under load.
 const maxExcused = 5
 
@@ -187,7 +187,8 @@ func (s *scheduler) decide(j *job, failure *record.Failure, wasBatch, isOwn bool
 	case d.breaker.open && !isAboutRecord(failure, wasBatch):
 		return decision{retry, costsNothing}
 	case s.isOurExcess(j, failure) && j.ticket.showedExcess:
-		// This cannot repeat for ever: the limit falls each time, and a request that is alone is never excused.
+		// This cannot repeat for ever. The first refusals of each run have their usual cost,
+		// and a long run lowers the limit until a request is alone, which is never excused.
 		return decision{retry, costsNothing}
 	case s.isOurExcess(j, failure):
 		return decision{retry, costsExcuse}
