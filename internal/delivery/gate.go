@@ -67,9 +67,9 @@ type answer struct {
 	records     int
 }
 
-// excessRun is how many refusals in a row suggest that the limit is too high, even if they are of
-// retries. After a sudden loss of capacity, there may be no first attempts left to lower the limit
-// before the retries use up their attempts.
+// excessRun is the number of refusals in a row from which a refused retry also lowers the limit.
+// After a sudden loss of capacity, every waiting record may already have been tried. Without this
+// rule the limit would then stay too high, and good records would use up their attempts.
 const excessRun = 5
 
 // maxFreeze limits how long a connection limit stays fixed after a pause.
@@ -140,8 +140,8 @@ func (g *gate) cancel(t *ticket) {
 	}
 }
 
-// finish ends a request. Except in a run of refusals, only a first attempt counts against
-// the destination: a record that is known to fail says nothing new about it.
+// finish ends a request. Only a first attempt counts against the destination: a record that
+// is known to fail says nothing new about it. excessRun describes the one exception.
 func (g *gate) finish(now instant, t *ticket, a answer) {
 	g.cancel(t)
 	g.operatorPause.awaitsResult = false
@@ -151,21 +151,11 @@ func (g *gate) finish(now instant, t *ticket, a answer) {
 	} else if isFirst {
 		g.silences++
 	}
-	isOverload := failure != nil && failure.Overload
-	isRefusal := isOverload && failure.Status != 0 && !a.accepted
 	if a.accepted {
 		g.refusals = 0
-	} else if isRefusal {
-		g.refusals++
 	}
-	if isOverload && isFirst {
-		g.overloaded(now, *t, failure)
-	} else if a.mayBeExcess && g.refusals >= excessRun {
-		t.showedExcess = true
-		g.limit.exceeded(now, *t)
-	}
-	if isRefusal && g.inFlight == 0 {
-		g.limit.refusedWhileIdle()
+	if failure != nil && failure.Overload {
+		g.overloaded(now, t, a)
 	}
 	switch {
 	case a.accepted:
@@ -181,10 +171,28 @@ func (g *gate) finish(now instant, t *ticket, a answer) {
 	}
 }
 
-func (g *gate) overloaded(now instant, t ticket, failure *record.Failure) {
-	if g.settings.Adaptive {
-		g.limit.overloaded(now, t, failure.Status != 0)
+// overloaded handles a 429, a 503 or a timeout.
+func (g *gate) overloaded(now instant, t *ticket, a answer) {
+	isRefusal := a.failure.Status != 0 && !a.accepted
+	if isRefusal {
+		g.refusals++
 	}
+	if t.kind == firstAttempt {
+		if g.settings.Adaptive {
+			g.limit.overloaded(now, *t, a.failure.Status != 0)
+		}
+		g.pauseFor(now, a.failure)
+	} else if a.mayBeExcess && g.refusals >= excessRun {
+		t.showedExcess = true
+		g.limit.lowerForRetry(now, *t)
+	}
+	if isRefusal && g.inFlight == 0 {
+		g.limit.refusedWhileIdle()
+	}
+}
+
+// pauseFor starts or extends the pause that a failure asks for with Retry-After.
+func (g *gate) pauseFor(now instant, failure *record.Failure) {
 	if until := now + failure.RetryAfter; until > max(now, g.pausedUntil) {
 		if now >= g.pausedUntil {
 			g.pausedAt = now

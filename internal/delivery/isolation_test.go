@@ -43,8 +43,8 @@ func TestLoneDestinationReachesTheTotalWithinAFewRoundTrips(t *testing.T) {
 	for _, destinations := range []Destinations{{Routing: OrderAcrossDestinations}, {InitialConnections: 10}} {
 		onFakeTime(t, func(h *harness) {
 			h.options.Senders, h.options.Destinations = 128, destinations
-			// Each answer gets an instant of its own. Of answers at the same instant, one could
-			// be handled before the sender that the previous one has woken, which slows the growth.
+			// Each request takes a few nanoseconds longer than the one before it. If answers came at the
+			// same instant, the growth would depend on the order in which their goroutines run.
 			h.answer = func(r request) (time.Duration, *record.Failure) { return 10*ms + time.Duration(r.offsets[0]), nil }
 			h.partition(spread(3000, 1)...)
 			h.wait(85 * ms)

@@ -25,7 +25,7 @@ type job struct {
 	created instant
 
 	// tries counts the failures, and attempts those that count toward the policy's limit.
-	// excused counts the refusals that were put down to the worker's own excess, up to maxExcused.
+	// excused counts the refusals that count toward maxExcused.
 	tries, attempts, excused int
 	failure                  *record.Failure
 	failingSince, sent       instant

@@ -18,18 +18,18 @@ type limit struct {
 	served    float64
 	successes int64
 
-	// beforeExcess is the limit before refused retries began to lower it at excessAt, or 0.
-	// wasMistaken reports whether those refusals have turned out to have another cause.
-	beforeExcess float64
-	excessAt     instant
-	wasMistaken  bool
+	// Refused retries may lower the limit by mistake. saved is the limit from before they did, or 0,
+	// and savedAt is when they began. shouldRestore is set once it is clear that it was a mistake.
+	saved         float64
+	savedAt       instant
+	shouldRestore bool
 }
 
 func (l *limit) requests() int { return int(min(l.value, l.most)) }
 
 func (l *limit) succeeded(now instant, t ticket) {
 	l.successes++
-	l.judgeExcess(t)
+	l.restoreOrKeep(t)
 	l.served += (float64(l.successes-t.successes) - l.served) / 16
 	// A limit that is not in use proves nothing, and would let the destination
 	// take many connections at once when it begins to hang.
@@ -59,25 +59,25 @@ func (l *limit) overloaded(now instant, t ticket, mayBeQuota bool) {
 	l.value, l.lowered, l.rounds = max(floor, l.value-1), true, 0
 }
 
-// exceeded lowers the limit for a refused retry. The next successes decide whether that lasts.
-func (l *limit) exceeded(now instant, t ticket) {
-	if l.beforeExcess == 0 {
-		l.beforeExcess, l.excessAt = l.value, now
+// lowerForRetry lowers the limit after a refused retry, and saves the earlier limit.
+func (l *limit) lowerForRetry(now instant, t ticket) {
+	if l.saved == 0 {
+		l.saved, l.savedAt = l.value, now
 	}
 	l.overloaded(now, t, false)
 }
 
-// refusedWhileIdle takes note of a refusal that left no request in flight. The destination
-// was then not busy with our requests, so the cause is a quota or the records.
-func (l *limit) refusedWhileIdle() { l.wasMistaken = l.beforeExcess > 0 }
+// refusedWhileIdle takes note of a refusal that left no request in flight. The destination was not
+// busy with our requests, so the cause is a used-up quota or a bad record, and not the limit.
+func (l *limit) refusedWhileIdle() { l.shouldRestore = l.saved > 0 }
 
-// judgeExcess follows a success. It undoes what refused retries have done to the limit if
-// that was a mistake, and keeps it once a request that was sent under the lower limit has succeeded.
-func (l *limit) judgeExcess(t ticket) {
-	if l.wasMistaken {
-		l.value = max(l.value, l.beforeExcess)
+// restoreOrKeep is called after each success. It restores the saved limit if lowering it was a mistake.
+// Otherwise the lower limit stays for good once a request that was sent under it has succeeded.
+func (l *limit) restoreOrKeep(t ticket) {
+	if l.shouldRestore {
+		l.value = max(l.value, l.saved)
 	}
-	if l.wasMistaken || t.sent > l.excessAt {
-		l.beforeExcess, l.wasMistaken = 0, false
+	if l.shouldRestore || t.sent > l.savedAt {
+		l.saved, l.shouldRestore = 0, false
 	}
 }

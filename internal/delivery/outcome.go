@@ -8,7 +8,8 @@ import (
 	"github.com/firehose/firehose/record"
 )
 
-// maxExcused limits the refusals of one job that are put down to the worker's own excess, outside a run of refusals.
+// maxExcused is how many refusals of one job use no attempt, because the worker may have sent too
+// many requests at once. The refusals that excessRun describes do not count toward it.
 // Without a limit, a record that always gets 503 would never use up its attempts under load.
 const maxExcused = 5
 
@@ -186,11 +187,12 @@ func (s *scheduler) decide(j *job, failure *record.Failure, wasBatch, isOwn bool
 		return decision{verdict: policy.judge(failure.Type, math.MaxInt)}
 	case d.breaker.open && !isAboutRecord(failure, wasBatch):
 		return decision{retry, costsNothing}
-	case s.isOurExcess(j, failure) && j.ticket.showedExcess:
-		// This cannot repeat for ever. The first refusals of each run have their usual cost,
-		// and a long run lowers the limit until a request is alone, which is never excused.
-		return decision{retry, costsNothing}
 	case s.isOurExcess(j, failure):
+		if j.ticket.showedExcess {
+			// The record still runs out of attempts if it is always refused. Each such refusal lowers
+			// the limit, and at a limit of one there are no other requests to blame.
+			return decision{retry, costsNothing}
+		}
 		return decision{retry, costsExcuse}
 	case v == retry && !isOwn && s.shouldIsolate(j, failure):
 		return decision{split, costsNothing}
