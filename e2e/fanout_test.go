@@ -39,6 +39,8 @@ type flakyStore struct {
 	losesResults bool
 	// pauseAt is the number of arrivals from which it refuses every item, so that a restart finds work unfinished.
 	pauseAt int
+	// hasRefused reports whether it has refused an item during the current pause.
+	hasRefused bool
 }
 
 func (s *flakyStore) answer(request *rig.Request) rig.Reply {
@@ -63,6 +65,7 @@ func (s *flakyStore) store(item bulkItem) int {
 	}
 	switch {
 	case s.arrived >= s.pauseAt:
+		s.hasRefused = true
 		return http.StatusConflict
 	case s.random.IntN(8) == 0:
 		s.faults["a failed item"]++
@@ -150,11 +153,12 @@ func TestNoOutputIsLostOrReorderedByItemFailuresAndRestarts(t *testing.T) {
 			r.Kafka.Produce(c.records...)
 
 			for i := range restarts {
-				store.locked(func() { store.pauseAt = c.balance.Delivered * (i + 1) / (restarts + 1) })
+				store.locked(func() { store.pauseAt, store.hasRefused = c.balance.Delivered*(i+1)/(restarts+1), false })
 				worker := r.Start(env)
-				r.Await("the store to pause", func() (isPaused bool) {
-					store.locked(func() { isPaused = store.arrived >= store.pauseAt })
-					return isPaused
+				// The pause alone is not enough: it can begin with the last output that the worker has fetched so far.
+				r.Await("the paused store to refuse an item", func() (hasRefused bool) {
+					store.locked(func() { hasRefused = store.hasRefused })
+					return hasRefused
 				})
 				if i == 1 {
 					worker.Kill()
