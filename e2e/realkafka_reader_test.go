@@ -65,14 +65,17 @@ func TestBothReadersDecodeEveryCodec(t *testing.T) {
 	equal(t, "the codecs in the log", slices.Compact(slices.DeleteFunc(codecs, func(c int) bool { return c == 0 })), []int{1, 2, 3, 4, 1, 2, 3, 4})
 }
 
+// setTopicConfig changes a setting of the topic. On a cluster of one broker, the topic's log uses the value when it returns.
 func setTopicConfig(t *testing.T, r *rig.Rig, name, value string) {
 	t.Helper()
 	_, err := r.Kafka.Admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: name, Value: &value}}, r.Kafka.Topic)
 	rig.Must(t, err)
-	r.Await("the broker to have "+name, func() bool {
+	r.Await("the broker to report "+name, func() bool {
 		topics, err := r.Kafka.Admin.DescribeTopicConfigs(t.Context(), r.Kafka.Topic)
 		return err == nil && slices.ContainsFunc(topics[0].Configs, func(c kadm.Config) bool { return c.Key == name && c.MaybeValue() == value })
 	})
+	// A broker reports the value before its log uses it. It applies metadata changes in order, so wait for a later change.
+	r.Kafka.CreateTopic(r.Kafka.Topic+"-"+name+"-"+value, 1, nil)
 }
 
 func TestBothReadersLeaveOutAbortedAndOpenTransactions(t *testing.T) {
