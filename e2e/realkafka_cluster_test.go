@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -164,5 +163,6 @@ func testUncleanElection(t *testing.T, cluster *rig.Cluster) {
 		})
 		equal(t, "the orders of the group "+group, idsOf(group), idsWhere(700, func(int) bool { return true }))
 	}
-	equal(t, "reports of lost records", strings.Count(running.Output(), `"truncated_at":100`), 1)
+	// The worker reports this again if its commit fails, which can happen while the group's coordinator moves.
+	contains(t, running.Output(), `"truncated_at":100`)
 }

@@ -65,17 +65,22 @@ func TestBothReadersDecodeEveryCodec(t *testing.T) {
 	equal(t, "the codecs in the log", slices.Compact(slices.DeleteFunc(codecs, func(c int) bool { return c == 0 })), []int{1, 2, 3, 4, 1, 2, 3, 4})
 }
 
-// setTopicConfig changes a setting of the topic. On a cluster of one broker, the topic's log uses the value when it returns.
 func setTopicConfig(t *testing.T, r *rig.Rig, name, value string) {
 	t.Helper()
 	_, err := r.Kafka.Admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: name, Value: &value}}, r.Kafka.Topic)
 	rig.Must(t, err)
-	r.Await("the broker to report "+name, func() bool {
+	awaitSetting(r, name+"-"+value, func() bool {
 		topics, err := r.Kafka.Admin.DescribeTopicConfigs(t.Context(), r.Kafka.Topic)
 		return err == nil && slices.ContainsFunc(topics[0].Configs, func(c kadm.Config) bool { return c.Key == name && c.MaybeValue() == value })
 	})
-	// A broker reports the value before its log uses it. It applies metadata changes in order, so wait for a later change.
-	r.Kafka.CreateTopic(r.Kafka.Topic+"-"+name+"-"+value, 1, nil)
+}
+
+// awaitSetting waits until a cluster of one broker uses a changed setting. A broker reports the new value before
+// it uses it. But it applies metadata changes in order, so it uses the value once a newer topic is ready.
+// The label becomes a part of that topic's name.
+func awaitSetting(r *rig.Rig, label string, isReported func() bool) {
+	r.Await("the broker to report "+label, isReported)
+	r.Kafka.CreateTopic(r.Kafka.Topic+"-"+label, 1, nil)
 }
 
 func TestBothReadersLeaveOutAbortedAndOpenTransactions(t *testing.T) {
@@ -178,6 +183,10 @@ func TestFetchQuotaSlowsBothReadersAndLosesNothing(t *testing.T) {
 	}})
 	rig.Must(t, err)
 	rig.Must(t, altered[0].Err)
+	awaitSetting(r, "quota", func() bool {
+		quotas, err := r.Kafka.Admin.DescribeClientQuotas(t.Context(), true, []kadm.DescribeClientQuotaComponent{{Type: "client-id", MatchName: &name}})
+		return err == nil && len(quotas) == 1
+	})
 	records := rig.Orders{Count: count, Keys: 4, Note: strings.Repeat("x", size)}.Records()
 	r.Kafka.ProduceWith(r.Kafka.Client(kgo.ProducerBatchMaxBytes(20_000)), records...)
 	r.Ledger.Expect(records...)
