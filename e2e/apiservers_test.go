@@ -5,7 +5,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -17,14 +16,6 @@ import (
 
 // serversFolder is where scripts/install-tools.sh puts the servers.
 const serversFolder = "/opt/firehose-test-servers"
-
-func freePort(t *testing.T) int {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Must(t, err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
-}
 
 // startServer runs a server until the test ends, and returns its URL once a GET of readyPath succeeds.
 func startServer(t *testing.T, command rig.Command, port int, readyPath string) string {

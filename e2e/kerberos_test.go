@@ -46,7 +46,7 @@ func startKDC(t *testing.T) kdc {
 	rig.Must(t, err)
 	k := kdc{folder: t.TempDir(), programs: filepath.Join(program, "../..")}
 	modules, _ := filepath.Glob(k.programs + "/lib/*/krb5/plugins/kdb")
-	settings := writeFile(t, k.folder, "krb5.conf", fmt.Sprintf(krb5Settings, freePorts(t, 1)[0], k.folder, strings.Join(modules, "")))
+	settings := writeFile(t, k.folder, "krb5.conf", fmt.Sprintf(krb5Settings, freePort(t), k.folder, strings.Join(modules, "")))
 	k.env = rig.Env{"KRB5_CONFIG": settings, "KRB5_KDC_PROFILE": settings}
 	k.run(t, "sbin/kdb5_util", "create", "-s", "-P", "master-password")
 	rig.Start(t, rig.Command{Binary: program, Args: []string{"-n"}, Env: k.env}).AwaitOutput("commencing operation")

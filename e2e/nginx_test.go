@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"syscall"
 	"testing"
@@ -26,10 +25,7 @@ http {
 
 func TestNginxAcceptsBatchesOverMutualTLSAndHTTP2(t *testing.T) {
 	r, ca, folder := newRig(t), testcert.New(t), t.TempDir()
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Must(t, err)
-	address := free.Addr().String()
-	rig.Must(t, free.Close())
+	address := fmt.Sprint("127.0.0.1:", freePort(t))
 	cert, key, _ := ca.Issue(t, "nginx")
 	settings := writeFile(t, folder, "nginx.conf", fmt.Sprintf(nginxSettings, address, cert, key, ca.Path, r.Endpoint.URL))
 	nginx := rig.Start(t, rig.Command{Binary: "/usr/sbin/nginx", Args: []string{"-p", folder, "-c", settings, "-e", "stderr"}})

@@ -38,12 +38,13 @@ func startSeaweedFS(t *testing.T) objectStore {
 	args := []string{"server", "-dir=" + folder, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", "-s3.config=" + identities, "-s3.port.iceberg=0",
 		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=16", "-volume.max=50", "-volume.minFreeSpace=0",
 		"-filer.localSocket=" + folder + "/filer.sock", "-s3.localSocket=" + folder + "/s3.sock"}
-	ports := freePorts(t, 8)
-	for i, server := range []string{"s3", "master", "volume", "filer"} {
-		args = append(args, fmt.Sprintf("-%s.port=%d", server, ports[2*i]), fmt.Sprintf("-%s.port.grpc=%d", server, ports[2*i+1]))
+	ports := map[string]int{}
+	for _, server := range []string{"s3", "master", "volume", "filer"} {
+		ports[server] = freePort(t)
+		args = append(args, fmt.Sprintf("-%s.port=%d", server, ports[server]), fmt.Sprintf("-%s.port.grpc=%d", server, freePort(t)))
 	}
 	rig.Start(t, rig.Command{Binary: "weed", Args: args, Dir: folder, Env: withoutCloud(t)})
-	endpoint := fmt.Sprint("http://127.0.0.1:", ports[0])
+	endpoint := fmt.Sprint("http://127.0.0.1:", ports["s3"])
 	signed := func(t *testing.T, args ...string) *exec.Cmd {
 		return curl(t, append(args, "--aws-sigv4", "aws:amz:eu-west-1:s3", "--user", s3AccessKey+":"+s3SecretKey, "-H", "X-Amz-Content-Sha256: UNSIGNED-PAYLOAD")...)
 	}
@@ -63,7 +64,7 @@ func startSeaweedFS(t *testing.T) objectStore {
 }
 
 func startFakeGCS(t *testing.T) objectStore {
-	port := fmt.Sprint(freePorts(t, 1)[0])
+	port := fmt.Sprint(freePort(t))
 	endpoint := "http://127.0.0.1:" + port
 	rig.Start(t, rig.Command{Binary: "fake-gcs-server", Args: []string{"-scheme", "http", "-host", "127.0.0.1", "-port", port, "-backend", "memory", "-data", t.TempDir()}, Env: withoutCloud(t)})
 	rig.Await(t, "fake-gcs-server to create the bucket", func() bool {

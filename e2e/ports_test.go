@@ -1,21 +1,32 @@
-//go:build objectstore || (kerberos && realkafka)
+//go:build apiservers || nginx || objectstore || (kerberos && realkafka)
 
 package e2e
 
 import (
+	"fmt"
 	"net"
+	"os"
+	"sync/atomic"
 	"testing"
-
-	"github.com/firehose/firehose/internal/testing/rig"
 )
 
-// freePorts returns distinct loopback ports, for a program that cannot choose its own.
-func freePorts(t *testing.T, count int) (ports []int) {
-	for range count {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		rig.Must(t, err)
-		defer listener.Close()
-		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
+// These ports are below those that Linux chooses by itself, and below those of scripts/kafka/FreePorts.java.
+// So no other test takes a port between its check and the start of its server.
+const firstPort, portCount = 10000, 10000
+
+var portsTried atomic.Int32
+
+// freePort returns a loopback port for a program that cannot choose its own. Each call returns a different one.
+func freePort(t *testing.T) int {
+	t.Helper()
+	// The process id makes two test runs on one machine start at different ports.
+	start := os.Getpid() * 101
+	for tried := portsTried.Add(1); tried <= portCount; tried = portsTried.Add(1) {
+		port := firstPort + (start+int(tried))%portCount
+		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil && listener.Close() == nil {
+			return port
+		}
 	}
-	return ports
+	t.Fatalf("no port from %d to %d is free", firstPort, firstPort+portCount-1)
+	return 0
 }
