@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -163,6 +164,5 @@ func testUncleanElection(t *testing.T, cluster *rig.Cluster) {
 		})
 		equal(t, "the orders of the group "+group, idsOf(group), idsWhere(700, func(int) bool { return true }))
 	}
-	// The worker reports this again if its commit fails, which can happen while the group's coordinator moves.
-	contains(t, running.Output(), `"truncated_at":100`)
+	equal(t, "reports of lost records", strings.Count(running.Output(), `"truncated_at":100`), 1)
 }
