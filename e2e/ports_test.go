@@ -10,8 +10,8 @@ import (
 	"testing"
 )
 
-// These ports are below those that Linux chooses by itself, and below those of scripts/kafka/FreePorts.java.
-// So no other test takes a port between its check and the start of its server.
+// This range is below Linux's ephemeral ports, and below the ports of scripts/kafka/FreePorts.java.
+// So no other test can take a port after freePort has returned it and before the server listens on it.
 const firstPort, portCount = 10000, 10000
 
 var portsTried atomic.Int32
@@ -19,7 +19,7 @@ var portsTried atomic.Int32
 // freePort returns a loopback port for a program that cannot choose its own. Each call returns a different one.
 func freePort(t *testing.T) int {
 	t.Helper()
-	// The process id makes two test runs on one machine start at different ports.
+	// Two test runs on one machine should not try the same ports. The factor keeps them apart even if their process ids are close.
 	start := os.Getpid() * 101
 	for tried := portsTried.Add(1); tried <= portCount; tried = portsTried.Add(1) {
 		port := firstPort + (start+int(tried))%portCount

@@ -75,9 +75,9 @@ func setTopicConfig(t *testing.T, r *rig.Rig, name, value string) {
 	})
 }
 
-// awaitSetting waits until a cluster of one broker uses a changed setting. A broker reports the new value before
-// it uses it. But it applies metadata changes in order, so it uses the value once a newer topic is ready.
-// The label becomes a part of that topic's name.
+// awaitSetting waits until the broker uses a changed setting. A broker reports a new value a moment before it uses
+// that value. So this function then creates an extra topic, named after label, and waits for it: a broker applies
+// metadata changes in order. With several brokers, this is certain only for the leader of the extra topic.
 func awaitSetting(r *rig.Rig, label string, isReported func() bool) {
 	r.Await("the broker to report "+label, isReported)
 	r.Kafka.CreateTopic(r.Kafka.Topic+"-"+label, 1, nil)
