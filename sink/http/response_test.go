@@ -52,6 +52,23 @@ func TestStatusDecidesTheClassOfFailure(t *testing.T) {
 	}
 }
 
+func TestA403ForAQuotaThatIsUsedUpCountsAsA429(t *testing.T) {
+	for remaining, want := range map[string]record.Failure{
+		"0": {Type: record.SinkRetryableError, Overload: true, RetryAfter: 601 * time.Second},
+		"1": {Type: record.Sink4xxError},
+	} {
+		sink := httpsink.New(httpsink.Options{Retry: httpsink.StatusRanges{{From: 429, To: 429}}})
+		_, err := start(t, sink, rawBody, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("X-Ratelimit-Remaining", remaining)
+			w.Header().Set("X-Ratelimit-Reset", "600")
+			w.WriteHeader(http.StatusForbidden)
+		}).send(newRecord("{}"))
+		if got := wantFailure(t, err, want.Type, "status 403"); got.Overload != want.Overload || got.RetryAfter != want.RetryAfter {
+			t.Errorf("with %s requests left, the failure is %#v", remaining, got)
+		}
+	}
+}
+
 func TestFailureAndLogQuoteTheResponseWithoutCredentials(t *testing.T) {
 	var out strings.Builder
 	sink := httpsink.New(httpsink.Options{

@@ -316,11 +316,12 @@ func (s *Sink) transportFailure(ctx context.Context, endpoint *Endpoint, err err
 func (s *Sink) statusFailure(status int, header http.Header, message string) *record.Failure {
 	failure := &record.Failure{
 		Party: record.Endpoint, Status: status, Split: s.options.Split.contains(status),
-		Err: redact.Quoting(errors.New(message), fmt.Sprintf("status %d", status)), RetryAfter: httpclient.RetryAfter(header, time.Now()),
+		Err: redact.Quoting(errors.New(message), fmt.Sprintf("status %d", status)), RetryAfter: httpclient.RetryAfter(status, header, message),
 	}
-	failure.Overload = status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
+	isRateLimited := httpclient.IsRateLimited(status, failure.RetryAfter)
+	failure.Overload = isRateLimited || status == http.StatusServiceUnavailable
 	switch {
-	case s.options.Retry.contains(status):
+	case s.options.Retry.contains(status), isRateLimited && s.options.Retry.contains(http.StatusTooManyRequests):
 		failure.Type = record.SinkRetryableError
 	case status/100 == 4:
 		failure.Type = record.Sink4xxError

@@ -90,7 +90,7 @@ func (s support) after(ctx context.Context, response *http.Response, err error) 
 	case s == acceptsHTTP1 || err == nil && response.StatusCode < http.StatusBadRequest:
 		return acceptsHTTP1, false
 	case err == nil:
-		asksToWait := response.StatusCode == http.StatusTooManyRequests || response.Header.Get("Retry-After") != ""
+		asksToWait := response.StatusCode == http.StatusTooManyRequests || RetryAfter(response.StatusCode, response.Header, "") > 0
 		return failedTrial, !asksToWait
 	case errors.Is(ctx.Err(), context.Canceled) || isUnreachable(err):
 		return s, false

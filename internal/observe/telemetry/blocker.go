@@ -167,7 +167,7 @@ func (a Audience) failingBlocker(route RouteState, subject string, oldest *deliv
 			next = "No other record has been tried since, so the cause may be one bad record or an outage. The next probe is"
 		}
 	case delivery.RetryAfter:
-		blocker.NextTry, next = destination.NextTry, "The endpoint has asked for a pause with Retry-After, and the next request is"
+		blocker.NextTry, next = destination.NextTry, "The endpoint has asked for a pause, and the next request is"
 	}
 	next += whenText(blocker.NextTry, now)
 	if !destination.HoldEnds.IsZero() {

@@ -90,7 +90,7 @@ func TestTheStatusSentenceDoesNotBlameTheWrongCause(t *testing.T) {
 				Name: "acme", Reason: delivery.RetryAfter, Since: secondsAgo(9), NextTry: secondsAgo(-3), Failure: failureOf(record.Endpoint, "status 429"),
 			}, &delivery.Unsettled{}), state: "stuck", cause: "endpoint",
 			summary: `Offset 112 of orders/0, for the destination "acme", has been held up by the endpoint for 9s, since 14:07:09 UTC. ` +
-				"The endpoint has asked for a pause with Retry-After, and the next request is in 3s. The destination's last error: status 429",
+				"The endpoint has asked for a pause, and the next request is in 3s. The destination's last error: status 429",
 		},
 		"an overloaded endpoint": {
 			oldest: waitingFor(delivery.DestinationSnapshot{IsOverloaded: true, Connections: 20, MaxConnections: 200}, &delivery.Unsettled{Received: secondsAgo(9)}),

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/client/redact"
@@ -20,6 +21,9 @@ type response struct {
 	status  int
 	header  http.Header
 	body    []byte
+	// retryAfter is how long the API wants no further request. Every response can have it, because some
+	// APIs report a rate limit in the body of a 200, and a successful request can use up the quota.
+	retryAfter time.Duration
 }
 
 // fetch polls once. After a failure, the response contains whatever was received.
@@ -40,10 +44,12 @@ func (s *Source) fetch(ctx context.Context, at position) (r response, _ *record.
 	}
 	text, truncated, err := httpclient.ReadBody(answer, int64(s.MaxBytes))
 	r = response{request: request, status: answer.StatusCode, header: answer.Header, body: text}
+	r.retryAfter = httpclient.RetryAfter(r.status, r.header, "")
 	switch {
 	case r.status/100 != 2 && r.status != http.StatusNotModified:
 		excerpt := s.secretsOf(request).Excerpt(text, truncated || err != nil)
 		r.body = []byte(excerpt) // the excerpt masks credentials that the server repeats, so a dead letter cannot contain them
+		r.retryAfter = httpclient.RetryAfter(r.status, r.header, excerpt)
 		return r, statusFailure(r, excerpt)
 	case err != nil:
 		return r, s.transportFailure(ctx, err)

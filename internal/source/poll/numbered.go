@@ -35,5 +35,5 @@ func (s *Source) endBeforeMissingPage(ctx context.Context, r response) (pause, e
 		s.position = *s.previous
 	}
 	s.previous, s.pacer = nil, pacer{}
-	return pause{endsPoll: true, retryAfter: r.retryAfter()}, s.keeper.Save(ctx, s.position)
+	return pause{endsPoll: true, retryAfter: r.retryAfter}, s.keeper.Save(ctx, s.position)
 }

@@ -130,7 +130,7 @@ func (s *Source) pollWithRetries(ctx context.Context) (pause, error) {
 		if failure != nil && ctx.Err() != nil {
 			break
 		}
-		if wait := response.retryAfter(); wait >= time.Minute {
+		if wait := response.retryAfter; wait >= time.Minute {
 			s.Log.Info("the API asks for a pause before the next request", "url", s.address(), "wait", wait.Round(time.Second).String())
 		}
 		if response.status == http.StatusNotFound && s.isPastLastPage(ctx) {
@@ -145,8 +145,8 @@ func (s *Source) pollWithRetries(ctx context.Context) (pause, error) {
 			failure = &record.Failure{Type: record.DeserializationError, Err: s.secretsOf(response.request).Error(unreadable.error)}
 		}
 		s.Health.Failed(record.Source, fmt.Errorf("%s: %w", s.address(), failure.Err))
-		policy, gaveUp := s.OnError, pause{endsPoll: true, retryAfter: response.retryAfter()}
-		if response.isRateLimited() && s.Paging.turnsPages() {
+		policy, gaveUp := s.OnError, pause{endsPoll: true, retryAfter: response.retryAfter}
+		if httpclient.IsRateLimited(response.status, response.retryAfter) && s.Paging.turnsPages() {
 			policy = "retry" // turning pages without a wait is what has caused this
 		}
 		switch noRetriesLeft := tries > s.MaxRetries; {
@@ -211,7 +211,7 @@ func (s *Source) take(ctx context.Context, r response) (pause, error) {
 	if linkErr != nil && (s.ExitAtEnd || s.OnError == "fail") {
 		return pause{}, s.stopped(linkErr, "use the scheme, host and port of the API's own links in "+s.Names.Of("poll.URL"))
 	}
-	next := pause{endsPoll: true, retryAfter: r.retryAfter()}
+	next := pause{endsPoll: true, retryAfter: r.retryAfter}
 	if isLast && s.Paging.Restarts {
 		s.pacer = pacer{}
 	} else if !isLast {
