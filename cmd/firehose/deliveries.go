@@ -30,14 +30,8 @@ func declareDeliveries(flags *flag.FlagSet) func() error {
 	declareText("destination", "List only the attempts for the destination of this `name`.", func(text string) { search.Destination = strings.TrimSpace(text) })
 	declareText("key", "List only the attempts for records with this `key`. Write a binary one as base64:AAEC.", func(text string) { search.Keys = deliveries.KeysOf(text) })
 	declareText("id", "List only the attempts with this `id` in their header Webhook-Id.", func(text string) { search.WebhookID = strings.TrimSpace(text) })
-	flags.Func("since", "List only the attempts from this `time` on: 2026-03-05T14:00:00Z, a date in UTC, or an age such as 90m, 2h or 3d.", func(text string) (err error) {
-		search.Since, err = parseTimeOrAge(text)
-		return err
-	})
-	flags.Func("until", "List only the attempts from before this `time`, which is written like that of --since.", func(text string) (err error) {
-		search.Until, err = parseTimeOrAge(text)
-		return err
-	})
+	flags.Func("since", "List only the attempts from this `time` on: 2026-03-05T14:00:00Z, a date in UTC, or an age such as 90m, 2h or 3d.", settingTimeOrAge(&search.Since))
+	flags.Func("until", "List only the attempts from before this `time`, which is written like that of --since.", settingTimeOrAge(&search.Until))
 	asJSON := flags.Bool("json", false, "Print one JSON object on each line, with all that is stored of the answer.")
 	route := declareRoute(flags)
 	return withEnvFiles(flags, func(env environment) error {

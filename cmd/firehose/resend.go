@@ -17,14 +17,8 @@ import (
 func declareResend(flags *flag.FlagSet) func() error {
 	var r replay.Resend
 	destination := flags.String("destination", "", "The destination's `name`. With a destinations file, that is the name of an entry.")
-	flags.Func("since", "Select the records with a timestamp from this `time` on: 2026-03-05T14:00:00Z, a date in UTC, or an age such as 90m, 2h or 3d.", func(text string) (err error) {
-		r.Since, err = parseTimeOrAge(text)
-		return err
-	})
-	flags.Func("until", "Select only the records from before this `time`, which is written like that of --since.", func(text string) (err error) {
-		r.Until, err = parseTimeOrAge(text)
-		return err
-	})
+	flags.Func("since", "Select the records with a timestamp from this `time` on: 2026-03-05T14:00:00Z, a date in UTC, or an age such as 90m, 2h or 3d.", settingTimeOrAge(&r.Since))
+	flags.Func("until", "Select only the records from before this `time`, which is written like that of --since.", settingTimeOrAge(&r.Until))
 	execute := flags.Bool("execute", false, "Send the records. Without this flag, they are only counted.")
 	asJSON := flags.Bool("json", false, "Print JSON.")
 	return withEnvFiles(flags, func(env environment) error {

@@ -53,3 +53,11 @@ func parseTimeOrAge(text string) (time.Time, error) {
 	}
 	return t, err
 }
+
+// settingTimeOrAge returns the function for a flag that sets a time.
+func settingTimeOrAge(t *time.Time) func(string) error {
+	return func(text string) (err error) {
+		*t, err = parseTimeOrAge(text)
+		return err
+	}
+}

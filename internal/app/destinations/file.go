@@ -20,6 +20,7 @@ import (
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/client/reload"
 	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/periodic"
 	httpsink "github.com/firehose/firehose/sink/http"
 )
 
@@ -84,14 +85,7 @@ func (f *File) Err() error {
 func (f *File) Follow(ctx context.Context, apply func(*delivery.Directory), log *slog.Logger) {
 	variable := f.settings.Variable("SINK_HTTP_DESTINATIONS_FILE")
 	logProblems(log, variable, nil, f.Problems())
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for range periodic.Ticks(ctx.Done(), interval) {
 		directory, problems := f.Directory(), f.Problems()
 		switch wasRead, err := f.reload(); {
 		case err != nil:

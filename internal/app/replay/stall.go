@@ -10,6 +10,7 @@ import (
 
 	"github.com/firehose/firehose/internal/client/redact"
 	"github.com/firehose/firehose/internal/delivery"
+	"github.com/firehose/firehose/internal/periodic"
 	"github.com/firehose/firehose/record"
 )
 
@@ -66,20 +67,13 @@ func (d *stallDetector) cause(s delivery.Snapshot, now time.Time) *record.Failur
 
 // endIfStalled returns when the stream is done. If the engine stalls before then, it calls prepare and drains the stream.
 func (r *Replay) endIfStalled(engine *delivery.Engine, stream *delivery.Stream, prepare func()) {
-	ticker := time.NewTicker(progressInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-stream.Done():
+	for now := range periodic.Ticks(stream.Done(), progressInterval) {
+		if err := r.stalls.check(engine.Snapshot(), now); err != nil {
+			r.stalled = cmp.Or(r.stalled, err)
+			prepare()
+			stream.Drain()
+			<-stream.Done()
 			return
-		case now := <-ticker.C:
-			if err := r.stalls.check(engine.Snapshot(), now); err != nil {
-				r.stalled = cmp.Or(r.stalled, err)
-				prepare()
-				stream.Drain()
-				<-stream.Done()
-				return
-			}
 		}
 	}
 }

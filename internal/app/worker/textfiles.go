@@ -14,6 +14,7 @@ import (
 
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/client/reload"
+	"github.com/firehose/firehose/internal/periodic"
 	"github.com/firehose/firehose/template"
 )
 
@@ -77,14 +78,10 @@ func (w *Worker) text(s *config.Settings, name, given string, check func(text st
 
 // followTextFiles applies the changes to a route's files until ctx is done. A text that cannot be used leaves the old one in use.
 func (w *Worker) followTextFiles(ctx context.Context, r *Route) {
-	ticker := time.NewTicker(textFileInterval)
-	defer ticker.Stop()
-	for len(r.Settings.TextFiles) > 0 {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	if len(r.Settings.TextFiles) == 0 {
+		return
+	}
+	for range periodic.Ticks(ctx.Done(), textFileInterval) {
 		for name := range r.Settings.TextFiles {
 			f := w.textFiles[settingID{r.Settings, name}]
 			if isNew, err := f.reload(r.Plans.Recompile); err != nil {

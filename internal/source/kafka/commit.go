@@ -13,6 +13,7 @@ import (
 
 	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/internal/delivery/parking"
+	"github.com/firehose/firehose/internal/periodic"
 )
 
 const (
@@ -31,17 +32,11 @@ const (
 )
 
 func (s *Source) commitRegularly(ctx context.Context) {
-	ticker := time.NewTicker(commitInterval)
-	defer ticker.Stop()
+	interval := commitInterval
 	if s.ExitAtEnd {
-		ticker.Reset(exitAtEndInterval)
+		interval = exitAtEndInterval
 	}
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for range periodic.Ticks(ctx.Done(), interval) {
 		var err error
 		for _, failure := range s.commit(s.claimsToCommit()) {
 			err = failure

@@ -3,6 +3,8 @@ package kafka
 import (
 	"context"
 	"time"
+
+	"github.com/firehose/firehose/internal/periodic"
 )
 
 // rateShareInterval is how long a member may keep the share of a partition that it has released. The
@@ -11,15 +13,8 @@ const rateShareInterval = 250 * time.Millisecond
 
 // followRateShare notices released partitions and new ones, until the session ends.
 func (s *Source) followRateShare(ctx context.Context, topics []string) {
-	ticker := time.NewTicker(rateShareInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			s.updateRateShare(topics)
-		}
+	for range periodic.Ticks(ctx.Done(), rateShareInterval) {
+		s.updateRateShare(topics)
 	}
 }
 

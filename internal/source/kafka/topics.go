@@ -11,6 +11,7 @@ import (
 
 	"github.com/firehose/firehose/internal/client/kafkaclient"
 	"github.com/firehose/firehose/internal/delivery/parking"
+	"github.com/firehose/firehose/internal/periodic"
 	"github.com/firehose/firehose/record"
 )
 
@@ -121,14 +122,7 @@ func (s *Source) watchTopics(ctx context.Context, subscribed []string, end conte
 	if _, isLiteral := s.Topics.LiteralPrefix(); isLiteral || interval == 0 {
 		interval = 3 * time.Second // sarama itself watches for new partitions
 	}
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for range periodic.Ticks(ctx.Done(), interval) {
 		topics, err := kafkaclient.MatchingTopics(s.control, s.Topics)
 		switch {
 		case ctx.Err() != nil:
