@@ -22,7 +22,8 @@ type checks struct{ input, arguments string }
 var guarded = func() map[string]checks {
 	all := map[string]checks{}
 	for names, c := range map[string]checks{
-		"tojson tostring format fromjson add flatten":                          {input: "_sized"},
+		"tojson tostring format add flatten": {input: "_sized"},
+		"fromjson":                           {input: "_parsable"},
 		"sort sort_by group_by unique unique_by min min_by max max_by bsearch": {"_sized", "_sized"},
 		"contains inside indices index rindex":                                 {"_sized", "_sought"},
 		"IN INDEX JOIN delpaths":                                               {arguments: "_sized"},

@@ -22,11 +22,14 @@ const (
 	maxPairs = 25_000_000
 	// maxMatches limits the matches and captures of a regular expression, each of which takes some hundred bytes.
 	maxMatches = 100_000
+	// These are about the least that Go needs for a parsed object with members, and for any other value with its place in an array or object.
+	bytesPerObject, bytesPerParsedValue = 320, 32
 )
 
 // guardFunctions are the checks that guard.go puts in a program. One that fails panics with a limitError.
 var guardFunctions = []gojq.CompilerOption{
 	inputCheck("_sized", checkSize),
+	inputCheck("_parsable", checkParsable),
 	inputCheck("_matrix", checkMatrix),
 	inputCheck("_characters", func(text value) { checkDelimiter(text, "") }),
 	inputCheck("_digits", func(v value) {
@@ -112,6 +115,32 @@ func checkDelimiter(input, delimiter value) {
 	}
 }
 
+// checkParsable is for fromjson, whose result can take fifty times the memory of its text.
+func checkParsable(input value) {
+	checkSize(input)
+	text, _ := input.(string)
+	if len(text) < maxHeapGrowth/bytesPerObject {
+		return
+	}
+	size, isInString := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			isInString = !isInString
+		case isInString:
+		case c == '{':
+			size += bytesPerObject
+		case c == '[' || c == ',':
+			size += bytesPerParsedValue
+		}
+	}
+	if size > maxHeapGrowth {
+		panic(errTooManyValues)
+	}
+}
+
 // checkMatrix is for transpose, which makes every row as long as the longest.
 func checkMatrix(matrix value) {
 	rows, _ := matrix.([]value)
@@ -178,9 +207,10 @@ func checkDigits(number string) {
 }
 
 var (
-	errTooLarge = limitError(fmt.Sprintf("the program has a value of more than %d MiB", MaxBytes>>20))
-	errTooDeep  = limitError(fmt.Sprintf("the program has a value that is nested more than %d deep", jsontext.MaxDepth))
-	errTooLong  = limitError(fmt.Sprintf("the program has an integer of more than %d bits", maxIntegerBits))
+	errTooLarge      = limitError(fmt.Sprintf("the program has a value of more than %d MiB", MaxBytes>>20))
+	errTooDeep       = limitError(fmt.Sprintf("the program has a value that is nested more than %d deep", jsontext.MaxDepth))
+	errTooManyValues = limitError(fmt.Sprintf("the text for fromjson has so many values that they need more than %d MiB of memory", maxHeapGrowth>>20))
+	errTooLong       = limitError(fmt.Sprintf("the program has an integer of more than %d bits", maxIntegerBits))
 )
 
 func isNumberOver(v value, limit int) bool {

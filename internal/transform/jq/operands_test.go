@@ -35,6 +35,8 @@ func TestALargeRecordCannotMakeOneInstructionExplode(t *testing.T) {
 		{`. * 15 | explode`, text, "more than 16 MiB"},
 		{`. * 15 | split("")`, text, "more than 16 MiB"},
 		{`. * 15 / "&"`, text, "more than 16 MiB"},
+		{`"[" + "{\"a\":1}," * 2000000 + "1]" | fromjson | length`, "", "so many values"},
+		{`"[" + "0," * 8000000 + "1]" | fromjson | length`, "", "so many values"},
 		{`. + 1`, strings.Repeat("7", 1_000_000), "more than 65536 bits"},
 		{`"7" * 1000000 | tonumber + 1`, "", "more than 65536 bits"},
 	} {
@@ -86,6 +88,12 @@ func TestALongStringWithFewMatchesIsNotRefused(t *testing.T) {
 	}
 	if got, err := program.Run(nil, []byte(`"a`+strings.Repeat("&", 120_000)+`"`)); string(got) != "120000\n1\n120000\n2\n" || err != nil {
 		t.Errorf("got %q and %v", got, err)
+	}
+}
+
+func TestFromJSONDoesNotCountWhatIsInAString(t *testing.T) {
+	if got, err := runText(t, `["\"" + "{,[" * 200000] | tojson | fromjson[0] | length`); got != "600001" || err != nil {
+		t.Errorf("got %s and %v", got, err)
 	}
 }
 
