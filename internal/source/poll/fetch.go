@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/firehose/firehose/internal/client/httpclient"
@@ -24,13 +25,16 @@ type response struct {
 	// retryAfter is how long the API wants no further request. Every response can have it, because some
 	// APIs report a rate limit in the body of a 200, and a successful request can use up the quota.
 	retryAfter time.Duration
+	// followsLostAnswer reports whether the transport has sent the request more than once.
+	followsLostAnswer bool
 }
 
 // fetch polls once. After a failure, the response contains whatever was received.
 func (s *Source) fetch(ctx context.Context, at position) (r response, _ *record.Failure) {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
-	request, err := s.request(ctx, at)
+	var unanswered atomic.Int32
+	request, err := s.request(countingUnanswered(ctx, &unanswered), at)
 	if err != nil {
 		return r, s.transportFailure(ctx, err)
 	}
@@ -43,7 +47,7 @@ func (s *Source) fetch(ctx context.Context, at position) (r response, _ *record.
 		request = answer.Request
 	}
 	text, truncated, err := httpclient.ReadBody(answer, int64(s.MaxBytes))
-	r = response{request: request, status: answer.StatusCode, header: answer.Header, body: text}
+	r = response{request: request, status: answer.StatusCode, header: answer.Header, body: text, followsLostAnswer: unanswered.Load() > 0}
 	r.retryAfter = httpclient.RetryAfter(r.status, r.header, "")
 	switch {
 	case r.status/100 != 2 && r.status != http.StatusNotModified:

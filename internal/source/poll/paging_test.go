@@ -3,9 +3,12 @@ package poll
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -75,6 +78,22 @@ func TestPagesAreTurnedAtOnceButNeverInAHotLoop(t *testing.T) {
 		"a scroll": {func(o *Options) { o.ExitAtEnd = true },
 			handlers{pageOf("1", `"s"`), pageOf("2", `"s"`, "ETag", "x"), pageOf("3", `"s"`), pageOf("4", `"s"`), pageOf("", `"s"`), nil},
 			"0s /, 0s /?c=s, 0s /?c=s, 0s /?c=s, 0s /?c=s", "1 2 3 4", ""},
+		"a scroll that loses a page": {func(o *Options) { o.ExitAtEnd = true },
+			handlers{pageOf("1", `"s"`), pageOf("2", `"s"`), respond(504, ""), pageOf("4", `"s"`), pageOf("1", `"t"`), pageOf("2", `"t"`), pageOf("3", `"t"`), pageOf("", "null"), nil},
+			"0s /, 0s /?c=s, 0s /?c=s, 1s /?c=s, 1s /, 1s /?c=t, 1s /?c=t, 1s /?c=t", "1 2 4 1 2 3", ""},
+		"a scroll that loses its last page": {nil, handlers{pageOf("1", `"s"`), pageOf("2", `"s"`), respond(200, "{"), pageOf("", "null"), pageOf("1", `"t"`)},
+			"0s /, 0s /?c=s, 0s /?c=s, 1s /?c=s, 1s /", "1 2 1", ""},
+		"a scroll that loses its second page": {nil, handlers{pageOf("1", `"s"`), respond(502, ""), pageOf("", "null"), pageOf("1", `"t"`), pageOf("2", `"t"`)},
+			"0s /, 0s /?c=s, 1s /?c=s, 1s /, 1s /?c=t", "1 2", ""},
+		"a scroll that keeps losing a page": {func(o *Options) { o.ExitAtEnd = true },
+			append(slices.Repeat(handlers{pageOf("1", `"s"`), pageOf("2", `"s"`), notFound}, 4), nil),
+			strings.Repeat(", 0s /, 0s /?c=s, 0s /?c=s", 4)[2:], "1 2 1 2 1 2 1 2", "after 4 tries: a page may be missing"},
+		"a scroll that the user has opened": {func(o *Options) { o.ExitAtEnd, o.Paging.InitialCursor = true, "s" },
+			handlers{respond(500, ""), pageOf("2", `"s"`), pageOf("3", `"s"`), nil}, "0s /?c=s, 1s /?c=s, 1s /?c=s", "2 3", "open a new scroll"},
+		"a scroll that is refused for its rate": {nil, handlers{pageOf("1", `"s"`), pageOf("2", `"s"`), respond(429, ""), pageOf("3", `"s"`)},
+			"0s /, 0s /?c=s, 0s /?c=s, 1s /?c=s", "1 2 3", ""},
+		"a failure at a last page that names itself": {nil, handlers{pageOf("1", "1"), pageOf("2", "2"), respond(500, ""), pageOf("3", "2"), pageOf("3", "2"), pageOf("4", "2"), pageOf("4", "2")},
+			"0s /, 0s /?c=1, 0s /?c=2, 1s /?c=2, 1s /?c=2, 1m1s /?c=2, 1m1s /?c=2", "1 2 3 4", ""},
 		"a scroll by links, from the start each time": {func(o *Options) { byLink(o); o.Paging.Restarts = true },
 			handlers{linkTo("1", "s"), linkTo("2", "s"), linkTo("3", "s"), pageOf("4", "null"), pageOf("1", "null")}, "0s /a/1, 0s /a/s, 0s /a/s, 0s /a/s, 1m0s /a/1", "1 2 3 4 1", ""},
 		"a last page that names itself": {nil, handlers{pageOf("1", `"s"`), pageOf("2", `"s"`), pageOf("2", `"s"`, "ETag", "x"), pageOf("2,3", `"s"`), pageOf("2,3", `"s"`)},
@@ -286,6 +305,43 @@ func TestARestartGoesOnAndMayHaveANewCredential(t *testing.T) {
 			t.Errorf("another project gives %v", err)
 		}
 	})
+}
+
+func TestARestartDoesNotGoOnInTheMiddleOfAScroll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "state")
+		configure := func(o *Options) { byCursor(t, o); o.State = state.File(path) }
+		_, _, err := runScript(t, configure, pageOf("1", `"s"`), pageOf("2", `"s"`))
+		rig.Must(t, err)
+		if server, _, err := runScript(t, configure, pageOf("", `"s"`), pageOf("1", `"t"`)); err != nil || server.requests() != "0s /?c=s, 0s /" {
+			t.Errorf("after the restart: %s, with the error %v", server.requests(), err)
+		}
+	})
+}
+
+func TestAPageIsNotLostWhenTheTransportRepeatsARequest(t *testing.T) {
+	var page, requests atomic.Int32
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !r.URL.Query().Has("c") {
+			page.Store(0)
+		}
+		switch n := page.Add(1); {
+		case requests.Add(1) == 3:
+			panic(http.ErrAbortHandler)
+		case n > 4:
+			pageOf("", "null")(w, r)
+		default:
+			pageOf(fmt.Sprint(n), `"s"`)(w, r)
+		}
+	}))
+	defer api.Close()
+	_, engine, err := runScript(t, func(o *Options) {
+		byCursor(t, o)
+		o.URL, o.Transport, o.ExitAtEnd, o.OnError = api.URL+"/?c={cursor}", api.Client().Transport, true, "fail"
+	})
+	if got := fmt.Sprint(testengine.Values(engine.Delivered()), err); got != "[1 2 4 1 2 3 4] <nil>" {
+		t.Errorf("got %s", got)
+	}
 }
 
 func TestVersion1OfTheStateStillOpens(t *testing.T) {

@@ -60,6 +60,7 @@ type Source struct {
 	previous *position
 	keeper   state.Keeper[position]
 	pacer    pacer
+	scroll   scroll
 	// warned is the last warning about the pages. A feed that is often idle would otherwise repeat it.
 	warned string
 }
@@ -99,7 +100,7 @@ func (s *Source) Run(ctx context.Context, in *intake.Intake) error {
 	case err != nil && ctx.Err() == nil:
 		return err
 	case isFound:
-		s.position = stored
+		s.position, s.scroll.mayHaveLostAnswer = stored, true // the last run may have ended during a request
 	}
 	s.Log.Info("polling", "url", s.address(), "interval", s.Interval.String())
 	for ctx.Err() == nil {
@@ -133,6 +134,10 @@ func (s *Source) pollWithRetries(ctx context.Context) (pause, error) {
 		if wait := response.retryAfter; wait >= time.Minute {
 			s.Log.Info("the API asks for a pause before the next request", "url", s.address(), "wait", wait.Round(time.Second).String())
 		}
+		s.scroll.noteAnswer(response, failure != nil)
+		if s.hasScrollExpired(response) {
+			return s.startNewScroll(ctx, response)
+		}
 		if response.status == http.StatusNotFound && s.isPastLastPage(ctx) {
 			return s.endBeforeMissingPage(ctx, response)
 		}
@@ -142,6 +147,7 @@ func (s *Source) pollWithRetries(ctx context.Context) (pause, error) {
 			if !isUnreadable {
 				return next, err
 			}
+			s.scroll.noteAnswer(response, true)
 			failure = &record.Failure{Type: record.DeserializationError, Err: s.secretsOf(response.request).Error(unreadable.error)}
 		}
 		s.Health.Failed(record.Source, fmt.Errorf("%s: %w", s.address(), failure.Err))
@@ -201,7 +207,12 @@ func (s *Source) take(ctx context.Context, r response) (pause, error) {
 	if err := s.await(ctx, stream); err != nil {
 		return pause{}, err
 	}
+	// The page is delivered even after a gap, because an API that hands out a queue never gives it again.
+	if s.mayHaveGap(to, len(rows) < len(p.rows)) {
+		return s.startNewScroll(ctx, r)
+	}
 	s.position = to
+	s.noteMove(from, to, p, isLast)
 	if linkErr != nil {
 		s.Health.Failed(record.Source, fmt.Errorf("%s: %w", s.address(), linkErr))
 	}

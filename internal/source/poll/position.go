@@ -22,6 +22,8 @@ type position struct {
 	// Settled is its number of records, and Digest is their hash.
 	Settled int    `json:"settled_records,omitempty"`
 	Digest  string `json:"settled_sha256,omitempty"`
+	// IsScroll reports whether that response has named this request as the next one, and had only new records.
+	IsScroll bool `json:"scroll,omitempty"`
 }
 
 // request is the same for two positions if they ask for the same page.
@@ -86,7 +88,9 @@ func (s *Source) after(r response, p page, isAllNew bool) (next position, isLast
 	// A scroll names the same request after each page, and answers it with other records each time. Only the
 	// next answer can tell it from a last page that names itself. The validators are left out, because a 304 would end it.
 	if isLast && (p.cursor != nil || p.link != "") && isAllNew {
-		return now.settled(p), false, nil
+		next = now.settled(p)
+		next.IsScroll = true
+		return next, false, nil
 	}
 	if isLast && s.Paging.Restarts {
 		next = s.firstPosition()
@@ -95,6 +99,7 @@ func (s *Source) after(r response, p page, isAllNew bool) (next position, isLast
 	case next.request() != now.request():
 		return next, isLast, nil
 	case r.status == http.StatusNotModified:
+		now.IsScroll = false
 		return now, true, nil
 	}
 	next.ETag, next.LastModified = r.header.Get("ETag"), r.header.Get("Last-Modified")
