@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -34,12 +36,58 @@ func TestEachKindOfMongoDBsIDsNamesItsDocument(t *testing.T) {
 	const rest = `,"id":5,"at":"1970-01-01T00:00:00Z"}`
 	equal(t, "the requests", requestLines(r.Endpoint.Accepted()), []string{
 		`PUT /65f0c0ffee0000000000abcd {"_id":"65f0c0ffee0000000000abcd"` + rest, "DELETE /65f0c0ffee0000000000abcd ", "DELETE /65f0c0ffee0000000000abcd ",
-		`PUT /A-1 {"_id":"A-1"` + rest, "DELETE /A-1 ", `PUT /1234 {"_id":1234` + rest, "DELETE /1234 ", "DELETE /1234 ",
+		`PUT /A-1 {"_id":"A-1"` + rest, "DELETE /A-1 ", "DELETE /A-1 ", `PUT /1234 {"_id":1234` + rest, "DELETE /1234 ", "DELETE /1234 ",
 	})
 	contains(t, worker.Output(), "capture.mode")
 	again := deliver(r, nil, debeziumToREST, toPath("/{$._id}"), rig.Env{"SOURCE_KAFKA_CONSUMER_GROUP_ID": "again"})
 	equal(t, "the requests by the document's own _id", methodsAt(again[len(again)-6:]),
 		map[string]string{"/65f0c0ffee0000000000abcd": "PUT DELETE", "/A-1": "PUT DELETE", "/1234": "PUT DELETE"})
+}
+
+// Each id is as the connector writes it in a key, and then in a document.
+func TestAMongoDBKeyAndItsDocumentGiveOneURL(t *testing.T) {
+	ids := [][2]string{
+		{`9007199254740993`, `{"$numberLong": "9007199254740993"}`}, {`1.0E10`, `1.0E10`}, {`true`, `true`}, {`"7"`, `"7"`},
+		{`{"$numberDecimal": "1.50"}`, `{"$numberDecimal": "1.50"}`}, {`{"$date": "2024-03-05T14:07:09.1Z"}`, `{"$date": 1709647629100}`},
+		{`{"$binary": {"base64": "AAECAwQFBgcICQoLDA0ODw==","subType": "04"}}`, `{"$binary": "AAECAwQFBgcICQoLDA0ODw==","$type": "04"}`},
+		{`{"a": 1,"b": {"$oid": "ab"}}`, `{"a": {"$numberLong": "1"},"b": {"$oid": "ab"}}`},
+	}
+	records := func() (records []*kgo.Record) {
+		for _, id := range ids {
+			key := []byte(`{"id":` + strconv.Quote(id[0]) + `,"__dbz__physicalTableIdentifier":"shop.orders"}`)
+			records = append(records, &kgo.Record{Key: key, Value: []byte(`{"op":"c","after":` + strconv.Quote(`{"_id": `+id[1]+`}`) + `}`)},
+				&kgo.Record{Key: key, Value: []byte(deleteFrom("mongodb", "null"))}, &kgo.Record{Key: key})
+		}
+		return records
+	}
+	for path, want := range map[string]string{"/{$._id}": "PUT DELETE", "/{$._key_.id}": "PUT DELETE DELETE"} {
+		t.Run(path, func(t *testing.T) {
+			got := methodsAt(deliver(newRig(t), records(), debeziumToREST, toPath(path)))
+			equal(t, "the methods at each URL", slices.Collect(maps.Values(got)), slices.Repeat([]string{want}, len(ids)))
+		})
+	}
+}
+
+// The key's id is the document's _id, so the tombstone must not delete another document whose member id is 1234.
+func TestATombstoneIsReadAsTheEventsOfItsTopicAre(t *testing.T) {
+	const key = `{"id":"1234"}`
+	for name, c := range map[string]struct{ records, want []string }{
+		"MongoDB":    {[]string{key + "=" + deleteFrom("mongodb", `"{\"_id\": 1234,\"id\": 5}"`), key}, []string{"DELETE /orders/5 "}},
+		"PostgreSQL": {[]string{key + "=" + deleteFrom("postgresql", key), key}, []string{"DELETE /orders/1234 ", "DELETE /orders/1234 "}},
+		"not known":  {[]string{key, `{"id":"A-1"}`}, []string{"DELETE /orders/A-1 "}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			equal(t, "the requests", requestLines(deliver(newRig(t), keyed(c.records...), debeziumToREST)), c.want)
+		})
+	}
+}
+
+func TestAConnectorThatGivesNoUpdatedDocumentsStopsTheWorker(t *testing.T) {
+	r := newRig(t)
+	for _, at := range []string{"1000", "60000"} {
+		r.Kafka.Produce(keyed(`{"id":"1"}={"op":"u","after":null,"updateDescription":{},"source":{"ts_ms":` + at + `},"ts_ms":` + at + `}`)...)
+	}
+	exitsWith(t, r.Start(debeziumToREST), 1, "set the connector's capture.mode to change_streams_update_full, and take a new snapshot")
 }
 
 // A previewCase gives a record to firehose preview. It wants a text in the output, and the exit code that goes with it.
@@ -65,22 +113,25 @@ func TestADeleteReadsItsRow(t *testing.T) {
 	program := func(text string) rig.Env { return rig.Env{"TRANSFORM_JQ": text} }
 	sending := rig.Merge(toPath("/events"), rig.Env{"SINK_HTTP_TOMBSTONE": "send", "SINK_HTTP_REQUEST_METHOD": "POST"})
 	previewEach(t, debeziumToREST, map[string]previewCase{
-		"a column in the URL":          {toPath("/{$.shop}/{$.id}"), id, whole, 0, "/a/1\n"},
-		"a filler in the URL":          {toPath("/{$.shop}/{$.id}"), id, partial, 1, unknown},
-		"a table without a key":        {toPath("/{$.shop}?n={$.n}"), "", whole, 0, "/a?n=0\n"},
-		"MongoDB's other id":           {nil, `{"id":"7"}`, deleteFrom("mongodb", "null"), 1, unknown},
-		"MongoDB's pre-image":          {nil, `{"id":"7"}`, deleteFrom("mongodb", `"{\"_id\": 7,\"id\": 5}"`), 0, "/orders/5\n"},
-		"another database's key":       {nil, `{"id":"\"a\""}`, deleteFrom("mysql", "null"), 0, "/orders/%22a%22\n"},
-		"an id from a program":         {program(`{id: "\(.shop)-\(.id)", n}`), id, whole, 0, "/orders/a-1\n"},
-		"an id from a filler":          {program(`{id: "\(.shop)-\(.id)"}`), id, partial, 1, unknown},
-		"an id from a null":            {program(`{id: "\(.note)-\(.id)"}`), id, partial, 1, unknown},
-		"each output":                  {program(`{id: (.id, .id + 1)}`), id, partial, 0, "/orders/2\n"},
-		"a program that fails":         {program(`{id, note: (.note | ascii_upcase)}`), id, partial, 0, "/orders/1\n"},
-		"a program that leaves it out": {program(`select(.note)`), id, partial, 0, "/orders/1\n"},
-		"a webhook":                    {rig.Merge(sending, program(`{op: $envelope.op, shop}`)), id, whole, 0, `{"op":"d","shop":"a"}`},
-		"a webhook without the row":    {sending, id, deleteFrom("mysql", "null"), 0, "\n" + id},
-		"a webhook's unknown host":     {rig.Merge(sending, rig.Env{"SINK_HTTP_SERVICE_URL": "http://127.0.0.1:{$.n}/", "SINK_HTTP_ALLOWED_HOSTS": "127.0.0.1"}), id, whole, 1, "destination is not known"},
-		"a webhook without events":     {rig.Merge(sending, rig.Env{"INPUT_ENVELOPE": "connect"}), id, whole, 2, "send needs INPUT_ENVELOPE=debezium"},
+		"a column in the URL":             {toPath("/{$.shop}/{$.id}"), id, whole, 0, "/a/1\n"},
+		"a filler in the URL":             {toPath("/{$.shop}/{$.id}"), id, partial, 1, unknown},
+		"a table without a key":           {toPath("/{$.shop}?n={$.n}"), "", whole, 0, "/a?n=0\n"},
+		"MongoDB's other id":              {nil, `{"id":"7"}`, deleteFrom("mongodb", "null"), 1, unknown},
+		"MongoDB's pre-image":             {nil, `{"id":"7"}`, deleteFrom("mongodb", `"{\"_id\": 7,\"id\": 5}"`), 0, "/orders/5\n"},
+		"another database's key":          {nil, `{"id":"\"a\""}`, deleteFrom("mysql", "null"), 0, "/orders/%22a%22\n"},
+		"an id from a program":            {program(`{id: "\(.shop)-\(.id)", n}`), id, whole, 0, "/orders/a-1\n"},
+		"an id from a filler":             {program(`{id: "\(.shop)-\(.id)"}`), id, partial, 1, unknown},
+		"an id from a null":               {program(`{id: "\(.note)-\(.id)"}`), id, partial, 1, unknown},
+		"an id from a null, beside a sum": {program(`{id: "\(.note)-\(.id)", n: (.n + 1)}`), id, deleteFrom("postgresql", `{"id":1,"note":null,"n":null}`), 1, unknown},
+		"MongoDB's id from a program":     {program(`{id: "a-\(._id)", name, n: (.n + 1)}`), `{"id":"0"}`, deleteFrom("mongodb", "null"), 0, "/orders/a-0\n"},
+		"MongoDB's unknown member":        {program(`{id: "\(.shop.name)-\(._id)"}`), `{"id":"7"}`, deleteFrom("mongodb", "null"), 1, unknown},
+		"each output":                     {program(`{id: (.id, .id + 1)}`), id, partial, 0, "/orders/2\n"},
+		"a program that fails":            {program(`{id, note: (.note | ascii_upcase)}`), id, partial, 0, "/orders/1\n"},
+		"a program that leaves it out":    {program(`select(.note)`), id, partial, 0, "/orders/1\n"},
+		"a webhook":                       {rig.Merge(sending, program(`{op: $envelope.op, shop}`)), id, whole, 0, `{"op":"d","shop":"a"}`},
+		"a webhook without the row":       {sending, id, deleteFrom("mysql", "null"), 0, "\n" + id},
+		"a webhook's unknown host":        {rig.Merge(sending, rig.Env{"SINK_HTTP_SERVICE_URL": "http://127.0.0.1:{$.n}/", "SINK_HTTP_ALLOWED_HOSTS": "127.0.0.1"}), id, whole, 1, "destination is not known"},
+		"a webhook without events":        {rig.Merge(sending, rig.Env{"INPUT_ENVELOPE": "connect"}), id, whole, 2, "send needs INPUT_ENVELOPE=debezium"},
 	})
 }
 

@@ -30,7 +30,9 @@ type Decoded struct {
 	// MayHaveFillers reports whether the columns of Deleted that are not in the key may hold null, zero or
 	// an empty text in place of their values.
 	MayHaveFillers bool
-	// KeyHasNoColumns is set for MongoDB. The member id of its key is the document's _id, and a document may have another id too.
+	// DeletedHasOnlyID reports whether Deleted is made from a MongoDB document's key, so that its other members are not known.
+	DeletedHasOnlyID bool
+	// KeyHasNoColumns is set if the key may be MongoDB's. Its member id is then the document's _id, and a document may have another id too.
 	KeyHasNoColumns bool
 	// FollowsDelete reports whether the record is the tombstone that comes after a change event for the same delete.
 	FollowsDelete bool

@@ -26,9 +26,8 @@ var (
 var wholeRowConnectors = []string{"mysql", "mariadb", "sqlserver", "db2"}
 
 // openChange fills in d from a change event. Its Value becomes the row that the event leaves, or nil for a delete.
-func (o *Opener) openChange(b *Buffers, d *pipeline.Decoded, event []byte) error {
-	var op, before, after, source []byte
-	hasDescription := false
+func (o *Opener) openChange(b *Buffers, d *pipeline.Decoded, r *record.Record, event []byte) error {
+	var op, before, after, source, description []byte
 	for members := jsontext.ItemsOf(event); members.Next(); {
 		switch string(members.Name) {
 		case `"op"`:
@@ -40,17 +39,20 @@ func (o *Opener) openChange(b *Buffers, d *pipeline.Decoded, event []byte) error
 		case `"source"`:
 			source = members.Value
 		case `"updateDescription"`:
-			hasDescription = true
+			description = members.Value
 		}
 	}
 	d.Value, d.Envelope = nil, event
 	connector := jsontext.Text(jsontext.Member(source, "connector"))
-	b.isMongoDB = string(connector) == "mongodb" || jsontext.IsString(after) || jsontext.IsString(before) || hasDescription
+	b.isMongoDB = string(connector) == "mongodb" || jsontext.IsString(after) || jsontext.IsString(before) || description != nil
 	switch string(op) {
 	case "r", "c", "u":
 	case "d":
 		d.Deleted, _ = rowIn(b, before) // the key may be enough
 		d.Deletes, d.MayHaveFillers = true, !b.isMongoDB && !slices.Contains(wholeRowConnectors, string(connector))
+		if b.isMongoDB {
+			o.lookups.note(r, mongoEvent{isDelete: true, text: event})
+		}
 		return nil
 	case "t":
 		return errTruncate
@@ -63,15 +65,20 @@ func (o *Opener) openChange(b *Buffers, d *pipeline.Decoded, event []byte) error
 	}
 	row, err := rowIn(b, after)
 	d.Value, d.IsNewRow = row, string(op) != "u"
-	switch {
-	case err != nil:
+	if err != nil {
 		return record.Undecodable(fmt.Errorf("the document in the change event's member after: %w", err))
-	case row == nil && b.isMongoDB && !d.IsNewRow && !jsontext.IsString(jsontext.Member(event, "patch")):
-		// An event with a patch is from the oplog mode of Debezium 1, which never has an update's document.
+	}
+	// An event with a patch is from the oplog mode of Debezium 1, which never has an update's document.
+	lacksDocument := row == nil && b.isMongoDB && !d.IsNewRow && !jsontext.IsString(jsontext.Member(event, "patch"))
+	lacksLookups := b.isMongoDB && o.lookups.note(r, mongoEvent{lacksDocument: lacksDocument, wasLookedUp: row != nil && jsontext.IsObject(description), text: event})
+	switch {
+	case lacksDocument && lacksLookups:
+		return record.Invalid(errNoLookups)
+	case lacksDocument:
 		if o.Warn != nil {
 			o.Warn(noDocumentWarning)
 		}
-		return errNoDocument
+		return errDeletedSince
 	case row == nil:
 		return record.Invalid(errors.New("the change event has no row in its member after"))
 	}

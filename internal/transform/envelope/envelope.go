@@ -31,6 +31,10 @@ type Opener struct {
 	// Warn is told, perhaps many times, what the operator should check. It may be nil.
 	Warn func(...string)
 
+	lookups lookups
+	// isMongoTopic holds a bool for each topic whose keys look like MongoDB's.
+	isMongoTopic sync.Map
+
 	mu sync.RWMutex
 	// shapes holds nil for a schema that has nothing to make readable.
 	shapes      map[string]*shape.Shape
@@ -39,7 +43,7 @@ type Opener struct {
 
 // New returns an opener.
 func New(kind Kind, names option.Names) *Opener {
-	return &Opener{kind: kind, names: names, shapes: map[string]*shape.Shape{}}
+	return &Opener{kind: kind, names: names, shapes: map[string]*shape.Shape{}, lookups: lookups{awaited: map[partitionID]*awaitedDelete{}}}
 }
 
 // Buffers is the memory that results point into. Reuse it for the next record.
@@ -51,14 +55,14 @@ type Buffers struct {
 
 // OpenKey takes the Key of d, which must be valid, compact JSON, out of its wrapper if it has one. It must follow
 // Open. Its error wraps record.ErrSkipped.
-func (o *Opener) OpenKey(b *Buffers, d *pipeline.Decoded) error {
+func (o *Opener) OpenKey(b *Buffers, d *pipeline.Decoded, topic string) error {
 	if schema, payload := splitWrapper(d.Key); schema != nil && payload != nil {
 		d.Key = o.readable(&b.key, schema, payload)
 	}
 	if o.kind != Debezium {
 		return nil
 	}
-	return openMongoKey(b, d)
+	return o.openMongoKey(b, d, topic)
 }
 
 // HasChangeEvents reports whether the values are Debezium's change events. o may be nil.
@@ -66,9 +70,9 @@ func (o *Opener) HasChangeEvents() bool { return o != nil && o.kind == Debezium 
 
 // Open replaces the Value of d, which must be valid, compact JSON or nil, with the message in it. The message
 // is nil if the value stands for a tombstone. Open also fills in what the envelope says about the message.
-// hasSchema reports whether the value was read with a schema, in which case Connect writes no wrapper. The
-// error is a *record.Failure, or wraps record.ErrSkipped for an event that is not about a row.
-func (o *Opener) Open(b *Buffers, d *pipeline.Decoded, hasSchema bool) error {
+// r gives the record's place and key. hasSchema reports whether the value was read with a schema, in which case Connect
+// writes no wrapper. The error is a *record.Failure, or wraps record.ErrSkipped for an event that is not about a row.
+func (o *Opener) Open(b *Buffers, d *pipeline.Decoded, r *record.Record, hasSchema bool) error {
 	value, message := d.Value, d.Value
 	b.isMongoDB = false
 	switch schema, payload := splitWrapper(value); {
@@ -81,11 +85,14 @@ func (o *Opener) Open(b *Buffers, d *pipeline.Decoded, hasSchema bool) error {
 	switch {
 	case message == nil || jsontext.IsNull(message):
 		d.Value, d.FollowsDelete = nil, o.kind == Debezium
+		if d.FollowsDelete {
+			o.lookups.note(r, mongoEvent{isDelete: true})
+		}
 	case o.kind == Connect:
 		d.Value, d.Envelope = message, value
 		markUnavailable(b, d) // the connector may have extracted the row from a change event
 	default:
-		return o.openChange(b, d, message)
+		return o.openChange(b, d, r, message)
 	}
 	return nil
 }

@@ -1,11 +1,13 @@
 package envelope
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/firehose/firehose/internal/pipeline"
+	"github.com/firehose/firehose/record"
 )
 
 func TestEachKindOfValue(t *testing.T) {
@@ -33,7 +35,7 @@ func TestEachKindOfValue(t *testing.T) {
 		{Debezium, false, `[1]`, "DESERIALIZATION_ERROR"},
 	} {
 		decoded := pipeline.Decoded{Value: []byte(c.value)}
-		err := New(c.kind, nil).Open(new(Buffers), &decoded, c.hasSchema)
+		err := New(c.kind, nil).Open(new(Buffers), &decoded, new(record.Record), c.hasSchema)
 		got := string(decoded.Value)
 		if err != nil {
 			got = err.Error()
@@ -60,7 +62,7 @@ func TestPostgreSQLsInfinityIsNoDate(t *testing.T) {
 	} {
 		d := pipeline.Decoded{Value: fmt.Appendf(nil, `{"schema":{"items":{"name":%q}},"payload":[%s,null]}`, name, pairs)}
 		want := "[" + strings.Repeat(`"infinity","-infinity",`, strings.Count(pairs, ",")/2+1) + "null]"
-		if err := New(Connect, nil).Open(new(Buffers), &d, false); string(d.Value) != want || err != nil {
+		if err := New(Connect, nil).Open(new(Buffers), &d, new(record.Record), false); string(d.Value) != want || err != nil {
 			t.Errorf("%s: got %s and %v", name, d.Value, err)
 		}
 	}
@@ -69,7 +71,7 @@ func TestPostgreSQLsInfinityIsNoDate(t *testing.T) {
 func TestRecordsWithEverNewSchemasDoNotFillTheMemory(t *testing.T) {
 	opener, doc := New(Connect, nil), strings.Repeat("x", 100_000)
 	for i := range 100 {
-		if err := opener.Open(new(Buffers), &pipeline.Decoded{Value: fmt.Appendf(nil, `{"schema":{"doc":"%s%d"},"payload":1}`, doc, i)}, false); err != nil {
+		if err := opener.Open(new(Buffers), &pipeline.Decoded{Value: fmt.Appendf(nil, `{"schema":{"doc":"%s%d"},"payload":1}`, doc, i)}, new(record.Record), false); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -86,6 +88,47 @@ func TestAWrappersPlainFieldsAreNotKept(t *testing.T) {
 	}
 }
 
+func TestAnUpdateWithoutItsDocumentIsRefusedOnceAnEarlierOnesDeleteIsOverdue(t *testing.T) {
+	bodies := map[string]string{
+		"update": `"op":"u","after":null,"updateDescription":{}`, "full": `"op":"u","after":"{}","updateDescription":{}`,
+		"replace": `"op":"u","after":"{}","updateDescription":null`, "delete": `"op":"d"`,
+	}
+	// An event is its offset, its kind, its key, and the seconds at which it has happened and was written.
+	for events, want := range map[string]string{
+		"0 update a 1 1, 1 update b 2 2, 2 update a 12 12, 3 delete a 13 13, 9 update c 14 14": "2 9",
+		"0 update a 1 1, 2 replace a 12 12, 3 delete b 12 12, 4 update b 12 12":                "4",
+		"0 update a 1 1, 1 update a 12 12, 0 update a 1 1, 1 update a 12 12":                   "1 1",
+		// The connector has been corrected.
+		"0 update a 1 1, 1 update a 12 12, 2 full a 13 13, 3 update a 14 14": "1",
+		// The connector lags, so that many documents have been deleted.
+		"0 update a 1 99, 1 update b 50 99, 2 delete a 90 99, 3 delete b 91 99, 4 update c 200 200": "",
+		// Compaction has removed the delete, or another worker has read it.
+		"0 update a 1 1, 2 tombstone a 0 0, 3 update b 50 50": "",
+		"0 update a 1 1, 3 update b 50 50":                    "",
+	} {
+		opener := New(Debezium, nil)
+		var refused []string
+		for event := range strings.SplitSeq(events, ", ") {
+			var r record.Record
+			var d pipeline.Decoded
+			var kind string
+			var happened, written int
+			if _, err := fmt.Sscan(event, &r.Offset, &kind, &r.Key, &happened, &written); err != nil {
+				t.Fatal(err)
+			}
+			if kind != "tombstone" {
+				d.Value = fmt.Appendf(nil, `{%s,"source":{"connector":"mongodb","ts_ms":%d},"ts_ms":%d}`, bodies[kind], happened*1000, written*1000)
+			}
+			if err := opener.Open(new(Buffers), &d, &r, false); errors.Is(err, errNoLookups) {
+				refused = append(refused, fmt.Sprint(r.Offset))
+			}
+		}
+		if got := strings.Join(refused, " "); got != want {
+			t.Errorf("%s: the offsets %q are refused, want %q", events, got, want)
+		}
+	}
+}
+
 func TestWhatADeleteSaysOfItsRow(t *testing.T) {
 	for value, want := range map[string]string{
 		`{"op":"d","before":{"a":0},"source":{"connector":"postgresql"}}`:   `{"a":0} true false`,
@@ -95,7 +138,7 @@ func TestWhatADeleteSaysOfItsRow(t *testing.T) {
 		`{"schema":null,"payload":null}`:                                    ` false true`,
 	} {
 		d := pipeline.Decoded{Value: []byte(value)}
-		err := New(Debezium, nil).Open(new(Buffers), &d, false)
+		err := New(Debezium, nil).Open(new(Buffers), &d, new(record.Record), false)
 		if got := fmt.Sprintf("%s %t %t", d.Deleted, d.MayHaveFillers, d.FollowsDelete); got != want || err != nil || d.Value != nil {
 			t.Errorf("%s: got %s and %v, want %s", value, got, err, want)
 		}
@@ -114,7 +157,7 @@ func TestOnlyAWholePlaceholderMakesAColumnUnavailable(t *testing.T) {
 		`"b68a35a7-17ad-35b3-af2a-ae46edb4545a"`: false,
 	} {
 		d := pipeline.Decoded{Value: []byte(`{"op":"u","after":{"a":` + strings.ReplaceAll(column, "P", pipeline.UnavailableValue) + `}}`)}
-		if err := New(Debezium, nil).Open(new(Buffers), &d, false); d.HasUnavailable() != want || err != nil {
+		if err := New(Debezium, nil).Open(new(Buffers), &d, new(record.Record), false); d.HasUnavailable() != want || err != nil {
 			t.Errorf("%s: the unavailable columns are %q, and the error is %v", column, d.Unavailable, err)
 		}
 	}

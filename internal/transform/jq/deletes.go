@@ -2,6 +2,8 @@ package jq
 
 import (
 	"bytes"
+	"cmp"
+	"regexp"
 	"slices"
 
 	"github.com/firehose/firehose/internal/codec/jsontext"
@@ -16,11 +18,7 @@ func (t *Transform) renderDelete(r *record.Rendered, render func(*record.Rendere
 	if !t.options.RunsOnDeletes || r.Decoded == nil || r.Decoded.Deleted == nil {
 		return render(r)
 	}
-	var others [][][]byte
-	for _, row := range rowsWithOtherFillers(r.Decoded) {
-		_, lines := t.Explain(withRow(original, row))
-		others = append(others, slices.Collect(bytes.Lines(lines)))
-	}
+	others := t.outputsWithOtherValues(original)
 	number := 0
 	r.Record = *withRow(original, r.Decoded.Deleted)
 	err := t.Render(r, func(part *record.Rendered) error {
@@ -48,35 +46,84 @@ func withRow(r record.Record, row []byte) *record.Record {
 	return &r
 }
 
-// rowsWithOtherFillers returns the deleted row with other values for the columns that the database may not have given.
-// A part of an output that differs for such a row depends on a value that nobody knows. Nulls are replaced in a row of their
-// own, because their type is not known, and a program that fails for that row shows nothing.
-func rowsWithOtherFillers(d *pipeline.Decoded) (rows [][]byte) {
-	if !d.MayHaveFillers {
+// outputsWithOtherValues runs the program on the deleted row with other values for the columns that the database may not have
+// given, and returns the outputs of each run. A part of an output that differs in such a run depends on a value that nobody knows.
+func (t *Transform) outputsWithOtherValues(r record.Record) (runs [][][]byte) {
+	d := r.Decoded
+	if !d.MayHaveFillers && !d.DeletedHasOnlyID {
 		return nil
 	}
-	for _, replacesNulls := range []bool{false, true} {
-		var row []byte
-		for columns := jsontext.ItemsOf(d.Deleted); columns.Next(); {
-			value := string(columns.Value)
-			switch {
-			case jsontext.Member(d.Key, string(jsontext.Text(columns.Name))) != nil:
-			case replacesNulls && value == "null":
-				value = `"1"`
-			case !replacesNulls && pipeline.IsFiller(value):
-				value = otherValue(columns.Value)
+	row, key := d.Deleted, d.Key
+	if d.DeletedHasOnlyID {
+		row, key = withNulls(row, t.words), row
+	}
+	// try replaces the unknown columns for which replace gives a value. It reports false if the run shows nothing, because it has failed.
+	try := func(replace func(name string, value []byte) string) bool {
+		var other []byte
+		for columns := jsontext.ItemsOf(row); columns.Next(); {
+			name, value := string(jsontext.Text(columns.Name)), string(columns.Value)
+			if jsontext.Member(key, name) == nil {
+				value = cmp.Or(replace(name, columns.Value), value)
 			}
-			row = append(append(append(append(row, ','), columns.Name...), ':'), value...)
+			other = append(append(append(append(other, ','), columns.Name...), ':'), value...)
 		}
-		if row := jsontext.Enclose(row, 0, '{', '}'); !bytes.Equal(row, d.Deleted) {
-			rows = append(rows, row)
+		other = jsontext.Enclose(other, 0, '{', '}')
+		if bytes.Equal(other, row) {
+			return true
+		}
+		_, lines := t.Explain(withRow(r, other))
+		runs = append(runs, slices.Collect(bytes.Lines(lines)))
+		return len(lines) > 0
+	}
+	try(func(_ string, value []byte) string { return otherFiller(value) })
+	replacingNulls := func(names []string, standIn string) func(string, []byte) string {
+		return func(name string, value []byte) string {
+			if jsontext.IsNull(value) && (names == nil || slices.Contains(names, name)) {
+				return standIn
+			}
+			return ""
 		}
 	}
-	return rows
+	if try(replacingNulls(nil, `"1"`)) {
+		return runs
+	}
+	// The type of a null is not known. One column for which a text is wrong must not hide the others.
+	standIns := []string{`"1"`, "1", string(bytes.ReplaceAll(withNulls([]byte("{}"), t.words), []byte(":null"), []byte(`:"1"`)))}
+	for _, word := range t.words {
+		for _, standIn := range standIns {
+			if try(replacingNulls([]string{word}, standIn)) {
+				break
+			}
+		}
+	}
+	return runs
 }
 
-// otherValue returns a value of the same type as a filler. A date must stay one, because a program may parse it.
-func otherValue(filler []byte) string {
+var wordPattern = regexp.MustCompile(`[\pL_][\pL\d_]*`)
+
+// wordsOf returns each word of a program once. The columns that the program names are among them.
+func wordsOf(program string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(wordPattern.FindAllString(program, -1))))
+}
+
+// withNulls returns an object with a null for each of the names that it lacks.
+func withNulls(object []byte, names []string) (longer []byte) {
+	if jsontext.Count(object) > 0 {
+		longer = append([]byte(","), object[1:len(object)-1]...)
+	}
+	for _, name := range names {
+		if jsontext.Member(object, name) == nil {
+			longer = append(jsontext.AppendString(append(longer, ','), []byte(name)), ":null"...)
+		}
+	}
+	return jsontext.Enclose(longer, 0, '{', '}')
+}
+
+// otherFiller returns a value of the same type as a filler, and nothing for any other value. A date must stay one, because a program may parse it.
+func otherFiller(filler []byte) string {
+	if !pipeline.IsFiller(string(filler)) {
+		return ""
+	}
 	if rest, isDate := bytes.CutPrefix(filler, []byte(`"1970-01-01`)); isDate {
 		return `"1981-02-02` + string(rest)
 	}

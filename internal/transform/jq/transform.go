@@ -43,6 +43,8 @@ type Transform struct {
 	// hash is that of the program's text. Checkpoints store it, so it must be the same in every release.
 	hash    uint32
 	standIn envelope.StandIn
+	// words are those of the program's text.
+	words []string
 	// withClock is nil unless the program uses now.
 	withClock *Program
 	// message writes the whole message, and selected only the parts that the program can read.
@@ -68,7 +70,7 @@ func NewTransform(text string, in template.Input, options Options) (*Transform, 
 		err = cmp.Or(err, problem)
 		return plan
 	}
-	t := &Transform{options: options, program: program, hash: uint32(xxhash.Sum64String(text)), standIn: envelope.StandInFor(text)}
+	t := &Transform{options: options, program: program, hash: uint32(xxhash.Sum64String(text)), standIn: envelope.StandInFor(text), words: wordsOf(text)}
 	parts := program.selection()
 	t.selected = planFor(template.Spec{Format: template.FormatMessage, Route: templating.Route{Only: parts}})
 	t.message = t.selected

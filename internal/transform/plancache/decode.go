@@ -137,7 +137,7 @@ func (d *decoding) decodeValue(w *workspace, r *record.Record) (err error) {
 	if d.envelope == nil {
 		return nil
 	}
-	err = d.envelope.Open(&w.envelope, &w.decoded, d.value != nil)
+	err = d.envelope.Open(&w.envelope, &w.decoded, r, d.value != nil)
 	if r.Value != nil {
 		r.Value, r.Before = w.decoded.Value, &w.original
 	}

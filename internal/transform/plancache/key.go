@@ -42,5 +42,5 @@ func (d *decoding) decodeKey(w *workspace, key []byte) (err error) {
 	if d.envelope == nil {
 		return nil
 	}
-	return d.envelope.OpenKey(&w.envelope, &w.decoded)
+	return d.envelope.OpenKey(&w.envelope, &w.decoded, w.original.Topic)
 }
