@@ -101,20 +101,24 @@ func describeEOF(err error) error {
 	return err
 }
 
-// release ends the request. It returns the connection to the pool if it can be reused, and otherwise closes it.
+// release ends the request, so that no goroutine uses it any longer. It returns the connection to the pool
+// if it can be reused, and otherwise closes it.
 func (c *http1Conn) release(reusable bool) {
 	if reusable && c.written != nil {
 		select {
 		case err := <-c.written:
-			reusable = err == nil
+			c.written, reusable = nil, err == nil
 		case <-time.After(writeGrace):
 			reusable = false
 		}
 	}
 	if reusable {
 		c.pool.putIdle(c)
-	} else {
-		c.close()
+		return
+	}
+	c.close()
+	if c.written != nil {
+		<-c.written // a write fails at once on a closed socket
 	}
 }
 

@@ -149,6 +149,21 @@ func TestAServerThatRequiresHTTP2IsReachedWithoutAFailure(t *testing.T) {
 	}
 }
 
+func TestAServerSeesNoResetWhenItsHTTP2IsTurnedDown(t *testing.T) {
+	var logged strings.Builder
+	server := httptest.NewUnstartedServer(http.HandlerFunc(countBytes))
+	server.Config.ErrorLog, server.TLS = log.New(&logged, "", 0), &tls.Config{NextProtos: Auto.names()}
+	server.StartTLS()
+	// Without the closing alert, whether the server sees a reset depends on which side is quicker.
+	for range 20 {
+		newClient(t, Auto, server.URL).mustDeliver(t, "order")
+	}
+	server.Close()
+	if strings.Contains(logged.String(), "preface") {
+		t.Errorf("the server has logged:\n%s", logged.String())
+	}
+}
+
 func TestAServerThatListsOnlyHTTP2GetsNoRequestOverHTTP1(t *testing.T) {
 	(&twoFaced{protocols: HTTP2.names(), http1: neverAnswer}).start(t, false).mustDeliver(t, "body")
 }

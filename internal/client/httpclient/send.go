@@ -136,7 +136,8 @@ func (p *pool) connect(ctx context.Context, address *url.URL, to origin, known s
 		err = fmt.Errorf("%w: the URL may need http:// instead of https://", http.ErrSchemeMismatch)
 	}
 	if err != nil {
-		_ = conn.Close()
+		// After a handshake this sends TLS's closing alert. Without it, the server would see a reset, and log an error.
+		_ = secured.Close()
 	}
 	return raw, secured, isHTTP2, err
 }
