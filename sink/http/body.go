@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
@@ -78,54 +79,60 @@ func (c *content) appendTo(dst []byte) []byte {
 	return dst
 }
 
-// body is the body of a request. It is either data, or content that is read from the records.
+// body is the body of a request. It is either data or, if that is empty, content that is read from the records.
 type body struct {
-	size       int
-	data       []byte
-	compressed bool
+	size int
+	data []byte
 
 	// mu guards content. The transport may still read after Send has returned, when
 	// the records belong to Send's caller again. So release removes the content.
 	mu      sync.Mutex
 	content content
+
+	// These save a body that is reused its allocations. opened reads from reader, and getBody calls open.
+	reader  bytes.Reader
+	opened  io.ReadCloser
+	getBody func() (io.ReadCloser, error)
 }
 
-// buildBody returns nil if the request has no body.
-func (s *Sink) buildBody(batch []*record.Rendered) *body {
-	first := batch[0]
-	if s.options.Framing == NoBody || string(parseTarget(first.Target).method) == bodilessDelete || first.Reply != nil && len(first.Body) == 0 {
-		return nil
-	}
-	plain := s.contentOf(batch)
-	switch size := plain.size(); {
-	case s.options.Compression != "" && size >= max(1, s.options.CompressionThreshold):
-		data := compress(s.options.Compression, &plain)
-		return &body{size: len(data), data: data, compressed: true}
-	case size <= maxCopiedSize:
-		return &body{size: size, data: plain.appendTo(make([]byte, 0, size))}
+// fill compresses the content if there is an encoding, and the content has at least threshold bytes.
+func (b *body) fill(plain content, encoding string, threshold int) (isCompressed bool) {
+	b.size, b.data = plain.size(), b.data[:0]
+	isCompressed = encoding != "" && b.size >= max(1, threshold)
+	switch {
+	case isCompressed:
+		b.data = appendCompressed(b.data, encoding, &plain)
+		b.size = len(b.data)
+	case b.size <= maxCopiedSize:
+		b.data = plain.appendTo(slices.Grow(b.data, b.size))
 	default:
-		return &body{size: size, content: plain}
+		b.content = plain
 	}
+	return isCompressed
 }
 
 func (b *body) release() {
-	if b != nil {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.content.batch = nil
-	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.content.batch = nil
 }
 
 func (b *body) attachTo(request *http.Request) {
-	request.ContentLength, request.Body = int64(b.size), b.open()
-	request.GetBody = func() (io.ReadCloser, error) { return b.open(), nil }
+	if b.opened == nil {
+		b.opened, b.getBody = io.NopCloser(&b.reader), func() (io.ReadCloser, error) { return b.open(), nil }
+	}
+	b.reader.Reset(b.data)
+	request.ContentLength, request.Body, request.GetBody = int64(b.size), b.opened, b.getBody
+	if len(b.data) == 0 {
+		request.Body = b.open()
+	}
 }
 
 func (b *body) open() io.ReadCloser {
 	switch {
 	case b.size == 0:
 		return http.NoBody
-	case b.data != nil:
+	case len(b.data) > 0:
 		return io.NopCloser(bytes.NewReader(b.data))
 	}
 	return &contentReader{body: b}
@@ -173,7 +180,7 @@ var (
 	})
 )
 
-func compress(encoding string, plain *content) []byte {
+func appendCompressed(dst []byte, encoding string, plain *content) []byte {
 	c := compressors.Get().(*compressor)
 	defer compressors.Put(c)
 	c.plain = plain.appendTo(c.plain[:0])
@@ -186,5 +193,5 @@ func compress(encoding string, plain *content) []byte {
 		_, _ = c.gzip.Write(c.plain)
 		_ = c.gzip.Close()
 	}
-	return bytes.Clone(c.packed.Bytes())
+	return append(dst, c.packed.Bytes()...)
 }

@@ -25,7 +25,8 @@ func TestALargeBodyReadsTheSameWithAnyBufferSize(t *testing.T) {
 		Array: "[" + string(bytes.Join(bodies, []byte(","))) + "]",
 		Lines: string(bytes.Join(bodies, []byte("\n"))) + "\n",
 	} {
-		b := New(Options{Framing: framing}).buildBody(batch)
+		var b body
+		b.fill(New(Options{Framing: framing}).contentOf(batch), "", 0)
 		if err := iotest.TestReader(b.open(), []byte(want)); err != nil || b.size != len(want) {
 			t.Errorf("framing %d: size %d, want %d; %.200v", framing, b.size, len(want), err)
 		}
@@ -34,7 +35,8 @@ func TestALargeBodyReadsTheSameWithAnyBufferSize(t *testing.T) {
 
 func TestATransportCannotReadRecordsAfterSendHasReturned(t *testing.T) {
 	batch, _ := largeBatch()
-	b := New(Options{Framing: Array}).buildBody(batch)
+	var b body
+	b.fill(New(Options{Framing: Array}).contentOf(batch), "", 0)
 	reader := b.open()
 	b.release()
 	if got, err := io.ReadAll(reader); len(got) > 0 || !errors.Is(err, http.ErrBodyReadAfterClose) {

@@ -17,15 +17,28 @@ type attemptContext struct {
 	// started and stop are the results of context.WithDeadline, or nil.
 	started context.Context
 	stop    context.CancelFunc
+
+	// timer is set by cancelAfter.
+	timer *time.Timer
 }
 
-// newAttemptContext returns a context that must be cancelled.
-func newAttemptContext(parent context.Context, timeout time.Duration) *attemptContext {
-	c := &attemptContext{parent: parent, deadline: time.Now().Add(timeout)}
+// begin makes c a new context, on which end must be called.
+func (c *attemptContext) begin(parent context.Context, timeout time.Duration) {
+	*c = attemptContext{parent: parent, deadline: time.Now().Add(timeout)}
 	if deadline, ok := parent.Deadline(); ok && deadline.Before(c.deadline) {
 		c.deadline = deadline
 	}
-	return c
+}
+
+// cancelAfter may be called once, by the goroutine that calls end.
+func (c *attemptContext) cancelAfter(wait time.Duration) { c.timer = time.AfterFunc(wait, c.cancel) }
+
+// end cancels the context, and reports whether another goroutine may still use it.
+func (c *attemptContext) end() (wasWatched bool) {
+	c.cancel()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.timer != nil && !c.timer.Stop() || c.started != nil
 }
 
 func (c *attemptContext) Deadline() (time.Time, bool) { return c.deadline, true }

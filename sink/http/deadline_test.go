@@ -14,8 +14,9 @@ func TestAnAttemptEndsAlikeWhetherOrNotItsChannelIsUsed(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				parent, cancelParent := context.WithCancel(t.Context())
 				defer cancelParent()
-				attempt := newAttemptContext(parent, time.Second)
-				defer attempt.cancel()
+				attempt := new(attemptContext)
+				attempt.begin(parent, time.Second)
+				defer attempt.end()
 				var watched context.Context = attempt
 				if hasChild {
 					child, cancelChild := context.WithCancel(attempt)

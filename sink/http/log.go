@@ -22,7 +22,7 @@ func (s *Sink) log(ctx context.Context, constant *constantParts, endpoint *Endpo
 	if err == nil && !slices.Equal(batch, x.batch) {
 		// An answer can repeat a field in any form, so no search would be sure to find it.
 		answer = "[left out, because it may repeat a redacted field]"
-		request, err = s.rebuilt(ctx, constant, endpoint, request, batch)
+		request, err = s.rebuilt(constant, endpoint, request, batch)
 	}
 	if err != nil {
 		log.Info("request", "body", "[left out, because its fields cannot be redacted]")
@@ -35,12 +35,11 @@ func (s *Sink) log(ctx context.Context, constant *constantParts, endpoint *Endpo
 }
 
 // rebuilt returns the URL and the headers that a redacted batch would have. The ids stay those that were sent.
-func (s *Sink) rebuilt(ctx context.Context, constant *constantParts, endpoint *Endpoint, sent *http.Request, batch []*record.Rendered) (*http.Request, error) {
-	request, body, err := s.buildRequest(ctx, constant, endpoint, batch)
+func (s *Sink) rebuilt(constant *constantParts, endpoint *Endpoint, sent *http.Request, batch []*record.Rendered) (*http.Request, error) {
+	request, err := s.buildRequest(new(attempt), constant, endpoint, batch)
 	if err != nil {
 		return nil, err
 	}
-	body.release()
 	for _, name := range slices.Concat(s.options.IdentityHeaders, endpoint.IdentityHeaders) {
 		request.Header.Set(name, sent.Header.Get(name))
 	}

@@ -2,7 +2,6 @@ package httpsink
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"maps"
 	"net/http"
@@ -55,25 +54,24 @@ func (s *Sink) constantParts(plan *template.Plan) (*constantParts, error) {
 	return c, nil
 }
 
-// buildRequest builds the request for a batch. The caller must release the body
-// when the attempt is over.
-func (s *Sink) buildRequest(ctx context.Context, constant *constantParts, endpoint *Endpoint, batch []*record.Rendered) (*http.Request, *body, error) {
+// buildRequest builds the request for a batch in the attempt's memory.
+func (s *Sink) buildRequest(a *attempt, constant *constantParts, endpoint *Endpoint, batch []*record.Rendered) (request *http.Request, err error) {
 	t := parseTarget(batch[0].Target)
-	request := (&http.Request{Method: s.options.Method, URL: constant.url, Header: constant.headers}).WithContext(ctx)
+	request = &a.request
+	*request = *(&http.Request{Method: s.options.Method, URL: constant.url, Header: constant.headers}).WithContext(&a.ctx)
 	if string(t.method) == bodilessDelete {
 		request.Method = http.MethodDelete
 	} else if len(t.method) > 0 {
 		request.Method = string(t.method)
 	}
 	if len(t.url) > 0 {
-		var err error
-		request.URL, err = url.Parse(string(t.url))
+		request.URL, err = a.urls.parse(string(t.url))
 		if err != nil {
-			return nil, nil, errors.New("the record's fields do not make a URL")
+			return nil, errors.New("the record's fields do not make a URL")
 		}
 	}
 	if request.URL == nil {
-		return nil, nil, errNoURL
+		return nil, errNoURL
 	}
 	if endpoint.URL != nil {
 		request.URL = joinURLs(endpoint.URL, request.URL)
@@ -82,12 +80,12 @@ func (s *Sink) buildRequest(ctx context.Context, constant *constantParts, endpoi
 		request.URL = withoutResponseFilter(request.URL)
 	}
 
-	body := s.buildBody(batch)
-	if body != nil {
+	isProxied, isCompressed := batch[0].Reply != nil, false
+	if s.options.Framing != NoBody && string(t.method) != bodilessDelete && (!isProxied || len(batch[0].Body) > 0) {
 		request.Header = constant.headersWithBody
-		body.attachTo(request)
+		isCompressed = a.body.fill(s.contentOf(batch), s.options.Compression, s.options.CompressionThreshold)
+		a.body.attachTo(request)
 	}
-	isProxied, isCompressed := batch[0].Reply != nil, body != nil && body.compressed
 	hasIdentity := len(s.options.IdentityHeaders)+len(endpoint.IdentityHeaders) > 0
 	if len(t.headers) > 0 || len(endpoint.Header) > 0 || hasIdentity || request.URL.User != nil || isCompressed || isProxied {
 		request.Header = maps.Clone(request.Header)
@@ -112,7 +110,7 @@ func (s *Sink) buildRequest(ctx context.Context, constant *constantParts, endpoi
 		}
 	}
 	request.Host = request.Header.Get("Host")
-	return request, body, nil
+	return request, nil
 }
 
 // joinURLs returns base, followed by the path and the query of more.

@@ -82,6 +82,9 @@ type Options struct {
 	// Transport sends the requests, and adds any credentials. The default is
 	// http.DefaultTransport. Redirects are never followed.
 	Transport http.RoundTripper
+	// ReuseRequests saves CPU time, and needs a promise from each transport: once it has failed or its response
+	// is closed, it no longer uses the request, unless it has asked for the Done channel of the request's context.
+	ReuseRequests bool
 	// Method is PUT by default, or GET if Framing is NoBody. The method of a plan replaces it.
 	Method string
 	// Timeout limits one whole attempt. The default is 10 seconds.
@@ -223,14 +226,13 @@ func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, 
 			return 0, &record.Failure{Type: record.SinkRetryableError, Party: record.Endpoint, Err: fmt.Errorf("%w: the destination %q has no endpoint", pipeline.ErrNotAllowed, batch[0].Destination)}
 		}
 	}
-	attempt := newAttemptContext(ctx, cmp.Or(endpoint.Timeout, s.options.Timeout))
-	defer attempt.cancel()
-	ctx = attempt
-	request, body, err := s.buildRequest(ctx, constant, endpoint, batch)
+	attempt := s.beginAttempt(ctx, cmp.Or(endpoint.Timeout, s.options.Timeout))
+	defer s.endAttempt(attempt)
+	ctx = &attempt.ctx
+	request, err := s.buildRequest(attempt, constant, endpoint, batch)
 	if err != nil {
 		return 0, record.Invalid(err)
 	}
-	defer body.release()
 	x := exchange{batch: batch}
 	if s.options.KeepResponseBytes > 0 {
 		batch[0].Response, x.webhookID = nil, request.Header.Get("Webhook-Id")
@@ -260,7 +262,7 @@ func (s *Sink) Send(ctx context.Context, batch []*record.Rendered) (status int, 
 		limit = int64(s.options.KeepResponseBytes)
 	case !httpclient.HasArrived(response):
 		// The status alone decides the outcome, so an error in reading the body is ignored.
-		defer time.AfterFunc(bodyGrace, attempt.cancel).Stop()
+		attempt.ctx.cancelAfter(bodyGrace)
 	}
 	x.body, x.isCut, x.readErr = httpclient.ReadBody(response, limit)
 	isLogged := s.options.Log.contains(status) && s.logLimit.Allow()

@@ -44,7 +44,7 @@ func (w *Worker) newHTTPOutput(f *route.Facts) (Output, error) {
 	}
 	out.ReadResults, resultsErr = w.newResultReader(s)
 	if w.options.Intercept == nil {
-		options.ReadResults = out.ReadResults
+		options.ReadResults, options.ReuseRequests = out.ReadResults, true
 	} else {
 		options.Success, options.DeleteSuccess = nil, nil // an intercepted request always gets an empty 200
 	}
