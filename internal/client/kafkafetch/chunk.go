@@ -1,7 +1,6 @@
 package kafkafetch
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -74,7 +73,9 @@ type Chunk struct {
 	// Allocated is the memory that the chunk takes until all of it has been read.
 	Allocated int
 
-	id      kafkaclient.PartitionID
+	id kafkaclient.PartitionID
+	// data is the part of memory that has not been read.
+	memory  *memory
 	data    []byte
 	aborted []abortedTransaction
 	// resume is a place in the first batch's decompressed records, before which all have been read.
@@ -96,7 +97,10 @@ func newChunk(asked FetchPartition, data []byte, aborted []abortedTransaction) (
 		b := batch(rest[:size])
 		whole, c.End, c.Epoch = whole+size, max(c.End, b.end()), b.epoch()
 	}
-	c.data, c.Allocated = bytes.Clone(data[:whole]), whole
+	if whole > 0 {
+		c.memory = copyOf(data[:whole])
+		c.data, c.Allocated = c.memory.bytes, whole
+	}
 	return c, nil
 }
 
@@ -139,14 +143,14 @@ type ChunkReader struct {
 	Epoch int32
 
 	decompressor decompressor
-	// records are those of the batch whose first byte is at source.
+	// records are those of the batch at source.
 	records []byte
-	source  *byte
+	source  place
 	record  record.Record
 }
 
 // Holds reports whether the reader has the chunk's next batch decompressed.
-func (r *ChunkReader) Holds(c *Chunk) bool { return len(c.data) > 0 && r.source == &c.data[0] }
+func (r *ChunkReader) Holds(c *Chunk) bool { return len(c.data) > 0 && r.source == c.place() }
 
 // Read passes the chunk's records from an offset on to take, and moves the chunk on. If take
 // returns false, that record stays in the chunk. Read returns the offset to go on from. The
@@ -172,7 +176,7 @@ func (r *ChunkReader) Read(c *Chunk, from int64, take func(*record.Record) bool)
 			}
 		}
 		from, c.data, c.resume = max(from, b.end()), c.data[len(b):], 0
-		r.records, r.source = nil, nil
+		r.records, r.source = nil, place{}
 	}
 	c.data = nil
 	r.Shrink()
@@ -185,7 +189,7 @@ func (r *ChunkReader) IsLarge() bool { return r.decompressor.isLarge() }
 // Shrink frees the memory of a large batch.
 func (r *ChunkReader) Shrink() {
 	if r.IsLarge() {
-		r.decompressor.plain, r.records, r.source = nil, nil, nil
+		r.decompressor.plain, r.records, r.source = nil, nil, place{}
 	}
 }
 
@@ -205,10 +209,10 @@ func (r *ChunkReader) recordsOf(c *Chunk, b batch) (records []byte, err error) {
 		return b[batchHeaderSize:], nil
 	}
 	started := time.Now()
-	r.source = nil
+	r.source = place{}
 	r.records, err = r.decompressor.decompress(codec, b[batchHeaderSize:])
 	if err == nil {
-		r.source, r.Decompressing = &b[0], time.Since(started)
+		r.source, r.Decompressing = c.place(), time.Since(started)
 	}
 	return r.records, err
 }

@@ -13,7 +13,7 @@ import (
 // readLegacy reads a message of the formats before Kafka 0.11, which old log segments may still hold.
 // They are rare, so franz-go decodes them.
 func (r *ChunkReader) readLegacy(c *Chunk, b batch, from int64, take func(*record.Record) bool) (next int64, isWhole bool, err error) {
-	r.source = nil
+	r.source = place{}
 	partition := kmsg.NewFetchResponseTopicPartition()
 	partition.RecordBatches = b
 	decoded, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: from}, &partition, legacyDecompressor{&r.decompressor}, nil)

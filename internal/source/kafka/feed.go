@@ -121,6 +121,7 @@ func (p *prefetcher) advance(f *feed, rest kafkafetch.Chunk) {
 	// A chunk is one allocation, which is freed only when all of it has been read.
 	f.chunks[0] = rest
 	if rest.Size() == 0 {
+		rest.Recycle()
 		f.chunks[0] = kafkafetch.Chunk{}
 		f.isSlow = f.isSlow && f.readAt.Sub(f.heldSince) > quickRead
 		f.chunks, f.heldSince = f.chunks[1:], f.readAt
