@@ -17,6 +17,7 @@ type requests struct {
 	committed      *coalescer[partitionID, storedOffset]
 	layout         *coalescer[string, *kafkaclient.Layout]
 	commit         *coalescer[*claim, struct{}]
+	hadEveryOffset *coalescer[struct{}, bool]
 }
 
 func (s *Source) newRequests() requests {
@@ -41,6 +42,10 @@ func (s *Source) newRequests() requests {
 			failures := s.commit(claims)
 			return func(c *claim) (struct{}, error) { return struct{}{}, failures[c] }
 		}),
+		hadEveryOffset: newCoalescer(func([]struct{}) func(struct{}) (bool, error) {
+			had, err := s.hasHadEveryOffset()
+			return func(struct{}) (bool, error) { return had, err }
+		}),
 	}
 }
 
@@ -56,7 +61,7 @@ type coalescer[K comparable, V answer] struct {
 
 // answer is what a request can tell about a key.
 type answer interface {
-	int64 | storedOffset | *kafkaclient.Layout | struct{}
+	bool | int64 | storedOffset | *kafkaclient.Layout | struct{}
 }
 
 // round is the questions that share a request.

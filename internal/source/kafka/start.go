@@ -171,7 +171,7 @@ func (c *claim) chooseFirstStart(oldest, newest int64) (start int64, report func
 	if end, isKnown := s.endsAtStart[c.partitionID]; isKnown {
 		latest = min(end, newest)
 	}
-	isNew, err := s.hasHadEveryOffset()
+	isNew, err := s.requests.hadEveryOffset.ask(struct{}{})
 	switch {
 	case err != nil:
 		return 0, nil, err

@@ -7,9 +7,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firehose/firehose/internal/delivery/parking"
 	"github.com/firehose/firehose/internal/testing/rig"
@@ -224,5 +226,25 @@ func TestCheckpointOfAnotherTopicIDKeepsAnOffsetThatIsInRange(t *testing.T) {
 			rig.Await(t, "the end to be committed", func() bool { return broker.Committed(0) == 5 })
 			r.expectDelivered(c.want...)
 		})
+	}
+}
+
+func TestANewGroupDoesNotAskForAllOffsetsOnceForEachPartition(t *testing.T) {
+	const partitions = 100
+	broker := rig.NewKafka(t, rig.Config{EmbeddedBrokers: 1, Partitions: partitions})
+	var askedForAll atomic.Int32
+	broker.Fake.ControlKey(int16(kmsg.OffsetFetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		broker.Fake.KeepControl()
+		// A request for one partition has well under 200 bytes, and each further one adds four.
+		if len(request.AppendTo(nil)) >= 4*partitions {
+			askedForAll.Add(1)
+			time.Sleep(10 * time.Millisecond) // as a distant broker would, so that the other claims catch up
+		}
+		return nil, nil, false
+	})
+	r := run(t, newSource(t, broker, nil), testengine.Options{})
+	rig.Await(t, "all partitions to be assigned", func() bool { return len(r.Status().Partitions) == partitions })
+	if asked := askedForAll.Load(); asked == 0 || asked >= partitions/2 {
+		t.Errorf("the offsets of all %d partitions were asked for %d times", partitions, asked)
 	}
 }
