@@ -40,6 +40,8 @@ type Doc struct {
 	hasUnknown     bool
 	hasRequired    bool
 	hasUnknownEnum bool
+	// mayHaveUnknownValues is false if findUnknownValues is sure to find nothing.
+	mayHaveUnknownValues bool
 	// listsUnknowns is true while ReadUnknowns fills unknowns.
 	listsUnknowns bool
 	unknowns      []Unknown
@@ -83,7 +85,7 @@ func (d *Doc) Read(p *Plan, data []byte) (err error) {
 	if len(data) > math.MaxInt32 {
 		return errors.New("a message cannot exceed 2 GiB")
 	}
-	d.plan, d.data, d.hasUnknown, d.hasRequired = p, data, false, false
+	d.plan, d.data, d.hasUnknown, d.hasRequired, d.mayHaveUnknownValues = p, data, false, false, false
 	d.nodes = append(d.nodes[:0], node{}, node{field: p.root})
 	d.tables, d.checked, d.hasDoubts = d.tables[:0], unset, false
 	_, err = d.readMessage(p.root.message, rootNode, 0, len(data), 0, 1)
@@ -112,7 +114,10 @@ func (d *Doc) readMessage(m *message, parent nodeID, pos, end int, group protowi
 	if m.required {
 		d.hasRequired = true
 	}
-	data := d.data[:end]
+	if m.form == anyForm {
+		d.mayHaveUnknownValues = true
+	}
+	data, highest := d.data[:end], d.highestNumber(parent)
 	for pos < len(data) {
 		at := pos
 		tag := uint64(data[pos])
@@ -169,13 +174,18 @@ func (d *Doc) readMessage(m *message, parent nodeID, pos, end int, group protowi
 		}
 
 		var id nodeID
-		if last := d.nodes[parent].last; f.oneof == 0 && (last == unset || d.nodes[last].field.number < f.number) {
-			id = d.appendChild(parent, f)
+		if f.oneof == 0 && highest < f.number {
+			id, highest = d.appendChild(parent, f), f.number
 		} else {
 			id = d.findOrInsertField(parent, f)
+			highest = d.highestNumber(parent)
 		}
 		if f.repeated {
 			id = d.appendChild(id, f)
+		}
+
+		if f.kind == protoreflect.EnumKind && (wireType == protowire.BytesType || f.enumName(raw) == "") {
+			d.mayHaveUnknownValues = true
 		}
 
 		var err error
@@ -210,6 +220,14 @@ func (d *Doc) readMessage(m *message, parent nodeID, pos, end int, group protowi
 		return 0, malformed(m, pos)
 	}
 	return pos, nil
+}
+
+// highestNumber returns the number of a message's last field, or 0 if it has none.
+func (d *Doc) highestNumber(parent nodeID) protowire.Number {
+	if last := d.nodes[parent].last; last != unset {
+		return d.nodes[last].field.number
+	}
+	return 0
 }
 
 func malformed(m *message, at int) error {
@@ -251,8 +269,11 @@ func isValidPacked(packed []byte, wireType protowire.Type) bool {
 }
 
 func (d *Doc) newNode(f *Field) nodeID {
-	d.nodes = append(d.nodes, node{field: f})
-	return nodeID(len(d.nodes) - 1)
+	// A node{field: f} would be written to the stack in parts and then copied whole, which stalls the processor.
+	id := len(d.nodes)
+	d.nodes = append(d.nodes, node{})
+	d.nodes[id].field = f
+	return nodeID(id)
 }
 
 func (d *Doc) appendChild(parent nodeID, f *Field) nodeID {

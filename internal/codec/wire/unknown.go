@@ -93,6 +93,9 @@ func (d *Doc) list(u Unknown) {
 // findUnknownValues checks the enum values under a message. For ReadUnknowns, it also
 // reads the content of each Any.
 func (d *Doc) findUnknownValues(m *message, id nodeID, depth int) {
+	if !d.mayHaveUnknownValues {
+		return
+	}
 	if m.form == anyForm && d.listsUnknowns {
 		d.findUnknownsInAny(m, id, depth)
 	}
