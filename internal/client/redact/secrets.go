@@ -8,6 +8,9 @@ import (
 	"encoding/binary"
 	"slices"
 	"strings"
+	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 // Masked is shown in place of a secret.
@@ -36,20 +39,51 @@ const (
 
 // Secrets is a set of values to mask. The zero Secrets is empty.
 type Secrets struct {
-	// values are folded. Each is there as it was given, and also unescaped if that differs.
-	values []string
+	forms []form
+}
+
+// A form is a secret as it was given, or without its escapes.
+type form struct {
+	folded string
+	// samples has a bit for the hash of each sample.
+	samples *[1 << hashBits / 64]uint64
+}
+
+func newForm(value string) form {
+	f := form{fold(value), new([1 << hashBits / 64]uint64)}
+	for at := 0; at+sampleBytes <= len(f.folded); at += sampleEvery {
+		hash := hashAt(f.folded, at)
+		f.samples[hash/64] |= 1 << (hash % 64)
+	}
+	return f
+}
+
+type knownSecret struct {
+	value string
+	forms []form
+}
+
+// recent is a cache, because most requests have the same token, and making its forms takes longer than searching for them.
+var recent [64]atomic.Pointer[knownSecret]
+
+func formsOf(value string) []form {
+	slot := &recent[xxhash.Sum64String(value)%uint64(len(recent))]
+	if known := slot.Load(); known != nil && known.value == value {
+		return known.forms
+	}
+	forms := []form{newForm(value)}
+	if plain := unescape(value).text; plain != value {
+		forms = append(forms, newForm(plain))
+	}
+	slot.Store(&knownSecret{value, forms})
+	return forms
 }
 
 // Add adds values that are known to be secret, however short or ordinary they are.
 func (s *Secrets) Add(values ...string) {
 	for _, value := range values {
-		value = strings.TrimSpace(value)
-		if value == "" {
-			continue
-		}
-		s.values = append(s.values, fold(value))
-		if plain := unescape(value).text; plain != value {
-			s.values = append(s.values, fold(plain))
+		if trimmed := strings.TrimSpace(value); trimmed != "" {
+			s.forms = append(s.forms, formsOf(trimmed)...)
 		}
 	}
 }
@@ -84,7 +118,7 @@ func (e *maskedError) Unwrap() error { return e.cause }
 // find reports, for each byte of text, whether it belongs to a secret.
 func (s *Secrets) find(text string, isCut bool) []bool {
 	isSecret := make([]bool, len(text))
-	if len(s.values) == 0 {
+	if len(s.forms) == 0 {
 		return isSecret
 	}
 	// The text is also searched as it is, because a % or a \ before a secret can look like an escape.
@@ -99,14 +133,14 @@ func (s *Secrets) find(text string, isCut bool) []bool {
 				isSecret[i] = true
 			}
 		}
-		for _, secret := range s.values {
-			if len(secret) >= shortestPart {
-				findParts(folded, secret, mark)
+		for _, secret := range s.forms {
+			if len(secret.folded) >= shortestPart {
+				secret.findParts(folded, mark)
 			} else {
-				findWhole(folded, secret, mark)
+				findWhole(folded, secret.folded, mark)
 			}
 			if isCut {
-				findStartAtEnd(folded, secret, mark)
+				findStartAtEnd(folded, secret.folded, mark)
 			}
 		}
 	}
@@ -115,14 +149,10 @@ func (s *Secrets) find(text string, isCut bool) []bool {
 
 // findParts marks each run of shortestPart bytes that the secret has too. A token can have thousands of
 // bytes, so it is searched only near the places where the text may have one of its samples.
-func findParts(text, secret string, mark func(from, to int)) {
-	var isSample [1 << hashBits]bool
-	for at := 0; at+sampleBytes <= len(secret); at += sampleEvery {
-		isSample[hashAt(secret, at)] = true
-	}
-	from := 0
+func (f form) findParts(text string, mark func(from, to int)) {
+	secret, from := f.folded, 0
 	for sample := 0; sample+sampleBytes <= len(text); sample++ {
-		if !isSample[hashAt(text, sample)] || !strings.Contains(secret, text[sample:sample+sampleBytes]) {
+		if hash := hashAt(text, sample); f.samples[hash/64]&(1<<(hash%64)) == 0 || !strings.Contains(secret, text[sample:sample+sampleBytes]) {
 			continue
 		}
 		for from = max(from, sample-sampleEvery+1); from <= sample && from+shortestPart <= len(text); from++ {

@@ -27,7 +27,7 @@ func TestEveryPartOfALongSecretIsFoundAndNothingElse(t *testing.T) {
 				copy(want[from:], slices.Repeat([]bool{true}, shortestPart))
 			}
 		}
-		if got := (&Secrets{values: []string{secret}}).find(text, false); !slices.Equal(got, want) {
+		if got := (&Secrets{forms: formsOf(secret)}).find(text, false); !slices.Equal(got, want) {
 			t.Fatalf("the secret %s gives %s, want %s", secret, withMasks(text, got), withMasks(text, want))
 		}
 	}
