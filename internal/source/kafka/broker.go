@@ -28,6 +28,8 @@ type broker struct {
 	// fetches counts the responses, and fetchedAt is when the last one came.
 	fetches   int64
 	fetchedAt time.Time
+	// grewAt is when the broker last got another feed.
+	grewAt time.Time
 }
 
 func (b *broker) signal() {
@@ -109,6 +111,10 @@ func (p *prefetcher) plan(b *broker) (request kafkafetch.FetchRequest, feeds []*
 	size := min(share/2, max(minResponse, int(b.latency.Seconds()*targetBytesPerSecond)))
 	quota := max(size/max(1, behind), min(size, minPartitionBytes))
 	request = kafkafetch.FetchRequest{Address: b.address, MaxWait: settings.MaxWaitTime}
+	// Partitions that are assigned together start a few round trips apart, and a request in flight would keep the later ones waiting.
+	if now.Sub(b.grewAt) < time.Second {
+		request.MaxWait = min(request.MaxWait, busyWait)
+	}
 	isFull, hasBacklog := b.held > min(share-size, 2*size), false
 	b.isShort = false
 	for f := range b.feeds {

@@ -159,6 +159,9 @@ func (p *prefetcher) move(f *feed, to *broker) {
 		from.held -= f.held
 		from.signal()
 	}
+	if to != nil && to != f.broker {
+		to.grewAt = time.Now()
+	}
 	f.broker = to
 	if to != nil {
 		to.feeds[f] = struct{}{}
