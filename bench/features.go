@@ -4,16 +4,19 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/firehose/firehose/internal/client/httpclient"
 	"github.com/firehose/firehose/internal/testing/rig"
 )
 
 // A feature is a way to render records. It is compared with the tuned case, which sends the same
-// records from protobuf, as batches of JSON.
+// records from protobuf, as batches of JSON. A feature that needs a request for each record is compared with
+// the same requests in that way.
 type feature struct {
 	name string
 	env  rig.Env
@@ -24,7 +27,14 @@ type feature struct {
 	// marker is what the endpoint counts, if a body does not show the city. A record gives as many as it has outputs.
 	marker  string
 	outputs int
+	// isSingle sends a request for each record.
+	isSingle bool
+	// reply, if set, gives the response's body for a request with so many records.
+	reply func(records int) []byte
 }
+
+// tunedCase returns what the feature is compared with.
+func (f feature) tunedCase() feature { return feature{name: "the tuned case", isSingle: f.isSingle} }
 
 var (
 	fromProtobuf, fromJSON = []encoding{inProtobuf}, []encoding{inJSON}
@@ -53,7 +63,20 @@ func ofAnyShape(on []encoding) []feature {
 		{name: "a JSON Schema filter", on: on, limits: [2]float64{4, 4}, env: filtered("json", "FILTER_JSON_SCHEMA",
 			`{"required":["order_id"],"properties":{"total":{"minimum":10},"address":{"properties":{"city":{"enum":["Lisbon","Faro"]}}}}}`)},
 		{name: "jq that picks two fields", env: program(`{id: .order_id, city: .address.city}`), on: on},
+		{name: "bulk requests", env: rig.Merge(format("message"), rig.Env{"SINK_HTTP_BATCH_FORMAT": "bulk"}), on: on, reply: bulkReply},
+		{name: "a form in each request", env: format("form"), on: on, isSingle: true},
+		{name: "gzip", env: compressed("gzip"), on: fromProtobuf},
+		{name: "zstd", env: compressed("zstd"), on: fromProtobuf},
 	}
+}
+
+func compressed(encoding string) rig.Env { return rig.Env{"SINK_HTTP_COMPRESSION": encoding} }
+
+// bulkReply has the members that Elasticsearch sends for a document that it has stored.
+func bulkReply(records int) []byte {
+	const item = `,{"index":{"_index":"orders","_id":"orders-3-104857-8f14e45fceea167a","_version":1,"result":"created",` +
+		`"_shards":{"total":2,"successful":2,"failed":0},"_seq_no":104857,"_primary_term":1,"status":201}}`
+	return []byte(`{"took":30,"errors":false,"items":[` + strings.Repeat(item, records)[1:] + "]}")
 }
 
 func ofOrders(int) []feature {
@@ -70,6 +93,10 @@ func ofOrders(int) []feature {
 		{name: "a timestamp filter", on: fromBoth, env: rig.Merge(filtered("timestamp", "FILTER_TIMESTAMP_PROTO_FIELD_NAME", "created_at"),
 			rig.Env{"FILTER_TIMESTAMP_PAST_WINDOW_SECONDS": "2000000000"})},
 		{name: "jq that changes one field and keeps the rest", env: program(`.total += 1`), on: fromBoth, limits: [2]float64{10, 10}},
+		{name: "a URL with three fields", on: fromAll, isSingle: true, env: rig.Env{"SINK_HTTP_SERVICE_URL": "{{SINK}}/cities/{$.address.city}/orders/{$.order_id}?note={$.note}"}},
+		{name: "three headers with fields", on: fromAll, isSingle: true, env: rig.Env{"SINK_HTTP_HEADERS": "X-Order:{$.order_id},X-City:{$.address.city},X-Note:{$.note}"}},
+		{name: "gzip for each request", on: fromProtobuf, isSingle: true, env: compressed("gzip")},
+		{name: "zstd for each request", on: fromProtobuf, isSingle: true, env: compressed("zstd")},
 		{name: "the format message", env: format("message"), on: []encoding{inEnvelope}},
 		{name: "the format raw", env: format("raw"), on: []encoding{inJSONFile, inParquetFile}},
 		{name: "the format raw", env: format("raw"), on: []encoding{inAvroFile}, limits: [2]float64{2, 2}},
@@ -113,38 +140,55 @@ func features(t rig.T) {
 const (
 	// recordsAtScale1 makes a run of the tuned case last about half a second.
 	recordsAtScale1 = 50_000
-	// Two such runs can differ by a fifth, so a figure above this share of its target is the median of three.
-	nearLimit = 0.8
+	// A figure below this share of its target needs no more runs.
+	nearLimit = 0.6
 )
 
 func (d dataset) compare(t rig.T, scale int, features []feature) {
-	startup := commandCPU(t, rig.Command{Args: []string{"version"}})
-	var tuned usage
-	for _, e := range []encoding{inProtobuf, inJSON, inAvro, inEnvelope, inJSONFile, inAvroFile, inParquetFile} {
-		chosen := slices.DeleteFunc(slices.Clone(features), func(f feature) bool { return !slices.Contains(f.on, e) })
-		if len(chosen) == 0 {
-			continue
-		}
-		tuned = isolated(t, func(t rig.T) usage {
-			f, count := d.newFixture(t, scale), recordsAtScale1/scale
-			s := d.sample(f, scale)
-			e.fill(f, s, count)
-			if e == inProtobuf {
-				// Every figure depends on this one, so it is the median of three runs.
-				run := func() float64 { return f.cpuOf(feature{name: "the tuned case"}, count, startup) }
-				tuned.cpu = median([]float64{run(), run(), run()})
-				fmt.Printf("%s, of %d bytes as protobuf and %d as JSON: the tuned case takes %.1f µs a record\n", d.name, len(s.protobuf), len(s.json), tuned.cpu)
-			}
-			for _, feature := range chosen {
-				cpu, limit := f.cpuOf(feature, count, startup), cmp.Or(feature.limits, usualLimits)[min(scale-1, 1)]
-				if cpu > nearLimit*limit*tuned.cpu {
-					cpu = median([]float64{cpu, f.cpuOf(feature, count, startup), f.cpuOf(feature, count, startup)})
-				}
-				report(fmt.Sprintf("  %s, from %s: %.1f µs, %.1f times", feature.name, e, cpu, cpu/tuned.cpu), fmt.Sprint("at most ", limit), cpu <= limit*tuned.cpu)
-			}
-			return tuned
-		})
+	startup, count := commandCPU(t, rig.Command{Args: []string{"version"}}), recordsAtScale1/scale
+	withRecords := func(t rig.T, e encoding) (*fixture, sample) {
+		f := d.newFixture(t, scale)
+		s := d.sample(f, scale)
+		e.fill(f, s, count)
+		return f, s
 	}
+	isolated(t, func(t rig.T) usage {
+		reference, s := withRecords(t, inProtobuf)
+		fmt.Printf("%s, of %d bytes as protobuf and %d as JSON:\n", d.name, len(s.protobuf), len(s.json))
+		// lastTuned has the tuned case's latest run, by isSingle.
+		lastTuned := map[bool]usage{}
+		compare := func(f *fixture, e encoding, feature feature) {
+			run := func() usage { return f.usageOf(feature, count, startup) }
+			runTuned := func() usage {
+				lastTuned[feature.isSingle] = reference.usageOf(feature.tunedCase(), count, startup)
+				return lastTuned[feature.isSingle]
+			}
+			tuned, found := lastTuned[feature.isSingle]
+			if !found {
+				tuned = runTuned()
+			}
+			runs, limit := pair{run(), tuned}, cmp.Or(feature.limits, usualLimits)[min(scale-1, 1)]
+			if runs.cpuRatio() > nearLimit*limit {
+				runs = inTurn(pair.cpuRatio, limit, run, runTuned)
+			}
+			report(fmt.Sprintf("  %s, from %s: %.1f µs, %.1f times the tuned case's %.1f", feature.name, e, runs.measured.cpu, runs.cpuRatio(), runs.reference.cpu),
+				fmt.Sprint("at most ", limit), runs.cpuRatio() <= limit)
+		}
+		for _, e := range []encoding{inProtobuf, inJSON, inAvro, inEnvelope, inJSONFile, inAvroFile, inParquetFile} {
+			chosen := slices.DeleteFunc(slices.Clone(features), func(f feature) bool { return !slices.Contains(f.on, e) })
+			isolated(t, func(t rig.T) usage {
+				f := reference
+				if e != inProtobuf && len(chosen) > 0 {
+					f, _ = withRecords(t, e)
+				}
+				for _, feature := range chosen {
+					compare(f, e, feature)
+				}
+				return usage{}
+			})
+		}
+		return usage{}
+	})
 }
 
 func (d dataset) newFixture(t rig.T, scale int) *fixture {
@@ -154,14 +198,21 @@ func (d dataset) newFixture(t rig.T, scale int) *fixture {
 	return newFixture(t, 8, d.items(scale))
 }
 
-// cpuOf returns the µs of CPU for each record. The runs are short, so it leaves out what a worker needs to start.
-func (f *fixture) cpuOf(feature feature, count int, startup time.Duration) float64 {
+// usageOf returns only the CPU time. The runs are short, so it leaves out what a worker needs to start.
+func (f *fixture) usageOf(feature feature, count int, startup time.Duration) usage {
 	marker := []byte(cmp.Or(feature.marker, city))
 	f.endpoint.Answer(func(request *rig.Request) rig.Reply {
-		f.arrived.Add(int64(bytes.Count(request.Body, marker)))
-		return rig.OK
+		records, reply := bytes.Count(plainBody(f.t, request), marker), rig.OK
+		if feature.reply != nil {
+			reply.Body = feature.reply(records)
+		}
+		f.arrived.Add(int64(records))
+		return reply
 	})
 	env := rig.Merge(batched.env, rig.Env{"SINK_HTTP_REQUEST_MODE": "batch"}, feature.env)
+	if feature.isSingle {
+		env["SINK_HTTP_REQUEST_MODE"] = "single"
+	}
 	worker := f.start("", requestKind{env: env}, nil)
 	hasAll := func() bool { return f.arrived.Load() >= int64(count*max(1, feature.outputs)) }
 	rig.Await(f.t, "the records to arrive", func() bool { return hasAll() || worker.Exited() })
@@ -172,7 +223,20 @@ func (f *fixture) cpuOf(feature feature, count int, startup time.Duration) float
 	if !hasAll() {
 		f.t.Fatalf("the worker has ended early with %s", feature.name)
 	}
-	return float64((worker.CPU() - startup).Microseconds()) / float64(count)
+	return usage{cpu: float64((worker.CPU() - startup).Microseconds()) / float64(count)}
+}
+
+func plainBody(t rig.T, request *rig.Request) []byte {
+	encoding := request.Header.Get("Content-Encoding")
+	if encoding == "" {
+		return request.Body
+	}
+	decoder, err := httpclient.Decompress(bytes.NewReader(request.Body), encoding)
+	rig.Must(t, err)
+	defer decoder.Close()
+	body, err := io.ReadAll(decoder)
+	rig.Must(t, err)
+	return body
 }
 
 func commandCPU(t rig.T, command rig.Command) time.Duration {

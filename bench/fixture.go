@@ -172,19 +172,17 @@ func (f *fixture) run(plainBinary string, kind requestKind, count int, more rig.
 	return usage{float64(worker.CPU().Microseconds()) / float64(count), rate, mib(worker.PeakMemory())}
 }
 
-// measure delivers the backlog three times, and returns the medians.
-func (f *fixture) measure(plainBinary string, kind requestKind, count int, more rig.Env) usage {
-	var runs []usage
-	for range 3 {
-		runs = append(runs, f.run(plainBinary, kind, count, more))
-	}
-	return medianUsage(runs)
+// runs returns a function that calls run.
+func (f *fixture) runs(plainBinary string, kind requestKind, count int, more rig.Env) func() usage {
+	return func() usage { return f.run(plainBinary, kind, count, more) }
 }
 
-func medianUsage(runs []usage) usage {
+// measure delivers the backlog three times, and returns the medians.
+func (f *fixture) measure(plainBinary string, kind requestKind, count int, more rig.Env) usage {
 	var cpus, rates []float64
 	var peaks []int64
-	for _, u := range runs {
+	for range 3 {
+		u := f.run(plainBinary, kind, count, more)
 		cpus, rates, peaks = append(cpus, u.cpu), append(rates, u.rate), append(peaks, u.mib)
 	}
 	return usage{median(cpus), median(rates), median(peaks)}

@@ -25,7 +25,8 @@ func cost(t rig.T) {
 		size := f.produce(c.count, c.count/10)
 		for _, p := range []protocol{offersHTTP2, https, plainHTTP} {
 			f.use(p)
-			firehose, baseline := f.measure("", c.kind, c.count, nil), f.measure(plain, c.kind, c.count, nil)
+			runs := inTurn(pair.cpuRatio, 1/c.factor, f.runs("", c.kind, c.count, nil), f.runs(plain, c.kind, c.count, nil))
+			firehose, baseline := runs.measured, runs.reference
 			report(fmt.Sprintf("%s over %s, of %d bytes: %.1f µs a record in %d MiB; plain %.1f µs in %d MiB; %.1f times cheaper",
 				c.kind.name, p, size, firehose.cpu, firehose.mib, baseline.cpu, baseline.mib, baseline.cpu/firehose.cpu),
 				fmt.Sprintf("%v times, in 128 MiB", c.factor), baseline.cpu/firehose.cpu >= c.factor && firehose.mib <= 128)
@@ -39,9 +40,14 @@ func distant(t rig.T) {
 		f := newFixture(t, partitions, usualItems)
 		f.produce(count, count/10)
 		proxy := rig.NewBrokerProxy(t, f.kafka)
-		near := f.measure("", batched, count, proxy.Env())
-		proxy.Delay(roundTrip)
-		far := f.measure("", batched, count, proxy.Env())
+		at := func(delay time.Duration) func() usage {
+			return func() usage {
+				proxy.Delay(delay)
+				return f.run("", batched, count, proxy.Env())
+			}
+		}
+		runs := inTurn(pair.rateRatio, 1.0/3, at(roundTrip), at(0))
+		far, near := runs.measured, runs.reference
 		report(fmt.Sprintf("partitions: %d; %.0f records a second from a near broker, %.0f (%.0f%%) from one %v away, in %d MiB",
 			partitions, near.rate, far.rate, 100*far.rate/near.rate, roundTrip, far.mib), "a third, in 128 MiB", far.rate >= near.rate/3 && far.mib <= 128)
 	}

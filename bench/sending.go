@@ -12,15 +12,6 @@ import (
 // sendingCount is the backlog of the parts in this file, which all send a request for each record.
 const sendingCount = 60_000
 
-// inTurn runs two cases alternately, so that a change in the machine's load affects both alike. It returns their medians.
-func inTurn(first, second func() usage) (usage, usage) {
-	var firsts, seconds []usage
-	for range 3 {
-		firsts, seconds = append(firsts, first()), append(seconds, second())
-	}
-	return medianUsage(firsts), medianUsage(seconds)
-}
-
 func newSendingFixture(t rig.T) *fixture {
 	f := newFixture(t, 8, usualItems)
 	f.produce(sendingCount, sendingCount/10)
@@ -32,9 +23,10 @@ func versions(t rig.T) {
 	f := newSendingFixture(t)
 	f.use(offersHTTP2)
 	with := func(version string) func() usage {
-		return func() usage { return f.run("", single, sendingCount, rig.Env{"SINK_HTTP_VERSION": version}) }
+		return f.runs("", single, sendingCount, rig.Env{"SINK_HTTP_VERSION": version})
 	}
-	auto, tuned := inTurn(with("auto"), with("1.1"))
+	runs := inTurn(pair.cpuRatio, 1.1, with("auto"), with("1.1"))
+	auto, tuned := runs.measured, runs.reference
 	report(fmt.Sprintf("a server that offers HTTP/2: %.1f µs a record by default, %.2f times the %.1f with version 1.1; %.1f with version 2",
 		auto.cpu, auto.cpu/tuned.cpu, tuned.cpu, with("2")().cpu), "the same, within a tenth", auto.cpu <= 1.1*tuned.cpu)
 }
@@ -59,24 +51,27 @@ func oauth2(t rig.T) {
 		}
 		return rig.OK
 	})
-	measure := func(login rig.Env) (accepted, refused usage) {
+	measure := func(login rig.Env) pair {
 		// The refused records are dropped, because a DLQ's cost would hide the difference.
 		env := rig.Merge(login, rig.Env{"SINK_HTTP_RETRY_STATUS_CODE_RANGES": "500-599"})
-		run := func(refuses bool) func() usage {
-			return func() usage {
-				refusesHalf.Store(refuses)
-				return f.run("", single, sendingCount, env)
-			}
+		run := func(refuses bool) usage {
+			refusesHalf.Store(refuses)
+			return f.run("", single, sendingCount, env)
 		}
-		return inTurn(run(false), run(true))
+		return pair{run(true), run(false)}
 	}
-	accepted, refused := measure(nil)
-	acceptedWithToken, refusedWithToken := measure(rig.Env{
+	login := rig.Env{
 		"SINK_HTTP_OAUTH2_ENABLE": "true", "SINK_HTTP_OAUTH2_ACCESS_TOKEN_URL": issuer.URL, "SINK_HTTP_OAUTH2_CLIENT_NAME": "bench", "SINK_HTTP_OAUTH2_CLIENT_SECRET": rand.Text(),
+	}
+	const limit = 1.1
+	runs, ratio := medianRound(limit, func() ([2]pair, float64) {
+		without, with := measure(nil), measure(login)
+		return [2]pair{without, with}, with.cpuRatio() / without.cpuRatio()
 	})
-	without, with := refused.cpu/accepted.cpu, refusedWithToken.cpu/acceptedWithToken.cpu
+	without, with := runs[0], runs[1]
 	report(fmt.Sprintf("half of the records refused: %.1f µs a record, %.2f times the %.1f with none refused; with OAuth2, %.1f µs, %.2f times %.1f",
-		refused.cpu, without, accepted.cpu, refusedWithToken.cpu, with, acceptedWithToken.cpu), "no more than without, within a tenth", with <= 1.1*without)
+		without.measured.cpu, without.cpuRatio(), without.reference.cpu, with.measured.cpu, with.cpuRatio(), with.reference.cpu),
+		"no more than without, within a tenth", ratio <= limit)
 }
 
 // responses compares the rate of a worker that stores each response with that of one that stores none.
@@ -85,11 +80,12 @@ func responses(t rig.T) {
 	f.answer(func(*rig.Request) rig.Reply {
 		return rig.Reply{Status: http.StatusOK, Body: []byte(`{"id":"rcpt_8f14e45fceea167a","state":"received","links":{"self":"/receipts/8f14e45fceea167a"}}`)}
 	})
-	without, with := inTurn(func() usage { return f.run("", single, sendingCount, nil) }, func() usage {
+	runs := inTurn(pair.rateRatio, 0.7, func() usage {
 		topic := fmt.Sprint("responses", f.groups)
 		f.kafka.CreateTopic(topic, f.partitions, nil)
 		return f.run("", single, sendingCount, rig.Env{"RESPONSE_KAFKA_TOPIC": topic})
-	})
+	}, f.runs("", single, sendingCount, nil))
+	with, without := runs.measured, runs.reference
 	report(fmt.Sprintf("a response topic: %.0f records a second, %.0f%% of the %.0f without one; %.1f µs a record against %.1f, in %d MiB",
 		with.rate, 100*with.rate/without.rate, without.rate, with.cpu, without.cpu, with.mib), "70%, in 128 MiB", with.rate >= 0.7*without.rate && with.mib <= 128)
 }
