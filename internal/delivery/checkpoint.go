@@ -56,14 +56,24 @@ func (it *Item) outputsVersion() uint32 {
 
 // LanesOf returns the keys that parking.Checkpoint.Resolve needs for a record. Its errors are those of Prepare.
 // It ignores the directory, which may have changed. So only a lane of the tenant's own name can be found by its record.
-func (e *Engine) LanesOf(ctx context.Context, r *record.Record) ([]uint64, error) {
-	o, lanes := &e.scheduler.options, map[uint64]struct{}{}
-	if found, isKnown := e.route(ctx, r); isKnown {
-		return []uint64{found.parkedFor(o, found.destinationHash).Key}, nil
+func (e *Engine) LanesOf(ctx context.Context, r *record.Record) ([]parking.Lane, error) {
+	o, lanes := &e.scheduler.options, map[parking.Lane]struct{}{}
+	add := func(found route) {
+		parked := found.parkedFor(o, found.destinationHash)
+		if !o.ParksDestinations() {
+			parked.Destination = 0 // or one key could be listed with several
+		}
+		lanes[parking.Lane{Key: parked.Key, Destination: parked.Destination}] = struct{}{}
 	}
-	first, err := e.prepare(ctx, r, true)
-	for it := first; it != nil && it.isPending() && !it.isUnrouted(); it = it.sibling {
-		lanes[o.laneIDOf(o.Ordering, it.keyHash, it.destinationHash, it.position)] = struct{}{}
+	var err error
+	if found, isKnown := e.route(ctx, r); isKnown {
+		add(found)
+	} else {
+		var first *Item
+		first, err = e.prepare(ctx, r, true)
+		for it := first; it != nil && it.isPending() && !it.isUnrouted(); it = it.sibling {
+			add(route{record: r, keyHash: it.keyHash, destinationHash: it.destinationHash})
+		}
 	}
 	return slices.Collect(maps.Keys(lanes)), err
 }
@@ -87,6 +97,13 @@ func (s *scheduler) checkpoint(st *Stream) parking.Checkpoint {
 		}
 	}
 	c := st.parking.Checkpoint(inMemory, st.settledEnd, high, st.parkedRecords+st.inheritedRecords)
+	for i := range c.Exceptions {
+		if e := &c.Exceptions[i]; s.directory != nil {
+			e.IsForTenant = s.directory.mayWaitForTenant(e.Destination)
+		} else if !e.IsDestination {
+			e.Destination = 0 // only a directory can lack a key's destination, so the bytes are saved
+		}
+	}
 	maps.DeleteFunc(st.unrouted, func(position int64, _ struct{}) bool { return position < c.Offset })
 	return c
 }

@@ -3,6 +3,7 @@ package delivery
 import (
 	"bytes"
 	"slices"
+	"sync"
 
 	"github.com/firehose/firehose/internal/delivery/gate"
 	"github.com/firehose/firehose/record"
@@ -42,6 +43,7 @@ func matches(pattern string, text []byte) bool {
 }
 
 // Directory lists the destinations, and says which records each of them gets. It never changes.
+// Parking and checkpoints know a destination only by its id, which is the short hash of its name.
 type Directory struct {
 	entries []*Entry
 	// byID and byTenant go by hashes, as parking does. So a name must still be compared.
@@ -49,6 +51,8 @@ type Directory struct {
 	byTenant map[uint64][]*Entry
 	// skipsUnknown filters the records of a tenant that has no entry. Otherwise they wait, under the tenant's name.
 	skipsUnknown bool
+	// byWaitingID has each tenant's entries under the id of its waitingName. Few directories need it, so it is made at its first use.
+	byWaitingID func() map[uint32][]*Entry
 }
 
 // NewDirectory returns a directory of entries with different names. An entry that was also
@@ -62,6 +66,13 @@ func NewDirectory(entries []*Entry, skipsUnknown bool) *Directory {
 		addTo(d.byID, uint32(e.hash), entries[i:i+1:i+1])
 		addTo(d.byTenant, hashOf(e.Tenant), entries[i:i+1:i+1])
 	}
+	d.byWaitingID = sync.OnceValue(func() map[uint32][]*Entry {
+		lists := map[uint32][]*Entry{}
+		for i, e := range entries {
+			addTo(lists, uint32(hashOf(d.waitingName(e.Tenant))), entries[i:i+1:i+1])
+		}
+		return lists
+	})
 	return d
 }
 

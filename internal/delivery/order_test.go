@@ -26,7 +26,7 @@ func TestRefetchedRecordDoesNotOvertakeARecordThatWaitsForItsTurn(t *testing.T) 
 		h.options.BufferBytes, h.options.Destinations.Routing = 1<<20, OrderWithinDestinations
 		h.options.Destinations.Directory = directoryOf(nil)
 		inherited := h.options.laneIDOf(ByKey, hashOf([]byte("a")), hashOf([]byte("to")), 0)
-		st := h.open(StreamOptions{Start: 1, Checkpoint: &parking.Checkpoint{High: 1, Exceptions: []parking.Exception{{Hash: inherited}}}})
+		st := h.open(StreamOptions{Start: 1, Checkpoint: &parking.Checkpoint{High: 1, Exceptions: []parking.Exception{{Key: inherited}}}})
 		h.engine.AllowUntil(time.Now())
 		log := append([]string{"a=filter", "b=to/", "a=to/"}, slices.Repeat([]string{"b=to/"}, 2000)...)
 		h.readInto(st, log, 1)

@@ -189,9 +189,6 @@ func (s *scheduler) takeRefetched(st *Stream, r *Refetch, first *Item) {
 			i, indexOf[it.laneID], lanes = len(lanes), len(lanes), append(lanes, nil)
 		}
 		lanes[i] = append(lanes[i], it)
-		if it.rendered.Tenant != nil && s.directory.waitsFor(it.rendered.Tenant) {
-			r.sweep.NoteUnknownTenant()
-		}
 	}
 	if s.lacksDestination(first) {
 		// If it had a destination when it was parked, no group would ever take it. It is better

@@ -128,7 +128,7 @@ func TestRefetchOfRecordsWithoutADestinationStopsWhenTheBufferIsFull(t *testing.
 		h.options.BufferBytes, h.options.Destinations.Routing, h.options.Policy.DLQ = 1<<20, OrderWithinDestinations, policy.DurableDLQ
 		h.store = func([]Letter) error { return unavailable }
 		const records = 10_000
-		st := h.open(StreamOptions{Start: records, Checkpoint: &parking.Checkpoint{High: records, Exceptions: []parking.Exception{{IsDestination: true, Hash: 1}}}})
+		st := h.open(StreamOptions{Start: records, Checkpoint: &parking.Checkpoint{High: records, Exceptions: []parking.Exception{{IsDestination: true, Destination: 1}}}})
 		h.readInto(st, slices.Repeat([]string{"a=bad"}, records), records)
 		h.wait(time.Minute)
 		between(h, "bytes in the buffer", h.engine.Snapshot().BufferBytes, 1, 1<<20)

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"time"
@@ -48,6 +49,8 @@ type simEntries struct {
 	// A worker that starts while a tenant is missing cannot tell the records that waited for the entry of that name
 	// from those that waited for any entry. It gives them all to the tenant's other entries, which may have had some.
 	hasStartedIncomplete bool
+	// A worker with an old list lacks the entries for all events. They would not get what it reads meanwhile, so it reads nothing new.
+	isListOld bool
 }
 
 func (e *simEntries) start(m *simulator) {
@@ -71,7 +74,23 @@ func (e *simEntries) start(m *simulator) {
 }
 
 func (e *simEntries) listed() []*Entry {
-	return slices.DeleteFunc(slices.Concat(e.fixed, e.extras), func(entry *Entry) bool { return e.missing[string(entry.Tenant)] > 0 })
+	return slices.DeleteFunc(slices.Concat(e.fixed, e.extras), func(entry *Entry) bool {
+		return e.missing[string(entry.Tenant)] > 0 || e.isListOld && bytes.HasSuffix(entry.Name, []byte("-all"))
+	})
+}
+
+// startWorker must come before a worker is made.
+func (e *simEntries) startWorker(m *simulator) {
+	e.hasStartedIncomplete = e.hasStartedIncomplete || m.now > 0 && !e.isListOld && len(e.listed()) < len(e.fixed)+len(e.extras)
+	if m.worker == nil || !m.startsWithOldLists() || e.isListOld {
+		return
+	}
+	m.worker, e.isListOld = nil, true // the last worker never sees that list
+	e.publish(m)
+	m.at(m.now+time.Second, nil, func() {
+		e.isListOld = false
+		e.publish(m)
+	})
 }
 
 func (e *simEntries) publish(m *simulator) {
@@ -90,8 +109,11 @@ func (e *simEntries) isActive(m *simulator, name string) bool {
 	return entry != nil && entry.Limits.Hold == gate.NotHeld
 }
 
+// startsWithOldLists reports whether each later worker has an old list for a second. No tenant is ever missing then.
+func (c scenario) startsWithOldLists() bool { return c.HasDirectory && c.Seed%3 == 2 }
+
 func (e *simEntries) removeTenants(m *simulator) {
-	if !m.HasDirectory {
+	if !m.HasDirectory || m.startsWithOldLists() {
 		return
 	}
 	first := m.random.IntN(m.Destinations)

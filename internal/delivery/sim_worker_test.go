@@ -108,11 +108,11 @@ func (m *simulator) after(wait time.Duration, fire func()) { m.at(m.now+wait, m.
 
 // start replaces the worker with one that resumes from the latest commits.
 func (m *simulator) start() {
+	m.entries.startWorker(m)
 	w := &simWorker{scheduler: newScheduler(m.Options, simEpoch.Add(m.now))}
 	w.engine = &Engine{scheduler: w.scheduler, parts: Parts{Renderer: m.topic, Router: m.topic, Observer: m}, policy: m.Options.Policy}
 	m.worker, m.endpoint.busy = w, 0
 	m.ledger.startWorker(m.topic)
-	m.entries.hasStartedIncomplete = m.entries.hasStartedIncomplete || m.now > 0 && len(m.entries.listed()) < len(m.entries.fixed)+len(m.entries.extras)
 	for partition, commits := range m.commits {
 		w.readers = append(w.readers, &simReader{Stream: w.open(m.resume(int32(partition), commits[len(commits)-1]))})
 	}
@@ -263,7 +263,7 @@ func (m *simulator) work() {
 	}
 	m.writeLetters()
 	for _, r := range w.readers {
-		if !r.isReading && !r.paused && !r.ended && r.next < m.topic.ends[r.partition] {
+		if !r.isReading && !r.paused && !r.ended && r.next < m.topic.ends[r.partition] && !m.entries.isListOld {
 			m.read(r)
 		}
 		if !r.isRefetching {
@@ -387,7 +387,7 @@ func (m *simulator) resume(partition int32, stored simCommit) StreamOptions {
 		m.ledger.mayRepeat = m.ledger.mayRepeat || stored.metadata != ""
 		c = parking.Checkpoint{Offset: stored.offset, High: stored.offset}
 	}
-	keys := map[int64][]uint64{}
+	keys := map[int64][]parking.Lane{}
 	for _, offset := range c.Unresolved() {
 		if found, _ := m.topic.fetch(partition, offset, 1, m.now); len(found) > 0 && found[0].Offset == offset && m.Hashes == 0 {
 			keys[offset], _ = m.worker.engine.LanesOf(context.Background(), &found[0].Record)

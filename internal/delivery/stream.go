@@ -102,7 +102,7 @@ func (s *scheduler) open(options StreamOptions) *Stream {
 			settledEnd: c.High, unrouted: map[int64]struct{}{}, inheritedRecords: c.Unsettled,
 		}
 		if s.directory != nil {
-			st.parking.Doubt(s.directory.letsEnd)
+			st.parking.Doubt(s.directory.letsEnd, st.next)
 		}
 		s.partitions = append(s.partitions, st)
 		if len(c.Exceptions) > 0 {

@@ -1,9 +1,11 @@
 package delivery
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -121,23 +123,88 @@ func TestAnEntryThatStaysDownIsProbedRarelyUntilItChanges(t *testing.T) {
 	}
 }
 
+// restart stops the worker, and gives its checkpoint to a new one with these entries.
+func (h *harness) restart(st *Stream, log []string, entries ...*Entry) *Stream {
+	st.Drain()
+	<-st.Done()
+	written := st.Checkpoint()
+	read, err := parking.Decode(written.Encode(4096))
+	equal(h, "the checkpoint's error", err, nil)
+	h.engine.Close()
+	h.engine, h.requests = nil, nil
+	h.fail(nil, always)
+	h.list(entries...)
+	return h.readInto(h.open(StreamOptions{Checkpoint: &read}), log, int(read.High))
+}
+
 func TestACheckpointsRecordsWaitForAnEntryThatThisWorkerLacks(t *testing.T) {
-	sibling := entryOf("a-1", "a", gate.NotHeld)
-	for name, entries := range map[string][]*Entry{
+	sibling, log := entryOf("a-1", "a", gate.NotHeld), []string{"stuck=a/", "k=a/", "stuck=a/", "k=a/", "stuck=a/"}
+	for lack, entries := range map[string][]*Entry{
 		"it is not listed":                      {sibling},
+		"its tenant has no entry":               nil,
 		"it is broken, and its tenant is wrong": {sibling, entryOf("a-2", "a-2", gate.Unknown)},
 	} {
-		onFakeTime(t, func(h *harness) {
-			h.list(entries...)
-			waiting := parking.Exception{Hash: uint64(uint32(hashOf([]byte("a-2")))), IsDestination: true}
-			st := h.open(StreamOptions{Checkpoint: &parking.Checkpoint{High: 2, Exceptions: []parking.Exception{waiting}}})
-			h.readInto(st, []string{"k=a/", "k=a/", "k=a/"}, 2)
-			h.wait(time.Minute)
-			equal(h, name+": the position", st.Position(), 0)
-			h.list(sibling, entryOf("a-2", "a", gate.NotHeld))
-			h.wait(time.Minute)
-			equal(h, name+": what the entry got", h.offsetsFor("a-2"), []int64{0, 1})
-			equal(h, name+": what its sibling got", h.offsetsFor("a-1"), []int64{2})
-		})
+		for key, want := range map[string][]int64{"stuck": {0, 2, 4}, "": {0, 1, 2, 3, 4}} {
+			t.Run(lack+"/"+cmp.Or(key, "every key"), func(t *testing.T) {
+				onFakeTime(t, func(h *harness) {
+					h.list(sibling, entryOf("a-2", "a", gate.NotHeld))
+					h.fail(unavailable, func(r request) bool { return r.destination == "a-2" && strings.HasPrefix(r.key, key) })
+					st := h.follow(log[:4])
+					h.wait(time.Minute)
+					st = h.restart(st, log, entries...)
+					h.wait(time.Minute)
+					equal(h, "the position", st.Position(), 0)
+					h.list(sibling, entryOf("a-2", "a", gate.NotHeld))
+					h.wait(time.Minute)
+					equal(h, "what the entry got", slices.Sorted(slices.Values(h.offsetsFor("a-2"))), want)
+					equal(h, "what its sibling got", h.offsetsFor("a-1"), []int64{4})
+					equal(h, "the last position", st.Position(), 5)
+				})
+			})
+		}
 	}
+}
+
+func TestEveryEntryGetsWhatWaitedForItsTenantBeforeARestart(t *testing.T) {
+	onFakeTime(t, func(h *harness) {
+		log, other := []string{"k=a/", "k=a/", "k=b/"}, entryOf("b", "b", gate.NotHeld)
+		h.list(other)
+		st := h.follow(log)
+		h.wait(time.Minute)
+		h.restart(st, log, other, entryOf("a", "a", gate.NotHeld), entryOf("a-2", "a", gate.NotHeld))
+		h.wait(time.Minute)
+		for name, want := range map[string][]int64{"a": {0, 1}, "a-2": {0, 1}, "b": nil} {
+			equal(h, name, h.offsetsFor(name), want)
+		}
+	})
+}
+
+func TestARemovedEntrysRecordsGoToNoSiblingAtLaterRestarts(t *testing.T) {
+	onFakeTime(t, func(h *harness) {
+		log, sibling := []string{"k=a/", "k=a/"}, entryOf("a-2", "a", gate.NotHeld)
+		h.list(entryOf("a", "a", gate.Paused), sibling)
+		st := h.follow(log)
+		for range 2 {
+			h.wait(time.Minute)
+			st = h.restart(st, log, sibling)
+		}
+		h.wait(time.Minute)
+		equal(h, "requests", len(h.requests), 0)
+		equal(h, "the position", st.Position(), 0)
+	})
+}
+
+func TestAnEntryThatIsRenamedKeepsTheStuckKeysOfACheckpoint(t *testing.T) {
+	onFakeTime(t, func(h *harness) {
+		log := []string{"k=a/", "stuck=a/", "k=a/"}
+		h.list(entryOf("old", "a", gate.NotHeld))
+		h.fail(unavailable, func(r request) bool { return r.key == "stuck" })
+		st := h.follow(log)
+		h.wait(time.Minute)
+		st = h.restart(st, log, entryOf("old", "a", gate.NotHeld))
+		h.list(entryOf("new", "a", gate.NotHeld)) // before the second reader has found the key's record
+		h.wait(time.Minute)
+		equal(h, "the first record under the new name", h.offsetsFor("new")[0], 1)
+		equal(h, "the position", st.Position(), 3)
+	})
 }

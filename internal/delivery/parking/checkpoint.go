@@ -29,10 +29,14 @@ type Checkpoint struct {
 // Exception says that the records of a key or of a destination are unsettled from an offset on.
 type Exception struct {
 	From int64
-	Hash uint64
+	// Key is 0 if IsDestination is set. A key's Destination is 0 if it is not known.
+	Key         uint64
+	Destination uint32
 	// Output is the first that is unsettled of the record at From.
 	Output        Output
 	IsDestination bool
+	// IsForTenant reports whether Destination stands for a tenant, all of whose entries want the records.
+	IsForTenant bool
 	// anchor is recordAtNext or recordBeforeNext if the key can be read from a record. isUnresolved is set until it has been.
 	anchor       flags
 	isUnresolved bool
@@ -95,7 +99,7 @@ func (t *Table) Checkpoint(inMemory []Record, settledEnd, high, parked int64) Ch
 	}
 	for _, r := range inMemory {
 		if r.Offset < c.High && !isForDestination(r.Destination, r.Offset) && isFirst(r.Key, r.Offset) {
-			e := Exception{From: r.Offset, Hash: r.Key, Output: r.Output}
+			e := Exception{From: r.Offset, Key: r.Key, Destination: r.Destination, Output: r.Output}
 			e.anchor.set(recordAtNext, r.HasOneKey)
 			firsts[r.Key] = e
 		}
@@ -107,14 +111,14 @@ func (t *Table) Checkpoint(inMemory []Record, settledEnd, high, parked int64) Ch
 			listDestination(g.destination, g.next)
 		default:
 			delete(firsts, g.id)
-			c.add(Exception{From: g.next, Hash: g.id, Output: t.outputs[g.id], anchor: g.flags & (recordAtNext | recordBeforeNext)})
+			c.add(Exception{From: g.next, Key: g.id, Destination: g.destination, Output: t.outputs[g.id], anchor: g.flags & (recordAtNext | recordBeforeNext)})
 		}
 	}
 	for _, e := range firsts {
 		c.add(e)
 	}
 	for destination, from := range destinations {
-		c.add(Exception{From: from, Hash: uint64(destination), IsDestination: true})
+		c.add(Exception{From: from, Destination: destination, IsDestination: true})
 	}
 	if c.Offset >= t.inheritedEnd {
 		maps.DeleteFunc(t.settledEnds, func(_ uint32, end int64) bool { return end < c.Offset })
@@ -139,7 +143,7 @@ func (c *Checkpoint) sort() {
 		if a.From != b.From {
 			return cmp.Compare(a.From, b.From)
 		}
-		return cmp.Compare(a.Hash, b.Hash)
+		return cmp.Or(cmp.Compare(a.Destination, b.Destination), cmp.Compare(a.Key, b.Key))
 	})
 }
 
@@ -170,9 +174,15 @@ func (c *Checkpoint) Unresolved() (offsets []int64) {
 	return slices.Compact(offsets)
 }
 
-// Resolve gives their keys to the exceptions that were stored as offsets. keys has those of each record's outputs. If a
+// Lane is a key with its destination.
+type Lane struct {
+	Key         uint64
+	Destination uint32
+}
+
+// Resolve gives their keys to the exceptions that were stored as offsets. lanes has those of each record's outputs. If a
 // record is gone or has another key now, nothing is known of the records after it. Resolve then lowers High, and reports false.
-func (c *Checkpoint) Resolve(keys map[int64][]uint64) bool {
+func (c *Checkpoint) Resolve(lanes map[int64][]Lane) bool {
 	var resolved []Exception
 	var sum uint32
 	first, isComplete := int64(math.MaxInt64), true
@@ -181,12 +191,12 @@ func (c *Checkpoint) Resolve(keys map[int64][]uint64) bool {
 			resolved = append(resolved, e)
 			continue
 		}
-		found := keys[e.anchorOffset()]
+		found := lanes[e.anchorOffset()]
 		first, isComplete = min(first, e.From), isComplete && len(found) > 0
-		for _, key := range found {
-			known := Exception{From: e.From, Hash: key}
+		for _, lane := range found {
+			known := Exception{From: e.From, Key: lane.Key, Destination: lane.Destination, IsForTenant: e.IsForTenant}
 			known.anchor.set(e.anchor, len(found) == 1)
-			resolved, sum = append(resolved, known), sum+uint32(key)
+			resolved, sum = append(resolved, known), sum+uint32(lane.Key)
 		}
 	}
 	c.Exceptions = resolved

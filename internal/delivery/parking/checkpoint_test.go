@@ -23,12 +23,12 @@ func TestStoredCheckpointsOfVersion1StillOpen(t *testing.T) {
 	c, err := Decode(storedText)
 	equal(t, "the error", err, nil)
 	equal(t, "the records to read", c.Unresolved(), []int64{249_999})
-	equal(t, "resolved", c.Resolve(map[int64][]uint64{249_999: {7, 8}}), true)
+	equal(t, "resolved", c.Resolve(map[int64][]Lane{249_999: {{7, 1}, {8, 2}}}), true)
 	acme := xxhash.Sum64String("acme")
 	equal(t, "checkpoint", c, Checkpoint{Origin: storedOrigin, Offset: 1000, High: 250_000, Unsettled: 70_000, Exceptions: []Exception{
-		{From: 1000, Hash: (xxhash.Sum64String("A-1") + 3*acme) % (1 << keyBits)},
-		{From: 1200, Hash: uint64(uint32(acme)), IsDestination: true},
-		{From: 249_999, Hash: 7}, {From: 249_999, Hash: 8},
+		{From: 1000, Key: (xxhash.Sum64String("A-1") + 3*acme) % (1 << keyBits), IsForTenant: true},
+		{From: 1200, Destination: uint32(acme), IsDestination: true, IsForTenant: true},
+		{From: 249_999, Key: 7, Destination: 1, IsForTenant: true}, {From: 249_999, Key: 8, Destination: 2, IsForTenant: true},
 	}})
 }
 
@@ -79,10 +79,10 @@ func stuckKeys(offsets, every int) Checkpoint {
 	return table.Checkpoint(nil, int64(offsets), int64(offsets), int64(table.Len()))
 }
 
-func readKeys(c *Checkpoint) map[int64][]uint64 {
-	keys := map[int64][]uint64{}
+func readKeys(c *Checkpoint) map[int64][]Lane {
+	keys := map[int64][]Lane{}
 	for _, offset := range c.Unresolved() {
-		keys[offset] = []uint64{uint64(offset)}
+		keys[offset] = []Lane{{Key: uint64(offset)}}
 	}
 	return keys
 }
@@ -102,10 +102,33 @@ func TestCheckpointHoldsThousandsOfKeysAndStopsWhereItIsFull(t *testing.T) {
 	}
 }
 
+func TestCheckpointKeepsTheDestinationOfEachKey(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		written, lanes := Checkpoint{High: 1000}, map[int64][]Lane{}
+		for offset := range rapid.Int64Range(1, 40).Draw(t, "exceptions") {
+			e := Exception{From: offset, Destination: rapid.Uint32Range(0, 2).Draw(t, "destination"), IsForTenant: rapid.Bool().Draw(t, "for a tenant")}
+			e.Key = uint64(offset) << 40
+			switch rapid.IntRange(0, 3).Draw(t, "kind") {
+			case 0:
+				e.Key, e.IsDestination = 0, true
+			case 1:
+				e.Output = Output{Before: 2, Version: 9}
+			case 2:
+				e.anchor, lanes[offset] = recordAtNext, []Lane{{e.Key, e.Destination}}
+			}
+			written.Exceptions = append(written.Exceptions, e)
+		}
+		read, err := Decode(written.encode(true))
+		equal(t, "the error", err, nil)
+		equal(t, "resolved", read.Resolve(lanes), true)
+		equal(t, "the exceptions", read.Exceptions, written.Exceptions)
+	})
+}
+
 func TestKeyThatCannotBeReadAgainSkipsNothing(t *testing.T) {
-	for name, change := range map[string]func(keys map[int64][]uint64, offset int64){
-		"compaction has removed its record": func(keys map[int64][]uint64, offset int64) { delete(keys, offset) },
-		"its record has another key now":    func(keys map[int64][]uint64, offset int64) { keys[offset] = []uint64{1 << 40} },
+	for name, change := range map[string]func(keys map[int64][]Lane, offset int64){
+		"compaction has removed its record": func(keys map[int64][]Lane, offset int64) { delete(keys, offset) },
+		"its record has another key now":    func(keys map[int64][]Lane, offset int64) { keys[offset] = []Lane{{Key: 1 << 40}} },
 	} {
 		written := stuckKeys(3000, 3)
 		read, _ := Decode(written.Encode(4096))

@@ -27,6 +27,10 @@ const (
 	keyOfRecord
 	keyOfEarlierRecord
 	keyHashAndOutput
+	tenantHash
+	// These two are not exceptions. They give the destination of the keys that follow.
+	destinationOfKeys
+	tenantOfKeys
 
 	kindBits, version1KindBits = 3, 2
 	// maxSpan keeps the distance between two offsets small enough to share a number with a kind.
@@ -97,20 +101,26 @@ func (c *Checkpoint) encode(isCompact bool) string {
 
 func (c *Checkpoint) encodeExceptions(isCompact bool) (list []byte, keySum uint32) {
 	previous := c.Offset
+	add := func(k kind, from int64, hash uint64) {
+		list, previous = binary.AppendUvarint(list, uint64(from-previous)<<kindBits|uint64(k)), from
+		list = binary.LittleEndian.AppendUint64(list, hash)[:len(list)+k.hashBytes()]
+	}
+	var ofKeys Exception
 	for _, e := range c.Exceptions {
-		k := keyHash
-		switch {
-		case e.IsDestination:
-			k = destinationHash
-		case e.Output.Before > 0:
-			k = keyHashAndOutput
-		case isCompact && e.anchor == recordAtNext:
-			k, keySum = keyOfRecord, keySum+uint32(e.Hash)
-		case isCompact && e.anchor == recordBeforeNext:
-			k, keySum = keyOfEarlierRecord, keySum+uint32(e.Hash)
+		if e.IsDestination {
+			add(e.either(destinationHash, tenantHash), e.From, uint64(e.Destination))
+			continue
 		}
-		list, previous = binary.AppendUvarint(list, uint64(e.From-previous)<<kindBits|uint64(k)), e.From
-		list = binary.LittleEndian.AppendUint64(list, e.Hash)[:len(list)+k.hashBytes()]
+		k := e.keyKind(isCompact)
+		isInRecord := k.hashBytes() == 0
+		if isInRecord {
+			keySum += uint32(e.Key)
+		}
+		if e.IsForTenant != ofKeys.IsForTenant || e.Destination != ofKeys.Destination && !isInRecord {
+			ofKeys = e
+			add(e.either(destinationOfKeys, tenantOfKeys), e.From, uint64(e.Destination))
+		}
+		add(k, e.From, e.Key)
 		if k == keyHashAndOutput {
 			list = binary.AppendUvarint(list, uint64(e.Output.Before))
 			list = binary.AppendUvarint(list, uint64(e.Output.Version))
@@ -119,11 +129,30 @@ func (c *Checkpoint) encodeExceptions(isCompact bool) (list []byte, keySum uint3
 	return list, keySum
 }
 
+func (e Exception) either(forDestination, forTenant kind) kind {
+	if e.IsForTenant {
+		return forTenant
+	}
+	return forDestination
+}
+
+func (e Exception) keyKind(isCompact bool) kind {
+	switch {
+	case e.Output.Before > 0:
+		return keyHashAndOutput
+	case isCompact && e.anchor == recordAtNext:
+		return keyOfRecord
+	case isCompact && e.anchor == recordBeforeNext:
+		return keyOfEarlierRecord
+	}
+	return keyHash
+}
+
 func (k kind) hashBytes() int {
 	switch k {
 	case keyHash, keyHashAndOutput:
 		return keyBits / 8
-	case destinationHash:
+	case destinationHash, tenantHash, destinationOfKeys, tenantOfKeys:
 		return 4
 	default:
 		return 0
@@ -192,20 +221,29 @@ func Decode(text string) (Checkpoint, error) {
 }
 
 func (c *Checkpoint) decodeExceptions(in *reader, bits int) {
+	// In version 1, each destination was a tenant.
+	isVersion1 := bits == version1KindBits
+	ofKeys := Exception{IsForTenant: isVersion1}
 	for from := c.Offset; len(in.rest) > 0 && !in.isDamaged; {
 		number := in.number()
 		k, distance := kind(number&(1<<bits-1)), number>>bits
-		in.isDamaged = in.isDamaged || k > keyHashAndOutput || distance >= uint64(c.High-from)
+		in.isDamaged = in.isDamaged || distance >= uint64(c.High-from)
 		from += int64(distance)
-		e := Exception{From: from, Hash: in.fixed(k.hashBytes()), IsDestination: k == destinationHash}
+		e, hash := ofKeys, in.fixed(k.hashBytes())
+		e.From, e.Key = from, hash
 		switch k {
+		case keyHash:
+		case destinationHash, tenantHash:
+			e = Exception{From: from, Destination: uint32(hash), IsDestination: true, IsForTenant: k == tenantHash || isVersion1}
 		case keyOfRecord:
 			e.anchor, e.isUnresolved = recordAtNext, true
 		case keyOfEarlierRecord:
 			e.anchor, e.isUnresolved = recordBeforeNext, true
 		case keyHashAndOutput:
 			e.Output = Output{Before: uint32(in.number()), Version: uint32(in.number())}
-		default:
+		case destinationOfKeys, tenantOfKeys:
+			ofKeys = Exception{Destination: uint32(hash), IsForTenant: k == tenantOfKeys}
+			continue
 		}
 		c.Exceptions = append(c.Exceptions, e)
 	}

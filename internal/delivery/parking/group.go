@@ -41,8 +41,7 @@ const (
 	oneDestination
 	// tombstone means that a record may be a tombstone.
 	tombstone
-	// A doubtful group may be for a destination that the settings no longer list. It becomes an
-	// orphan if a pass finds none of its records. Compaction can do that to a key, so its group is one only if the pass found an unknown tenant.
+	// A doubtful group is for a destination that the settings do not list. It becomes an orphan if a pass finds none of its records.
 	doubtful
 	orphan
 )

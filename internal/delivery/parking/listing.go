@@ -32,17 +32,19 @@ func (t *Table) Forget(destinations map[uint32]bool) {
 }
 
 // Doubt must follow each change of the list. A group names its destination only by a hash, so no record can be found for it
-// while that is missing, as when another worker has a newer list. mayEnd reports whether a destination's group may end
-// without a record. A checkpoint does not give a key's destination, so that is 0 until one of its records is found.
-func (t *Table) Doubt(mayEnd func(destination uint32) bool) {
+// while that is missing, as when another worker has a newer list. mayEnd reports whether a destination's groups may end
+// without a record. end is the offset that the main reader reads next.
+func (t *Table) Doubt(mayEnd func(destination uint32) bool, end int64) {
 	for g := range t.groups.all {
-		if g.flags.has(doubtful) && (g.isDestination() || t.catchUp.hasUnknownTenant || t.retries.hasUnknownTenant) {
-			t.leave(g) // the pass may have gone by its records
+		if g.flags.has(doubtful | orphan) {
+			// Either reader may have gone by its records without knowing them.
+			t.leave(g)
+			g.setRange(g.next, max(g.last(), end-1))
 		}
-		g.flags.set(doubtful, !mayEnd(g.destination))
-		g.flags.set(orphan, false)
+		if g.destination == 0 || mayEnd(g.destination) {
+			g.flags.set(doubtful|orphan, false)
+		} else {
+			g.flags.set(doubtful, true)
+		}
 	}
 }
-
-// NoteUnknownTenant must be told of a record whose tenant is missing from the list.
-func (s *Sweep) NoteUnknownTenant() { s.hasUnknownTenant = true }

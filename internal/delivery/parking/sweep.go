@@ -24,7 +24,6 @@ type Sweep struct {
 	// first is where the pass began. fetched counts its bytes, and lastFetch those of its last fetch.
 	first              int64
 	fetched, lastFetch int
-	hasUnknownTenant   bool
 }
 
 const (
@@ -297,7 +296,7 @@ func (t *Table) endPass(s *Sweep, end int64) {
 		g.flags.set(member, false)
 		switch {
 		case !t.follows(s, g):
-		case g.flags.has(doubtful) && (g.isDestination() || s.hasUnknownTenant) && g.next < s.cursor:
+		case g.flags.has(doubtful) && g.next < s.cursor:
 			g.flags = g.flags&^doubtful | orphan
 		case g.last() < s.cursor || s.cursor >= end:
 			t.remove(g)

@@ -60,9 +60,9 @@ func NewTable(c Checkpoint, byDestination bool) *Table {
 	}
 	for _, e := range c.Exceptions {
 		// A checkpoint does not say which records are tombstones.
-		g := group{id: e.Hash, flags: tombstone | e.anchor}
+		g := group{id: e.Key, destination: e.Destination, flags: tombstone | e.anchor}
 		if e.IsDestination {
-			g.id, g.destination = destinationID(uint32(e.Hash)), uint32(e.Hash)
+			g.id = destinationID(e.Destination)
 		}
 		if t.groups.find(g.id) != nil {
 			continue // any tool can write a checkpoint, and the earlier exception covers this one

@@ -15,7 +15,7 @@ import (
 
 // resolve reads the records by whose offsets a checkpoint names its keys.
 func (c *claim) resolve(ctx context.Context, checkpoint *parking.Checkpoint) error {
-	wanted, keys := checkpoint.Unresolved(), map[int64][]uint64{}
+	wanted, keys := checkpoint.Unresolved(), map[int64][]parking.Lane{}
 	var reader kafkafetch.ChunkReader
 	read := func(chunk kafkafetch.Chunk, err error) error {
 		if err != nil {
