@@ -64,7 +64,7 @@ func (d *destination) oldestArrival(now instant) int64 {
 // Of the destinations that have a job to send, the one with the fewest requests in
 // flight goes first. Destinations that are not answering get at most three quarters of
 // the connections together, so ones that hang cannot take them all. Silent ones are sure
-// of a sixteenth, so that their recovery is noticed, and get up to half if no other has
+// of a few, so that their recovery is noticed, and get up to half if no other has
 // needed them lately.
 type sharing struct {
 	total  int
@@ -84,6 +84,9 @@ type sharing struct {
 	// silentEndedAt is when the last request to a silent destination ended.
 	silentEndedAt instant
 }
+
+// silentDivisor gives the silent destinations their sure share of the connections.
+const silentDivisor = 32
 
 // lendAfter is how long connections must have been spare before silent destinations may use them.
 // Such a request takes a whole timeout, so a short gap in the healthy traffic must not start one.
@@ -148,7 +151,7 @@ func (s *sharing) lendable() int {
 
 // isSilentsTurn reports whether the silent destinations lack some of their sure share. They get a single connection only now and then.
 func (s *sharing) isSilentsTurn() bool {
-	return s.inFlight[gate.Silent] < (s.total+15)/16 && (s.total > 1 || s.now >= s.silentEndedAt+lendAfter)
+	return s.inFlight[gate.Silent]*silentDivisor < s.total && (s.total > 1 || s.now >= s.silentEndedAt+lendAfter)
 }
 
 // choose returns the destination that gets the next connection, or nil.

@@ -23,7 +23,12 @@ import (
 func (w *Worker) newHTTPOutput(f *route.Facts) (Output, error) {
 	s, requests := f.Settings, f.Requests
 	guard, guardErr := newGuard(s)
-	pool := httpclient.Config{MaxConnections: s.HTTP.Connections.Max, MaxAge: s.HTTP.MaxAge.Duration()}
+	connections := s.HTTP.Connections.Max
+	if s.HTTP.Connections.IsAuto && s.HTTP.DestinationsFile != "" {
+		// Each endpoint that hangs holds a connection for a whole timeout before anything is known of it, and a file can list hundreds of those.
+		connections *= 2
+	}
+	pool := httpclient.Config{MaxConnections: connections, MaxAge: s.HTTP.MaxAge.Duration()}
 	if guard != nil {
 		pool.Control = guard.Control
 	}
@@ -34,7 +39,7 @@ func (w *Worker) newHTTPOutput(f *route.Facts) (Output, error) {
 	options.Secrets, options.Redact = w.sinkSecrets(s), w.redactorOf(s)
 	options.Transport = transports.forEndpoint(&httpsink.Endpoint{})
 	out := Output{
-		needs: requests.Spec.Facts().Needs, senders: s.HTTP.Connections.Max, Batch: delivery.Batch{Records: 1, Bytes: s.HTTP.BatchBytes},
+		needs: requests.Spec.Facts().Needs, senders: connections, Batch: delivery.Batch{Records: 1, Bytes: s.HTTP.BatchBytes},
 	}
 	var fileErr, resultsErr error
 	if guard != nil {
