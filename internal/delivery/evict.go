@@ -25,7 +25,8 @@ const (
 // makeRoom parks records if memory is short, and signals the second readers.
 func (s *scheduler) makeRoom() {
 	b := &s.buffer
-	s.isShort = b.free(probe) <= 0
+	// From a third of the refetched part on, one key or destination may have used up its amount. See roomFor.
+	s.isShort = b.free(probe) <= 0 || 2*b.byKind[refetched] > b.free(refetched)
 	s.parkedGroups, s.isParkingFull = 0, false
 	for _, st := range s.partitions {
 		s.isShort = s.isShort || st.paused || !s.hasRoomToCatchUp(st, false, 2) || !s.hasRoomToRetry(st)

@@ -188,3 +188,12 @@ func equal[T any](t rapid.TB, what string, got, want T) {
 		t.Errorf("%s: got %+v, want %+v", what, got, want)
 	}
 }
+
+// Two keys can have the same hash, and the hash of a destination can be 0.
+func TestCheckpointListsAKeyWhoseRecordsAreForTwoDestinations(t *testing.T) {
+	table := NewTable(Checkpoint{}, true)
+	table.ParkKey(Record{Offset: 1, Key: 7}, nil)
+	table.PassOver(Record{Offset: 2, Key: 7, Destination: 5})
+	listed := table.Checkpoint(nil, 3, 3, 2).Exceptions
+	equal(t, "the exceptions", listed, []Exception{{From: 1, Key: 7, Destination: 5}})
+}

@@ -1,0 +1,112 @@
+package delivery
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/firehose/firehose/internal/delivery/gate"
+	"github.com/firehose/firehose/internal/delivery/policy"
+)
+
+// Generated scenarios reach the cases in this file too seldom for a short run.
+
+// Each bad record that has been found keeps a connection busy for a whole timeout, again and again.
+func TestSimulatedBatchesDoNotWaitBehindRecordsThatHang(t *testing.T) {
+	for name, c := range map[string]scenario{
+		"one destination":    {Destinations: 1, Bad: badRecords{To: math.MaxInt, Every: 500}},
+		"eight destinations": {Destinations: 8, Bad: badRecords{To: math.MaxInt, Every: 2000}, Options: Options{Destinations: Destinations{Routing: OrderWithinDestinations}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.Partitions, c.Outputs, c.Records, c.Keys, c.Spread, c.BadStatus = 3, 1, 20_000, 20_000, 200*time.Second, neverAnswers
+			c.Options = Options{
+				Senders: 10, Ordering: ByKey, Batch: Batch{Records: 20, Bytes: 1 << 20, Linger: 100 * ms}, BufferBytes: 40_000 * simItemBytes,
+				Policy:       policy.Policy{MaxRetries: math.MaxInt32},
+				Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Second, Rate: 2},
+				Destinations: Destinations{Routing: c.Options.Destinations.Routing, Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: time.Minute}},
+			}
+			// The search in a batch takes up to seven timeouts.
+			const longestWait = 12 * simTimeout
+			m := newSimulator(t, c)
+			for _, o := range m.topic.outputs {
+				if !o.isBad && !o.isSettled && !m.runUntil(o.producedAt+longestWait, func() bool { return o.isSettled }) {
+					t.Fatalf("%v has not arrived by %v", o, m.now)
+				}
+			}
+		})
+	}
+}
+
+func TestSimulatedRecordsThatHangAreNotTakenForOverload(t *testing.T) {
+	m := newSimulator(t, scenario{
+		Partitions: 4, Destinations: 1, Outputs: 1, Records: 11_000, Keys: 1666, Bad: badRecords{To: math.MaxInt, Every: 1999}, BadStatus: neverAnswers,
+		Options: Options{
+			Senders: 10, Ordering: ByKey, Batch: Batch{Records: 20, Bytes: 1 << 20}, BufferBytes: 1400 * simItemBytes,
+			Policy:       policy.Policy{MaxRetries: math.MaxInt32},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Second, Rate: 2},
+			Destinations: Destinations{Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: time.Minute}},
+		},
+	})
+	// The six records are searched for at the same time, and a search takes up to eight timeouts.
+	if !m.runUntil(10*simTimeout, func() bool { return m.overdue() == nil }) {
+		t.Fatalf("%v has not arrived by %v\n%s", m.overdue(), m.now, m.worker)
+	}
+}
+
+// Most keys are bad, so the destinations keep probing. A failed record whose next output is for the same destination must not be every probe.
+func TestSimulatedProbesGetPastAFailedRecordWithSeveralOutputs(t *testing.T) {
+	m := newSimulator(t, scenario{
+		Seed: 349, Partitions: 1, Records: 1500, Keys: 500, Destinations: 5, Spread: 20 * time.Second, Outputs: 4, Capacity: 4,
+		Bad: badRecords{ByKey: true, From: 100, To: 1600, Every: 1}, BadStatus: 429, Outage: outage{150 * ms, 90 * time.Second, 503},
+		Options: Options{
+			Senders: 64, Ordering: ByKey, Batch: Batch{Records: 100, Bytes: 1 << 20}, BufferBytes: 16 * simItemBytes,
+			Policy:       policy.Policy{MaxRetries: math.MaxInt32},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Second, Rate: 2},
+			Destinations: Destinations{Routing: OrderWithinDestinations, Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 20 * time.Second}},
+		},
+	})
+	if !m.runUntil(15*time.Minute, func() bool { return m.overdue() == nil }) {
+		t.Fatalf("%v has not arrived by %v\n%s", m.overdue(), m.now, m.worker)
+	}
+}
+
+func TestSimulatedFailedRecordsInMemoryLeaveRoomForAParkedRetry(t *testing.T) {
+	newSimulator(t, scenario{
+		Seed: 14, Partitions: 3, Records: 1500, Keys: 1500, Destinations: 1, Spread: 20 * time.Second, Outputs: 1, Refusals: 0.1,
+		Bad: badRecords{To: 40, Every: 20}, BadStatus: neverAnswers, Incidents: []incident{{50 * ms, commitIsChanged}, {750 * ms, stops}},
+		Options: Options{
+			Senders: 1, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: 16 * simItemBytes, DrainBudget: time.Second,
+			Policy:       policy.Policy{MaxRetries: math.MaxInt32},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
+			Destinations: Destinations{Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 2 * time.Second}},
+		},
+	}).run()
+}
+
+// The record that stops the worker stays in memory, while the earlier ones of its key are parked and fetched again.
+func TestSimulatedCheckpointListsAKeyFromBeforeARecordThatStopsTheWorker(t *testing.T) {
+	newSimulator(t, scenario{
+		Seed: 20, Partitions: 1, Records: 1500, Keys: 3, Destinations: 1, Outputs: 1, Odd: 25, HasUnreadable: true, Bad: badRecords{Every: 1},
+		Outage: outage{Length: 5 * time.Second, Status: 400}, Incidents: []incident{{700 * ms, stops}, {1400 * ms, stops}, {5400 * ms, crashes}},
+		Options: Options{
+			Senders: 64, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: 100 * simItemBytes, DrainBudget: time.Second,
+			Policy:       policy.Policy{MaxRetries: math.MaxInt32, MaxDLQRetries: -1},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Second, Rate: 2},
+			Destinations: Destinations{Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 2 * time.Second}},
+		},
+	}).run()
+}
+
+// Two records that were fetched again keep failing. They have all the memory that their destination may use for its other parked records.
+func TestSimulatedFailedRecordsDoNotUseUpTheirDestinationsCatchUp(t *testing.T) {
+	newSimulator(t, scenario{
+		Seed: 4, HasDirectory: true, Partitions: 3, Records: 300, Keys: 300, Destinations: 5, Spread: 20 * time.Second, Outputs: 1,
+		Bad: badRecords{To: 40, Every: 20}, BadStatus: neverAnswers,
+		Options: Options{
+			Senders: 10, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: 16 * simItemBytes,
+			Policy:       policy.Policy{MaxRetries: math.MaxInt32},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
+			Destinations: Destinations{Routing: OrderWithinDestinations, Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 20 * time.Second}},
+		},
+	}).run()
+}
