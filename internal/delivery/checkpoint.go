@@ -98,8 +98,8 @@ func (s *scheduler) checkpoint(st *Stream) parking.Checkpoint {
 	}
 	c := st.parking.Checkpoint(inMemory, st.settledEnd, high, st.parkedRecords+st.inheritedRecords)
 	for i := range c.Exceptions {
-		if e := &c.Exceptions[i]; s.directory != nil {
-			e.IsForTenant = s.directory.mayWaitForTenant(e.Destination)
+		if e := &c.Exceptions[i]; st.directory != nil {
+			e.IsForTenant = st.directory.mayWaitForTenant(e.Destination)
 		} else if !e.IsDestination {
 			e.Destination = 0 // only a directory can lack a key's destination, so the bytes are saved
 		}

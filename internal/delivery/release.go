@@ -118,7 +118,9 @@ func (s *scheduler) placeAlone(it *Item, retry *parking.Retry) {
 		s.enqueue(j, ready, 0)
 		return
 	}
-	j.History, j.hasOwnFailures, j.failingSince = gate.Resumed(retry.Attempts, retry.WasAnswered, retry.HasEvidence), true, s.now-parkAfter
+	// Evidence may also have come while the record was parked. Otherwise the same bad records would start the probing again after each good one.
+	hasEvidence := retry.HasEvidence || j.destination.HasAcceptedAfter(retry.Due)
+	j.History, j.hasOwnFailures, j.failingSince = gate.Resumed(retry.Attempts, retry.WasAnswered, hasEvidence), true, s.now-parkAfter
 	it.isRetried, j.destination.wantsParkedRetry = true, false
 	s.enqueue(j, backingOff, min(retry.Due, s.now))
 }

@@ -110,3 +110,17 @@ func TestSimulatedFailedRecordsDoNotUseUpTheirDestinationsCatchUp(t *testing.T) 
 		},
 	}).run()
 }
+
+// An outage has failed every record. After it, forty that hang come before the good ones in each pass of the second reader.
+func TestSimulatedRecordsGainEvidenceWhileTheyAreParked(t *testing.T) {
+	newSimulator(t, scenario{
+		Partitions: 1, Records: 300, Keys: 300, Destinations: 1, Outputs: 1, Odd: 25, HasUnreadable: true, Capacity: 4,
+		Bad: badRecords{ByKey: true, From: 7, To: 47, Every: 1}, BadStatus: neverAnswers, Outage: outage{Length: 90 * time.Second, Status: 500},
+		Options: Options{
+			Senders: 1, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: 100 * simItemBytes,
+			Policy:       policy.Policy{DLQ: policy.DurableDLQ, MaxRetries: math.MaxInt32, MaxDLQRetries: -1},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Second, Rate: 2},
+			Destinations: Destinations{Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 20 * time.Second}},
+		},
+	}).run()
+}

@@ -64,6 +64,8 @@ type Stream struct {
 // resumable is what a resumable stream knows besides its records in memory.
 type resumable struct {
 	parking *parking.Table
+	// directory is the one that the parked groups agree with. A stream that has finished follows no more changes.
+	directory *Directory
 	// refetchSignal tells the source to call NextRefetch. signalsAt is the earliest time for askToRefetch to do so again.
 	refetchSignal chan struct{}
 	signalsAt     instant
@@ -98,7 +100,7 @@ func (s *scheduler) open(options StreamOptions) *Stream {
 		}
 		// The checkpoint's exceptions become parked groups, so a restart needs no rules of its own.
 		st.next, st.resumable = c.High, resumable{
-			parking: parking.NewTable(c, s.options.ParksDestinations()), refetchSignal: make(chan struct{}, 1),
+			parking: parking.NewTable(c, s.options.ParksDestinations()), directory: s.directory, refetchSignal: make(chan struct{}, 1),
 			settledEnd: c.High, unrouted: map[int64]struct{}{}, inheritedRecords: c.Unsettled,
 		}
 		if s.directory != nil {

@@ -171,7 +171,12 @@ func TestEveryEntryGetsWhatWaitedForItsTenantBeforeARestart(t *testing.T) {
 		h.list(other)
 		st := h.follow(log)
 		h.wait(time.Minute)
-		h.restart(st, log, other, entryOf("a", "a", gate.NotHeld), entryOf("a-2", "a", gate.NotHeld))
+		st.Drain()
+		<-st.Done()
+		// The stream has finished, but its last checkpoint is yet to be made.
+		entries := []*Entry{other, entryOf("a", "a", gate.NotHeld), entryOf("a-2", "a", gate.NotHeld)}
+		h.list(entries...)
+		h.restart(st, log, entries...)
 		h.wait(time.Minute)
 		for name, want := range map[string][]int64{"a": {0, 1}, "a-2": {0, 1}, "b": nil} {
 			equal(h, name, h.offsetsFor(name), want)

@@ -79,6 +79,7 @@ func (s *scheduler) setDirectory(next *Directory) {
 	for st := range s.streams {
 		s.handOver(st, heirs)
 		if st.isResumable() {
+			st.directory = next
 			for _, e := range gone {
 				st.parking.NoteRemoved(uint32(e.hash))
 			}

@@ -74,8 +74,9 @@ type Gate struct {
 	heldSince, heldUntil time.Duration
 	retryAfter           *record.Failure
 
-	// started numbers the requests. newestAccepted is the highest number that the destination has accepted.
+	// started numbers the requests. newestAccepted is the highest number that the destination has accepted, and acceptedAt when it last accepted one.
 	started, newestAccepted int64
+	acceptedAt              time.Duration
 	// inFlight counts all requests. Of them, retrying counts the retries, and hanging those of records that may not be answered.
 	inFlight, retrying, hanging int
 	// retryCredit is earned by first attempts, and spent by retries that fail.
@@ -246,7 +247,7 @@ func (g *Gate) Finish(now time.Duration, r Request, h *History, a Answer) {
 		g.isSilent = true
 	}
 	if a.Accepted {
-		g.newestAccepted = max(g.newestAccepted, r.number)
+		g.newestAccepted, g.acceptedAt = max(g.newestAccepted, r.number), now
 		if r.isProbe && g.run.isProbing() && now >= g.limit.frozenUntil {
 			g.limit.restore()
 		}

@@ -72,6 +72,9 @@ func (g *Gate) HasEvidence(h *History) bool {
 	return h.firstRequest != 0 && g.newestAccepted >= h.firstRequest
 }
 
+// HasAcceptedAfter reports whether the destination has accepted a request after that time.
+func (g *Gate) HasAcceptedAfter(at time.Duration) bool { return g.acceptedAt > at }
+
 func (r *run) isProbing() bool { return r.failures >= runLength }
 
 // end follows the success of a request. If that was sent before the run began, it may be the last of

@@ -177,16 +177,16 @@ func (t *Table) Meet(s *Sweep, r Record, room func(mayHaveTombstone bool) Room) 
 	}
 	_, mayHaveTombstone := t.Behind(r)
 	has := room(mayHaveTombstone)
+	if s.isForRetries && destination == nil && has.Destination && r.Offset == key.next {
+		return true
+	}
 	if has.Destination && key != nil && key.flags.has(member) && t.sweepOf(key) == s {
 		key.due = max(key.due, ticksOf(s.plannedAt)) // it has had its turn, even if the record cannot be taken
 	}
 	if s.isForRetries {
-		isWanted := destination == nil && has.Destination && r.Offset == key.next
-		if !isWanted {
-			t.leave(key)
-			key.flags.set(failed, r.Offset == key.next) // otherwise the broker has deleted the failed record
-		}
-		return isWanted
+		t.leave(key)
+		key.flags.set(failed, r.Offset == key.next) // otherwise the broker has deleted the failed record
+		return false
 	}
 
 	isMember := key != nil && key.flags.has(member) || destination != nil && destination.flags.has(member)
