@@ -70,7 +70,7 @@ func compileCEL(f Options, from source) (predicate, error) {
 	if err != nil {
 		return nil, err
 	}
-	variables = append(variables, from.scalarVariables(checked, f.Source)...)
+	variables = slices.Concat(variables, from.scalarVariables(checked, f.Source), from.comparedVariables(checked, f.Source))
 	if !from.key {
 		variables = append(variables, key.scalarVariables(checked, "key")...)
 	}

@@ -57,6 +57,20 @@ func TestCELGivesTheSameForTheMembersThatItReads(t *testing.T) {
 	}
 }
 
+func TestAComparedMemberThatIsMissingFailsOnlyWhereItDecides(t *testing.T) {
+	const value = `{"a":{"b":1,"b":2},"a.b":3,"text":"x"}`
+	for expression, want := range map[string]string{
+		"message.a.b == 2": kept, "message.a.c == 2 || message.a.b > 1": kept, "message.a.c == 2 && message.a.b < 1": filtered,
+		"message.a.c != 2": invalid, "message.text.b == 2": invalid, "has(message.a.c) == false": kept, `message.a == {"b": 2}`: kept,
+	} {
+		expectOnJSON(t, want, celFilter(expression), value)
+	}
+	_, err := outcome(Options{Engine: "cel", CEL: "message.c.b == 1", Format: "json"}, Input{}, record.Record{Value: []byte(value)})
+	if err == nil || !strings.Contains(err.Error(), "no such key: c; test for it first") {
+		t.Errorf("the error does not name the missing member: %v", err)
+	}
+}
+
 var orders = random.Grammar{
 	"field": {
 		`{"total":5}`, `{"status":"PAID"}`, `{"voucher":"v"}`, `{"card":{"expiry_year":2030}}`, `{"card":{"last_four":"1"}}`, `{"priority":0}`, `{"address":{}}`, `{"address":{"city":"a"}}`,
