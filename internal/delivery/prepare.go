@@ -55,6 +55,9 @@ func (e *Engine) prepare(ctx context.Context, r *record.Record, wasParked bool) 
 		}
 		it, err = e.RejectOutput(&record.Rendered{Record: *r, Destination: out.Destination}, err), nil
 	}
+	if out.FreeNext != nil {
+		out.FreeNext()
+	}
 	out.Record, out.Next = record.Record{}, nil
 	scratch.Put(out)
 	return it, err

@@ -53,6 +53,8 @@ type Sending[Rendered any] struct {
 	Reply *Reply
 	// Next is the record's next output. A renderer sets it, and a sink ignores it.
 	Next *Rendered
+	// FreeNext, if set, lets the renderer reuse the memory of all further outputs. It may be called once.
+	FreeNext func()
 	// Output says which of the record's outputs this is, if a transform gave it several.
 	Output Output
 	// Program is a hash of the transform that has made the outputs. Under another one, their numbers may mean other outputs.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
@@ -185,7 +186,12 @@ func (t *Transform) Render(r *record.Rendered, render func(*record.Rendered) err
 	if count > 1 && t.options.OneOutput {
 		return record.Invalid(fmt.Errorf("%s gives %d outputs, and a caller can get the response to only one", t.options.Setting, count))
 	}
-	number, size, part, others := int32(0), 0, r, spareOutputs{parts: make([]record.Rendered, count-1)}
+	var others *spareOutputs
+	if count > 1 {
+		others = takeSpareOutputs(int(count) - 1)
+		r.FreeNext = others.release
+	}
+	number, size, part := int32(0), 0, r
 	for line := range bytes.Lines(w.outputs.lines) {
 		number++
 		if number > 1 {
@@ -222,8 +228,23 @@ func (t *Transform) Render(r *record.Rendered, render func(*record.Rendered) err
 
 // spareOutputs is the memory for a record's outputs after its first. It is allocated in a few large pieces, because there can be thousands.
 type spareOutputs struct {
-	parts []record.Rendered
-	free  []byte
+	// parts is the rest of all, which has not been used yet.
+	all, parts []record.Rendered
+	free       []byte
+}
+
+var spares = sync.Pool{New: func() any { return new(spareOutputs) }}
+
+func takeSpareOutputs(count int) *spareOutputs {
+	s := spares.Get().(*spareOutputs)
+	s.all = slices.Grow(s.all[:0], count)[:count]
+	s.parts = s.all
+	return s
+}
+
+func (s *spareOutputs) release() {
+	clear(s.all)
+	spares.Put(s)
 }
 
 // addAfter returns the next output. Its buffers have somewhat more room than the previous output has used.
