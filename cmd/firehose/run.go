@@ -26,9 +26,12 @@ func runWorker(env environment, warnings ...string) error {
 	if err != nil {
 		return logFailure(options.Log, err)
 	}
-	if options.Settings.Pipeline.Source == "http" {
+	switch s := options.Settings; {
+	case s.Pipeline.Source == "http":
 		webhookGC.follow()
-	} else {
+	case s.Transforms() || s.Filter.Engine != "no_op":
+		interpreterGC.follow()
+	default:
 		readerGC.follow()
 	}
 	err = runUntilSignal(w)
