@@ -17,21 +17,23 @@ func asForm(r *renderState, body []byte) []byte {
 		return body
 	}
 	r.scratch, r.value = append(r.scratch[:0], body...), r.value[:0]
-	return appendFormFields(r, body[:0], r.scratch, 0)
+	r.index.Reset(r.scratch)
+	return appendFormFields(r, body[:0], r.index.Root(), 0)
 }
 
-// appendFormFields appends the items of an object or an array, whose own name is in r.value.
-func appendFormFields(r *renderState, dst, value []byte, depth int) []byte {
-	parentLength := len(r.value)
-	for index, items := 0, jsontext.ItemsOf(value); r.err == nil && items.Next(); index++ {
+// appendFormFields appends the items of an object or an array in r.index, whose own name is in r.value.
+func appendFormFields(r *renderState, dst []byte, parent jsontext.Node, depth int) []byte {
+	parentLength, isArray, index := len(r.value), jsontext.IsArray(r.index.Value(parent)), int64(0)
+	for item := range r.index.Items(parent) {
 		r.value = r.value[:parentLength]
 		if depth > 0 {
 			r.value = append(r.value, "%5B"...)
 		}
-		if items.Name == nil {
-			r.value = strconv.AppendInt(r.value, int64(index), 10)
+		if isArray {
+			r.value = strconv.AppendInt(r.value, index, 10)
+			index++
 		} else {
-			name := jsontext.Text(items.Name)
+			name := r.index.Name(item)
 			// A receiver decodes a name before it looks for brackets, so escaping would not keep these as text.
 			if depth > 0 && (len(name) == 0 || bytes.ContainsAny(name, "[]")) {
 				r.invalid("the name of a nested member is empty or has a bracket, which a form cannot express")
@@ -41,19 +43,22 @@ func appendFormFields(r *renderState, dst, value []byte, depth int) []byte {
 		if depth > 0 {
 			r.value = append(r.value, "%5D"...)
 		}
-		switch {
-		case jsontext.IsObject(items.Value), jsontext.IsArray(items.Value):
-			dst = appendFormFields(r, dst, items.Value, depth+1)
-		case jsontext.IsNull(items.Value):
+		switch value := r.index.Value(item); {
+		case jsontext.IsObject(value), jsontext.IsArray(value):
+			dst = appendFormFields(r, dst, item, depth+1)
+		case jsontext.IsNull(value):
 			// It is left out, because many APIs read an empty value as an order to clear the field.
 		default:
 			if len(dst) > 0 {
 				dst = append(dst, '&')
 			}
-			dst = appendFormEncoded(append(append(dst, r.value...), '='), jsontext.Text(items.Value))
+			dst = appendFormEncoded(append(append(dst, r.value...), '='), jsontext.Text(value))
 		}
 		if len(dst) > maxFormBytes {
 			r.invalid("the form is larger than %d MiB", maxFormBytes>>20)
+		}
+		if r.err != nil {
+			break
 		}
 	}
 	return dst
