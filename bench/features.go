@@ -70,7 +70,9 @@ func ofAnyShape(on []encoding) []feature {
 	}
 }
 
-func compressed(encoding string) rig.Env { return rig.Env{"SINK_HTTP_COMPRESSION": encoding} }
+func compressed(encoding string) rig.Env {
+	return rig.Env{"SINK_HTTP_COMPRESSION": encoding, "SINK_HTTP_COMPRESSION_THRESHOLD_BYTES": "1"}
+}
 
 // bulkReply has the members that Elasticsearch sends for a document that it has stored.
 func bulkReply(records int) []byte {
