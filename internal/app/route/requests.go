@@ -103,7 +103,9 @@ func (r *Requests) applyV1(s *config.Settings) {
 	switch {
 	case spec.Format == template.FormatJSON && !HasValueSchema(s):
 		spec.Format = template.FormatProto
-		r.warn("SINK_HTTP_DATA_FORMAT=json is ignored without INPUT_SCHEMA_PROTO_CLASS; records go as base64")
+		if h.Body == "" {
+			r.warn("SINK_HTTP_DATA_FORMAT=json is ignored without INPUT_SCHEMA_PROTO_CLASS; records go as base64")
+		}
 	case spec.Format != template.FormatProto:
 		spec.Body = h.Body
 	}
