@@ -11,10 +11,10 @@ import (
 )
 
 const settingsRules = `- If a setting takes one of a list of words, letter case and surrounding spaces are ignored.
-- An empty value counts as unset. The ERROR_TYPES_FOR_* lists are an exception: there, an empty value is an empty list.
+- An empty value counts as unset. There are two exceptions: an empty ERROR_TYPES_FOR_* is an empty list, and an empty SSL_ENDPOINT_IDENTIFICATION_ALGORITHM turns its check off.
 - A secret can be read from a file: add _FILE to the setting's name, and give the file's path. The file is read again when it changes.
 - In the settings that Java Firehose also has, ${NAME} is replaced with the value of the variable NAME, and %% is replaced with %. In SINK_HTTPV2_* settings, %% is left as it is.
-- If a variable starts with one of Firehose's prefixes, such as SINK_ or SOURCE_, but is not a setting, the worker logs a warning. If the unknown name is about security, a filter or the DLQ's type, the worker refuses to start. The settings of Java Firehose's other sinks, such as SINK_JDBC_URL, are ignored without a warning.
+- If a variable starts with one of Firehose's prefixes, such as SINK_ or SOURCE_, but is not a setting, the worker logs a warning. If the unknown name is about security, the DLQ's type, or which records and fields are sent, the worker refuses to start. The settings of Java Firehose's other sinks, such as SINK_JDBC_URL, are ignored without a warning.
 - If a setting cannot take effect with the others, the worker names it in a warning, or refuses to start.
 `
 
@@ -67,7 +67,7 @@ func settingsPage() string {
 	plain := strings.NewReplacer("*", `\*`, "|", `\|`, "<", "&lt;", "$", `\$`)
 	var page strings.Builder
 	page.WriteString("# Settings\n\n<!-- Made by: go run ./cmd/firehose settings --markdown > docs/reference/settings.md -->\n\n" +
-		"Settings are environment variables. `firehose settings` lists each one under its whole name. A J after a name means that Java Firehose also has the setting.\n\n" + plain.Replace(settingsRules))
+		"Settings are environment variables. `firehose settings` lists each one under its whole name, except for the Kafka clients' properties. A J after a name means that Java Firehose also has the setting.\n\n" + plain.Replace(settingsRules))
 	for _, section := range append(config.ShortReference(), propertySections()...) {
 		fmt.Fprintf(&page, "\n## %s\n\n", section.Title)
 		if note := noteOf(section, "`"); note != "" {

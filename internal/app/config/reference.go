@@ -35,7 +35,7 @@ var mostUsed = []string{
 
 // familyTitles names the groups of settings that several clients have, each with its own prefix.
 var familyTitles = map[reflect.Type]string{
-	reflect.TypeFor[Client](): "Credentials of an HTTP client",
+	reflect.TypeFor[Client](): "HTTP version and credentials of a client",
 	reflect.TypeFor[OAuth2](): "OAuth2",
 	reflect.TypeFor[TLS]():    "TLS of a client",
 }

@@ -96,7 +96,7 @@ type Filter struct {
 	Class           string `envconfig:"SCHEMA_PROTO_CLASS" java:"true" desc:"The protobuf message type that the filter decodes. By default, it is the input's class."`
 	DropUndecodable bool   `envconfig:"DROP_DESERIALIZATION_ERROR" java:"true" default:"false" desc:"If true, a record that the filter cannot decode is filtered out instead of failing."`
 	JEXL            string `envconfig:"JEXL_EXPRESSION" java:"true" when:"ENGINE=jexl" desc:"A JEXL expression. The filter keeps the records for which it is true."`
-	CEL             string `envconfig:"CEL_EXPRESSION" when:"ENGINE=cel" desc:"A CEL expression that can use the variables message, key and headers. The filter keeps the records for which it is true."`
+	CEL             string `envconfig:"CEL_EXPRESSION" when:"ENGINE=cel" desc:"A CEL expression that can use the variables message, key, headers and envelope. The filter keeps the records for which it is true."`
 	JSONSchema      string `envconfig:"JSON_SCHEMA" java:"true" when:"ENGINE=json" desc:"A JSON Schema. The filter keeps the records that are valid under it."`
 	Format          string `envconfig:"ESB_MESSAGE_FORMAT" java:"true" words:"json,protobuf" desc:"The encoding of the data that the filter reads. By default, it is the input's encoding."`
 	TimestampField  string `envconfig:"TIMESTAMP_PROTO_FIELD_NAME" java:"true" default:"event_timestamp" when:"ENGINE=timestamp" desc:"The field that the timestamp filter reads."`
