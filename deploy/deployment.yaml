@@ -1,4 +1,5 @@
 # This deploys one worker without Helm. Set your image and the settings, then run `kubectl apply -f` on this file.
+# It has no headless Service, so the commands status, pause, resume and skip act only on the pod in which they run.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -12,7 +12,7 @@ fullnameOverride: ""
 
 # This is ignored for a worker that KEDA scales.
 replicaCount: 1
-# The Deployment's update strategy. By default, one new pod starts at a time, and an old one stops only once it is ready.
+# The Deployment's update strategy. By default, one new pod starts at a time, and an old one stops only once the new one is ready.
 # Use `type: Recreate` for a poll or file worker, so that two pods never read its source at once.
 strategy: {}
 labels: {}

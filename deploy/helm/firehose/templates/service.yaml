@@ -1,6 +1,6 @@
 {{- range $name, $w := include "firehose.workers" . | fromJson }}
 ---
-# The commands status, pause, resume and skip find the worker's pods by this name. They need the unready pods most.
+# The commands status, pause, resume and skip find the worker's pods by this name. It includes the pods that are not ready, because those are the ones to inspect.
 apiVersion: v1
 kind: Service
 metadata: {{- merge (dict "name" $w.headlessName) $w.metadata | toYaml | nindent 2 }}
