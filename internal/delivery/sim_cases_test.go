@@ -124,3 +124,21 @@ func TestSimulatedRecordsGainEvidenceWhileTheyAreParked(t *testing.T) {
 		},
 	}).run()
 }
+
+func TestSimulatedCheckpointOfVeryManyKeysSkipsNothing(t *testing.T) {
+	m := newSimulator(t, scenario{
+		Partitions: 1, Records: 140_000, Keys: 140_000, Destinations: 1, Outputs: 1, Bad: badRecords{To: math.MaxInt, Every: 2}, BadStatus: 500,
+		Incidents: []incident{{4 * time.Second, stops}},
+		Options: Options{
+			Senders: 500, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: 100_000 * simItemBytes, DrainBudget: time.Second,
+			Policy:  policy.Policy{MaxRetries: math.MaxInt32},
+			Backoff: policy.Backoff{Growth: policy.Constant, Initial: time.Minute, Max: time.Minute},
+		},
+	})
+	m.runUntil(5*time.Second, func() bool { return false })
+	if m.ledger.delivered != 70_000 || !m.ledger.mayRepeat {
+		t.Fatalf("%d good records have arrived, and the checkpoint has room for all the others: %v", m.ledger.delivered, !m.ledger.mayRepeat)
+	}
+	m.endpoint.isHealed = true
+	m.awaitProgress("progress after healing")
+}

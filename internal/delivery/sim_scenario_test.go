@@ -15,8 +15,9 @@ import (
 
 // scenario is everything that a simulation is made of. The same scenario always gives the same run.
 type scenario struct {
-	Seed    uint64
-	Options Options
+	Seed      uint64
+	Options   Options
+	HasJitter bool
 	// With HasDirectory, the destinations are tenants, whose entries have the Limits. See entriesOf.
 	HasDirectory bool
 	Limits       gate.Limits
@@ -72,6 +73,8 @@ type status int
 const (
 	hangsUp      status = -1
 	neverAnswers status = -2
+	// With these two, the sink sends nothing.
+	isInvalid, failsInSink status = -3, -4
 
 	simLatency = 10 * time.Millisecond
 	simTimeout = 2 * time.Second
@@ -79,12 +82,18 @@ const (
 
 var failingStatuses = []status{500, 404, 400, 503, 429, 409, hangsUp, neverAnswers}
 
-// failure classifies a status as the HTTP sink does with the retry ranges 404,429,500-599.
+// failure classifies a status as the HTTP sink does with the retry ranges 404,410,429,500-599.
 func (s status) failure() *record.Failure {
 	f := &record.Failure{Type: record.SinkRetryableError, Party: record.Endpoint, Status: max(0, int(s)), Err: errors.New(fmt.Sprint("status ", s))}
 	f.Overload, f.Split = s == 429 || s == 503 || s == neverAnswers, s == 400
-	if s == 400 || s == 409 {
+	switch s {
+	case 400, 409:
 		f.Type = record.Sink4xxError
+	case isInvalid:
+		f.Type = record.InvalidMessageError
+	case failsInSink:
+		f.Type = record.SinkUnknownError
+	default:
 	}
 	return f
 }
@@ -137,6 +146,12 @@ func drawEngineOptions(t *rapid.T) Options {
 func (c *scenario) drawRareSettings(t *rapid.T) {
 	o := &c.Options
 	switch rapid.IntRange(0, 39).Draw(t, "rare setting") {
+	case 20, 21:
+		// Probes are then up to five minutes apart, so the bad records are few.
+		c.Limits.MayBeAbandoned, c.Bad.ByKey, c.Bad.To = true, false, min(c.Bad.To, c.Bad.From+10)
+		c.Outage.Status = oneOf(t, "the status of an abandoned endpoint", c.Outage.Status, 410)
+	case 22:
+		c.BadStatus, o.Policy.DLQ = oneOf(t, "failure in the sink", isInvalid, failsInSink), policy.DurableDLQ
 	case 23:
 		c.Gap = 1 << 33
 	case 24, 25, 26:
@@ -163,7 +178,7 @@ func (c *scenario) drawRareSettings(t *rapid.T) {
 		o.Policy.DLQ, c.HasUnreadable = policy.LogDLQ, false
 	case 36:
 		o.Backoff.Growth = oneOf(t, "growth", policy.Linear, policy.Constant)
-		o.Backoff.Initial = 100 * ms
+		o.Backoff.Initial = oneOf(t, "first backoff", 100*ms, 0)
 	case 37:
 		c.Limits = gate.Limits{Rate: 200, Connections: 2}
 	case 38, 39:
@@ -179,6 +194,7 @@ func (c scenario) blamesGoodRecords() bool {
 
 func drawScenario(t *rapid.T) scenario {
 	c := scenario{Seed: rapid.Uint64Range(0, 1000).Draw(t, "seed"), Options: drawEngineOptions(t), Destinations: 1}
+	c.HasJitter = oneOf(t, "jitter", true, true, false)
 	c.Partitions, c.Records = oneOf(t, "partitions", 1, 1, 3), oneOf(t, "records", 30, 300, 1500)
 	c.Keys, c.Spread = oneOf(t, "keys", c.Records, c.Records/3, 40, 12, 3, 0), oneOf(t, "spread", 0, 0, 20*time.Second)
 	c.Outputs, c.Odd = oneOf(t, "outputs", 1, 1, 4), oneOf(t, "odd records", 0, 0, 25)

@@ -183,6 +183,9 @@ func (m *simulator) timeLimit() time.Duration {
 	}
 	// At worst a bad record's attempts are all probes, and it is searched for in a batch by halving.
 	attempt, attempts := time.Second, 2+min(m.Options.Policy.MaxRetries, 3)
+	if m.Limits.MayBeAbandoned {
+		attempt, bad = 5*time.Minute, bad+1 // one more probe ends an outage
+	}
 	if m.BadStatus == neverAnswers {
 		attempt += simTimeout
 	}
@@ -197,8 +200,8 @@ func (m *simulator) timeLimit() time.Duration {
 		perOutput += simTimeout / 9 // one request in ten is a retry, which holds the only connection
 	}
 	backoffs := 3
-	if m.Capacity > 0 && m.Outage.Length > 0 {
-		// The simulator has no jitter. So an outage's retries come due together, and only the capacity of them get through each time.
+	if m.Capacity > 0 && m.Outage.Length > 0 && !m.HasJitter {
+		// Without jitter, an outage's retries come due together, and only the capacity of them get through each time.
 		backoffs += 2 * m.Options.Senders / m.Capacity
 	}
 	return m.Options.Destinations.Hold + time.Duration(backoffs)*m.Options.Backoff.Max + 30*time.Second + time.Duration(bad*attempts)*attempt + time.Duration(len(m.topic.outputs))*perOutput

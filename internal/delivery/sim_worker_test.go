@@ -80,6 +80,9 @@ func newSimulator(t rapid.TB, c scenario) *simulator {
 		TB: t, scenario: c, random: random, topic: newSimTopic(c, random), endpoint: simEndpoint{scenario: c, random: random},
 		commits: make([][]simCommit, c.Partitions), metadataLimit: 4096,
 	}
+	if c.HasJitter {
+		m.Options.Backoff.Jitter = random.Float64
+	}
 	for partition := range m.commits {
 		m.commits[partition] = []simCommit{{}}
 	}

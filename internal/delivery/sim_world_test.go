@@ -84,6 +84,7 @@ func newSimTopic(c scenario, random *rand.Rand) *simTopic {
 	for number := range c.Records {
 		key, partition := 0, number%c.Partitions
 		r := &simRecord{Record: record.Record{Value: []byte("v")}, producedAt: c.Spread * time.Duration(number) / time.Duration(c.Records)}
+		r.Timestamp = simEpoch.Add(r.producedAt)
 		if c.Keys > 0 {
 			key = number % c.Keys
 			r.Key, partition = fmt.Append(nil, "key", key), key%c.Partitions

@@ -1,6 +1,8 @@
 package worker
 
 import (
+	"math/rand/v2"
+
 	"github.com/firehose/firehose/internal/app/config"
 	"github.com/firehose/firehose/internal/app/route"
 	"github.com/firehose/firehose/internal/delivery"
@@ -19,7 +21,11 @@ func (r *Route) engineOptions() delivery.Options {
 
 func backoffOf(s *config.Settings) policy.Backoff {
 	r := s.Retry
-	return policy.Backoff{Growth: policy.Growth(r.Backoff), Initial: r.Initial.Duration(), Max: r.Max.Duration(), Rate: r.Rate, Jitter: r.Jitter}
+	backoff := policy.Backoff{Growth: policy.Growth(r.Backoff), Initial: r.Initial.Duration(), Max: r.Max.Duration(), Rate: r.Rate}
+	if r.Jitter {
+		backoff.Jitter = rand.Float64
+	}
+	return backoff
 }
 
 // initialAutoConnections is where SINK_HTTP_MAX_CONNECTIONS=auto starts.

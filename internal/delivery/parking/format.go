@@ -67,9 +67,6 @@ func (c *Checkpoint) Encode(limit int) string {
 	if text := c.encode(false); len(text) <= limit {
 		return text
 	}
-	if c.High > c.Offset {
-		c.lowerTo(c.Offset)
-	}
 	return ""
 }
 

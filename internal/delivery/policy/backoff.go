@@ -22,12 +22,12 @@ type Backoff struct {
 	Growth       Growth
 	Initial, Max time.Duration
 	Rate         float64
-	// Jitter moves each wait by up to a fifth, so that many workers do not retry at the same moment.
-	Jitter bool
+	// Jitter, unless nil, returns random numbers from 0 to 1. They move each wait by up to a fifth, so that many workers do not retry at the same moment.
+	Jitter func() float64
 }
 
 // OutageBackoff is the backoff for a system that is down, such as a registry or the DLQ.
-var OutageBackoff = Backoff{Growth: Exponential, Initial: 100 * time.Millisecond, Max: 10 * time.Second, Rate: 2, Jitter: true}
+var OutageBackoff = Backoff{Growth: Exponential, Initial: 100 * time.Millisecond, Max: 10 * time.Second, Rate: 2, Jitter: rand.Float64}
 
 // Wait returns the wait before retry k, counted from 1.
 func (b Backoff) Wait(k int) time.Duration {
@@ -43,8 +43,8 @@ func (b Backoff) Wait(k int) time.Duration {
 	case Constant:
 	}
 	wait = min(wait, float64(b.Max))
-	if b.Jitter {
-		wait = min(wait*(0.8+0.4*rand.Float64()), float64(b.Max))
+	if b.Jitter != nil {
+		wait = min(wait*(0.8+0.4*b.Jitter()), float64(b.Max))
 	}
 	return time.Duration(wait)
 }

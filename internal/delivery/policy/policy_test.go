@@ -2,6 +2,7 @@ package policy
 
 import (
 	"math"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"testing"
@@ -85,7 +86,7 @@ func TestBackoffGrowsByItsKind(t *testing.T) {
 }
 
 func TestJitterSpreadsWaitsWithinAFifthAndUnderTheMaximum(t *testing.T) {
-	b := Backoff{Growth: Exponential, Initial: 100 * ms, Max: time.Second, Rate: 2, Jitter: true}
+	b := Backoff{Growth: Exponential, Initial: 100 * ms, Max: time.Second, Rate: 2, Jitter: rand.Float64}
 	var first, late []time.Duration
 	for range 2000 {
 		first, late = append(first, b.Wait(1)), append(late, b.Wait(50))

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"regexp"
 	"slices"
 	"sync"
@@ -189,7 +190,7 @@ func (s *Source) stayInGroup(ctx context.Context) {
 	}
 }
 
-var reconnectBackoff = policy.Backoff{Growth: policy.Exponential, Initial: 50 * time.Millisecond, Max: 2 * time.Second, Rate: 2, Jitter: true}
+var reconnectBackoff = policy.Backoff{Growth: policy.Exponential, Initial: 50 * time.Millisecond, Max: 2 * time.Second, Rate: 2, Jitter: rand.Float64}
 
 // runSession joins the group, and returns when that session ends.
 func (s *Source) runSession(ctx context.Context) error {

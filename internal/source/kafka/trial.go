@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -32,7 +33,7 @@ const (
 )
 
 // rejoinBackoff is slow, because each try keeps some partitions from a member that can deliver.
-var rejoinBackoff = policy.Backoff{Growth: policy.Exponential, Initial: 5 * time.Second, Max: time.Minute, Rate: 2, Jitter: true}
+var rejoinBackoff = policy.Backoff{Growth: policy.Exponential, Initial: 5 * time.Second, Max: time.Minute, Rate: 2, Jitter: rand.Float64}
 
 var errTrialFailed = errors.New("the worker cannot deliver")
 
