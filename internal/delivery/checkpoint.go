@@ -98,9 +98,12 @@ func (s *scheduler) checkpoint(st *Stream) parking.Checkpoint {
 	}
 	c := st.parking.Checkpoint(inMemory, st.settledEnd, high, st.parkedRecords+st.inheritedRecords)
 	for i := range c.Exceptions {
-		if e := &c.Exceptions[i]; st.directory != nil {
+		switch e := &c.Exceptions[i]; {
+		case st.directory != nil:
 			e.IsForTenant = st.directory.mayWaitForTenant(e.Destination)
-		} else if !e.IsDestination {
+		case e.IsDestination:
+			e.IsForTenant = true // to a later worker that has a directory
+		default:
 			e.Destination = 0 // only a directory can lack a key's destination, so the bytes are saved
 		}
 	}

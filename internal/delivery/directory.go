@@ -16,8 +16,17 @@ type Entry struct {
 	// Events are patterns for a record's event type, in which * stands for any text. Nil stands for all.
 	Events []string
 	Limits gate.Limits
-	hash   uint64
+	// hash is of the name and the tenant, so that an entry which moves to another tenant is another destination to parking.
+	hash uint64
 }
+
+// waitingEntry stands for a tenant that has no entry.
+func (d *Directory) waitingEntry(tenant []byte) *Entry {
+	name := d.waitingName(tenant)
+	return &Entry{Name: name, Tenant: tenant, hash: hashOf(name)}
+}
+
+func (e *Entry) id() uint32 { return uint32(e.hash) }
 
 // wants reports whether the entry subscribes to a record of its tenant. A record whose event type is not known, such as a tombstone, goes to every entry.
 func (e *Entry) wants(r *record.Rendered) bool {
@@ -43,11 +52,12 @@ func matches(pattern string, text []byte) bool {
 }
 
 // Directory lists the destinations, and says which records each of them gets. It never changes.
-// Parking and checkpoints know a destination only by its id, which is the short hash of its name.
+// Parking and checkpoints know a destination only by its id, which is a short hash.
 type Directory struct {
 	entries []*Entry
-	// byID and byTenant go by hashes, as parking does. So a name must still be compared.
-	byID     map[uint32][]*Entry
+	ids     map[uint32]bool
+	// byName and byTenant go by hashes. So a name must still be compared.
+	byName   map[uint32][]*Entry
 	byTenant map[uint64][]*Entry
 	// skipsUnknown filters the records of a tenant that has no entry. Otherwise they wait, under the tenant's name.
 	skipsUnknown bool
@@ -58,12 +68,18 @@ type Directory struct {
 // NewDirectory returns a directory of entries with different names. An entry that was also
 // in the last directory must be the same pointer, or the engine takes it for changed.
 func NewDirectory(entries []*Entry, skipsUnknown bool) *Directory {
-	d := &Directory{entries: entries, byID: make(map[uint32][]*Entry, len(entries)), byTenant: make(map[uint64][]*Entry, len(entries)), skipsUnknown: skipsUnknown}
+	d := &Directory{entries: entries, skipsUnknown: skipsUnknown}
+	d.ids, d.byName, d.byTenant = make(map[uint32]bool, len(entries)), make(map[uint32][]*Entry, len(entries)), make(map[uint64][]*Entry, len(entries))
 	for i, e := range entries {
-		if e.hash == 0 {
+		switch {
+		case e.hash != 0:
+		case bytes.Equal(e.Name, e.Tenant):
 			e.hash = hashOf(e.Name)
+		default:
+			e.hash = hashOf(slices.Concat(e.Tenant, []byte{0}, e.Name))
 		}
-		addTo(d.byID, uint32(e.hash), entries[i:i+1:i+1])
+		d.ids[e.id()] = true
+		addTo(d.byName, uint32(hashOf(e.Name)), entries[i:i+1:i+1])
 		addTo(d.byTenant, hashOf(e.Tenant), entries[i:i+1:i+1])
 	}
 	d.byWaitingID = sync.OnceValue(func() map[uint32][]*Entry {
@@ -86,7 +102,7 @@ func addTo[Hash uint32 | uint64](lists map[Hash][]*Entry, hash Hash, one []*Entr
 
 // entry returns nil for a name that is not listed.
 func (d *Directory) entry(name []byte) *Entry {
-	for _, e := range d.byID[uint32(hashOf(name))] {
+	for _, e := range d.byName[uint32(hashOf(name))] {
 		if bytes.Equal(e.Name, name) {
 			return e
 		}

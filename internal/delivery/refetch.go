@@ -199,18 +199,23 @@ func (s *scheduler) takeRefetched(st *Stream, r *Refetch, first *Item) {
 		}
 		return
 	}
-	lanes = slices.DeleteFunc(lanes, func(outputs []*Item) bool { return !s.meet(st, r, outputs[0].parked()) })
+	// An output that is settled may be for another destination, which must not decide whether the rest are taken.
+	for i, outputs := range lanes {
+		from := st.parking.FirstOutput(outputs[0].parked())
+		lanes[i] = slices.DeleteFunc(outputs, func(it *Item) bool {
+			return from.Before > 0 && it.outputsVersion() == from.Version && it.rendered.Output.Number <= int32(from.Before)
+		})
+	}
+	lanes = slices.DeleteFunc(lanes, func(outputs []*Item) bool { return len(outputs) == 0 || !s.meet(st, r, outputs[0].parked()) })
 	for _, outputs := range lanes {
 		head := outputs[0].parked()
 		_, mayHaveTombstone := st.parking.Behind(head)
 		d := s.destinationByID(head.Destination)
 		kind := s.kindFor(d, r.sweep.IsForRetries(), s.isExpiring(st, head.Offset, head.Time, mayHaveTombstone, d))
-		from, retry := st.parking.Take(r.sweep, head, len(outputs), kind == probe, s.now)
+		retry := st.parking.Take(r.sweep, head, len(outputs), kind == probe, s.now)
 		for _, it := range outputs {
-			if it.outputsVersion() != from.Version || it.rendered.Output.Number > int32(from.Before) || from.Before == 0 {
-				s.unpark(it, kind, retry)
-				retry = nil
-			}
+			s.unpark(it, kind, retry)
+			retry = nil
 		}
 	}
 }

@@ -197,12 +197,14 @@ func (s *scheduler) destinationOf(it *Item) *destination {
 		s.forgetIdle()
 		s.upkeepWithin(forgetInterval)
 	}
-	return s.addDestination(string(it.rendered.Destination), bytes.Clone(it.rendered.Tenant), 1)
+	d := s.addDestination(string(it.rendered.Destination), bytes.Clone(it.rendered.Tenant), 1)
+	s.sharing.setID(d, uint32(it.destinationHash))
+	return d
 }
 
 func (s *scheduler) addDestination(name string, tenant []byte, connections int) *destination {
 	d := &destination{name: name, tenant: tenant, Gate: gate.New(&s.options.Destinations.Settings, connections), batchSize: max(1, s.options.Batch.Records), usedAt: s.now}
-	s.sharing.byName[name], s.sharing.byID[uint32(hashOf([]byte(name)))] = d, d
+	s.sharing.byName[name] = d
 	d.SetPaused(s.now, s.pauses.covers(name))
 	s.refreshLimits(d)
 	return d

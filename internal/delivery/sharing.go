@@ -13,6 +13,8 @@ type destination struct {
 	name string
 	// tenant is nil without a directory.
 	tenant []byte
+	// id is the hash that parking has of the destination.
+	id uint32
 	// ready is ranked by arrival. The others are ranked by the time at which a job may go. failedBatches are backing off too, but
 	// most of their records are good. So they count as untried, and do not wait behind the retries of bad records.
 	ready, filling, failedBatches, backingOff heap[job]
@@ -69,8 +71,7 @@ func (d *destination) oldestArrival(now instant) int64 {
 type sharing struct {
 	total  int
 	byName map[string]*destination
-	// byID finds a destination by the hash that parking has of it.
-	byID map[uint32]*destination
+	byID   map[uint32]*destination
 	// isShared is false if there is only one destination.
 	isShared bool
 	// waiting holds, for each standing, the destinations that may be sent a request now.
@@ -128,6 +129,13 @@ func (s *sharing) review(d *destination, now instant) {
 		d.queue, r = &s.waiting[standing], rank{int64(d.InFlight()), d.oldestArrival(now)}
 	}
 	d.queue.push(d, &d.slot, r)
+}
+
+func (s *sharing) setID(d *destination, id uint32) {
+	if s.byID[d.id] == d {
+		delete(s.byID, d.id)
+	}
+	d.id, s.byID[id] = id, d
 }
 
 // advance reviews the destinations whose time has come.
@@ -195,6 +203,6 @@ func (s *sharing) forgetIdle(now instant) {
 			continue
 		}
 		delete(s.byName, name)
-		delete(s.byID, uint32(hashOf([]byte(name))))
+		delete(s.byID, d.id)
 	}
 }

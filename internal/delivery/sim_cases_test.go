@@ -142,3 +142,17 @@ func TestSimulatedCheckpointOfVeryManyKeysSkipsNothing(t *testing.T) {
 	m.endpoint.isHealed = true
 	m.awaitProgress("progress after healing")
 }
+
+// A record's first output is settled, and its destination is probing. The output that has failed is for another one.
+func TestSimulatedRetryDoesNotWaitForTheDestinationOfASettledOutput(t *testing.T) {
+	newSimulator(t, scenario{
+		Seed: 4, HasJitter: true, Partitions: 1, Records: 30, Keys: 10, Destinations: 5, Outputs: 4, Odd: 25, HasUnreadable: true,
+		Bad: badRecords{To: 30, Every: 3}, BadStatus: 404, Outage: outage{150 * ms, 90 * time.Second, 500}, Incidents: []incident{{4 * time.Second, crashes}},
+		Options: Options{
+			Senders: 1, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: 16 * simItemBytes,
+			Policy:       policy.Policy{DLQ: policy.DurableDLQ, MaxRetries: math.MaxInt32, MaxDLQRetries: -1},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
+			Destinations: Destinations{Routing: OrderAcrossDestinations, Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 20 * time.Second}},
+		},
+	}).run()
+}

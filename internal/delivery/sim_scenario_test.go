@@ -194,7 +194,6 @@ func (c scenario) blamesGoodRecords() bool {
 
 func drawScenario(t *rapid.T) scenario {
 	c := scenario{Seed: rapid.Uint64Range(0, 1000).Draw(t, "seed"), Options: drawEngineOptions(t), Destinations: 1}
-	c.HasJitter = oneOf(t, "jitter", true, true, false)
 	c.Partitions, c.Records = oneOf(t, "partitions", 1, 1, 3), oneOf(t, "records", 30, 300, 1500)
 	c.Keys, c.Spread = oneOf(t, "keys", c.Records, c.Records/3, 40, 12, 3, 0), oneOf(t, "spread", 0, 0, 20*time.Second)
 	c.Outputs, c.Odd = oneOf(t, "outputs", 1, 1, 4), oneOf(t, "odd records", 0, 0, 25)
@@ -213,6 +212,8 @@ func drawScenario(t *rapid.T) scenario {
 		}
 	}
 	c.Refusals, c.Capacity = oneOf(t, "random refusals", 0, 0, 0, 0.1), oneOf(t, "capacity", 0, 0, 0, 4)
+	// Without jitter, the retries of an overloaded endpoint come due together, and only a few of them get through each time.
+	c.HasJitter = c.Capacity > 0 || oneOf(t, "jitter", true, false)
 	c.RetryAfter = oneOf(t, "Retry-After", 0, 0, 300*ms)
 
 	c.HasUnreadable = c.Options.Policy.DLQ == policy.DurableDLQ

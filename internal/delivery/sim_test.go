@@ -199,12 +199,7 @@ func (m *simulator) timeLimit() time.Duration {
 	if m.BadStatus == neverAnswers && m.Options.Senders == 1 {
 		perOutput += simTimeout / 9 // one request in ten is a retry, which holds the only connection
 	}
-	backoffs := 3
-	if m.Capacity > 0 && m.Outage.Length > 0 && !m.HasJitter {
-		// Without jitter, an outage's retries come due together, and only the capacity of them get through each time.
-		backoffs += 2 * m.Options.Senders / m.Capacity
-	}
-	return m.Options.Destinations.Hold + time.Duration(backoffs)*m.Options.Backoff.Max + 30*time.Second + time.Duration(bad*attempts)*attempt + time.Duration(len(m.topic.outputs))*perOutput
+	return m.Options.Destinations.Hold + 3*m.Options.Backoff.Max + 30*time.Second + time.Duration(bad*attempts)*attempt + time.Duration(len(m.topic.outputs))*perOutput
 }
 
 func (m *simulator) awaitProgress(rule string) {

@@ -42,14 +42,14 @@ func (s *scheduler) subscribe(first *Item, removed *Directory) (head *Item) {
 		r.Tenant = r.Destination
 		output, entries := it, s.directory.entriesOf(r.Tenant)
 		if s.directory.waitsFor(r.Tenant) {
-			entries = append([]*Entry{{Name: s.directory.waitingName(r.Tenant)}}, removed.entriesOf(r.Tenant)...)
+			entries = append([]*Entry{s.directory.waitingEntry(r.Tenant)}, removed.entriesOf(r.Tenant)...)
 		}
 		for _, entry := range entries {
 			if entry.wants(r) {
 				if output == nil {
 					output = it.shareBytes()
 				}
-				output.addressTo(entry.Name)
+				output.addressTo(entry)
 				*link, link, output = output, &output.sibling, nil
 			}
 		}
@@ -73,8 +73,8 @@ func (it *Item) shareBytes() *Item {
 	return other
 }
 
-func (it *Item) addressTo(name []byte) {
-	it.rendered.Destination, it.destinationHash = name, hashOf(name)
+func (it *Item) addressTo(e *Entry) {
+	it.rendered.Destination, it.destinationHash = e.Name, e.hash
 }
 
 // meetTenant reports whether the second reader should render a record. Its event type is not known yet, so it may be parked for any of its tenant's entries.
@@ -85,7 +85,7 @@ func (s *scheduler) meetTenant(st *Stream, r *Refetch, found route) bool {
 	entries := s.directory.byTenant[found.destinationHash]
 	if len(entries) == 0 && !s.directory.skipsUnknown {
 		// If another tenant's entry has this name, rendering finds the one that is used instead.
-		if s.directory.hasID(uint32(found.destinationHash)) || s.meet(st, r, found.parkedFor(&s.options, found.destinationHash)) {
+		if s.directory.byName[uint32(found.destinationHash)] != nil || s.meet(st, r, found.parkedFor(&s.options, found.destinationHash)) {
 			return true
 		}
 		entries = s.removed.byTenant[found.destinationHash]

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/firehose/firehose/internal/delivery/gate"
 	"github.com/firehose/firehose/internal/delivery/parking"
 	"github.com/firehose/firehose/internal/delivery/policy"
 )
@@ -19,6 +18,16 @@ import (
 
 // inherit gives the records that a checkpoint has for a tenant to each of that tenant's entries.
 func (d *Directory) inherit(exceptions []parking.Exception) (inherited []parking.Exception) {
+	// A key without a destination was stored under a tenant's name. No record would be found for it if no entry has that name.
+	if i := slices.IndexFunc(exceptions, func(e parking.Exception) bool { return !e.IsDestination && e.Destination == 0 }); i >= 0 {
+		var unnamed []parking.Exception
+		for _, e := range d.entries {
+			if d.entryOf(e.Tenant, e.Tenant) == nil {
+				unnamed = append(unnamed, parking.Exception{From: exceptions[i].From, Destination: e.id(), IsDestination: true})
+			}
+		}
+		exceptions = slices.Concat(exceptions[:i], unnamed, exceptions[i:])
+	}
 	for _, e := range exceptions {
 		var heirs []*Entry
 		if e.IsForTenant {
@@ -28,7 +37,7 @@ func (d *Directory) inherit(exceptions []parking.Exception) (inherited []parking
 			inherited = append(inherited, e)
 		}
 		for _, heir := range heirs {
-			if id := uint32(heir.hash); id == e.Destination {
+			if id := heir.id(); id == e.Destination {
 				inherited = append(inherited, e)
 			} else {
 				inherited = append(inherited, parking.Exception{From: e.From, Destination: id, IsDestination: true})
@@ -40,19 +49,11 @@ func (d *Directory) inherit(exceptions []parking.Exception) (inherited []parking
 
 // mayWaitForTenant reports whether an id is neither that of an entry, nor that of a tenant with entries.
 func (d *Directory) mayWaitForTenant(id uint32) bool {
-	return !d.hasID(id) && d.byWaitingID()[id] == nil
+	return !d.ids[id] && d.byWaitingID()[id] == nil
 }
-
-func (d *Directory) hasID(id uint32) bool { return len(d.byID[id]) > 0 }
 
 // letsEnd reports whether it is certain that a destination wants no more of the parked records, if none is found for it.
-func (d *Directory) letsEnd(id uint32) bool {
-	if !d.hasID(id) {
-		return d.skipsUnknown
-	}
-	// The tenant of an entry that cannot be used is only a guess.
-	return !slices.ContainsFunc(d.byID[id], func(e *Entry) bool { return e.Limits.Hold == gate.Unknown })
-}
+func (d *Directory) letsEnd(id uint32) bool { return d.ids[id] || d.skipsUnknown }
 
 // SetDirectory replaces the directory that the engine was started with.
 func (e *Engine) SetDirectory(d *Directory) { e.update(func(s *scheduler) { s.setDirectory(d) }) }
@@ -73,6 +74,7 @@ func (s *scheduler) setDirectory(next *Directory) {
 		s.refreshLimits(d)
 		if entry != nil {
 			d.tenant = entry.Tenant
+			s.sharing.setID(d, entry.id())
 			s.reconsider(d)
 		}
 	}
@@ -81,7 +83,7 @@ func (s *scheduler) setDirectory(next *Directory) {
 		if st.isResumable() {
 			st.directory = next
 			for _, e := range gone {
-				st.parking.NoteRemoved(uint32(e.hash))
+				st.parking.NoteRemoved(e.id())
 			}
 			st.parking.Forget(ended)
 			st.parking.Doubt(next.letsEnd, st.next)
@@ -96,36 +98,32 @@ func (s *scheduler) setDirectory(next *Directory) {
 // succession says what a new directory does with the records that wait for destinations which it, or the last one, does
 // not list. heirs has the new entries that get them, and ended the destinations that no longer keep them.
 func (s *scheduler) succession(next *Directory, gone []*Entry) (heirs map[uint32][]*Entry, ended map[uint32]bool) {
-	type place struct{ tenant, name string }
-	last, unlisted := s.directory, map[place]bool{}
+	type place struct{ tenant, name []byte }
+	last, unlisted := s.directory, map[uint32]place{}
 	for _, e := range gone {
-		unlisted[place{string(e.Tenant), string(e.Name)}] = true
+		unlisted[e.id()] = place{e.Tenant, e.Name}
 	}
 	for _, d := range s.sharing.byName {
-		if last.entryOf(d.tenant, []byte(d.name)) == nil && next.entryOf(d.tenant, []byte(d.name)) == nil {
-			unlisted[place{string(d.tenant), d.name}] = true
+		if !last.ids[d.id] && !next.ids[d.id] {
+			unlisted[d.id] = place{d.tenant, []byte(d.name)}
 		}
 	}
 	for _, e := range next.entries {
 		if last.waitsFor(e.Tenant) {
-			unlisted[place{string(e.Tenant), string(last.waitingName(e.Tenant))}] = true
+			waiting := last.waitingEntry(e.Tenant)
+			unlisted[waiting.id()] = place{e.Tenant, waiting.Name}
 		}
 	}
 	heirs, ended = map[uint32][]*Entry{}, map[uint32]bool{}
-	for p := range unlisted {
-		tenant, name := []byte(p.tenant), []byte(p.name)
-		id := uint32(hashOf(name))
-		for _, e := range next.entriesOf(tenant) {
-			if last.entryOf(tenant, e.Name) == nil && !bytes.Equal(e.Name, name) {
+	for id, p := range unlisted {
+		for _, e := range next.entriesOf(p.tenant) {
+			if !last.ids[e.id()] && e.id() != id {
 				heirs[id] = append(heirs[id], e)
 			}
 		}
-		// The tenant of an entry that cannot be used is only a guess, so what is parked may be for the one that it has now.
-		before := last.entry(name)
-		isRepaired := before != nil && before.Limits.Hold == gate.Unknown && next.entry(name) != nil
-		ended[id] = !isRepaired && next.entryOf(tenant, name) == nil && !next.letsWait(tenant, name)
-		if waiting := next.waitingName(tenant); ended[id] && next.waitsFor(tenant) {
-			heirs[id] = []*Entry{{Name: waiting, hash: hashOf(waiting)}} // the name has gone to another tenant
+		ended[id] = !next.ids[id] && !next.letsWait(p.tenant, p.name)
+		if ended[id] && next.waitsFor(p.tenant) {
+			heirs[id] = []*Entry{next.waitingEntry(p.tenant)} // the name has gone to another tenant
 		}
 	}
 	return heirs, ended
@@ -162,7 +160,7 @@ func (s *scheduler) handOver(st *Stream, heirs map[uint32][]*Entry) {
 		for _, heir := range heirs[id] {
 			if !st.isResumable() && !st.draining && !it.stops() && heir.wants(&it.rendered) {
 				copies = append(copies, it.shareBytes())
-				copies[len(copies)-1].addressTo(heir.Name)
+				copies[len(copies)-1].addressTo(heir)
 			}
 		}
 	}
@@ -177,7 +175,7 @@ func (s *scheduler) handOver(st *Stream, heirs map[uint32][]*Entry) {
 	}
 	for id, first := range firsts {
 		for _, heir := range heirs[id] {
-			st.parking.Adopt(uint32(heir.hash), max(first, ends[uint32(heir.hash)]), st.next)
+			st.parking.Adopt(heir.id(), max(first, ends[heir.id()]), st.next)
 		}
 	}
 }

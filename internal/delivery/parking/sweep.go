@@ -229,15 +229,20 @@ func (t *Table) join(s *Sweep, g *group) {
 	}
 }
 
-// Take removes a record from its groups after Meet has asked for it, for the count of its outputs that have its key.
-// With isProbe, the groups take no more in this pass. Take returns the first output that was parked, and the record's failure, if it had one.
-func (t *Table) Take(s *Sweep, r Record, outputs int, isProbe bool, now time.Duration) (first Output, retry *Retry) {
-	key, destination := t.covering(r)
-	if key != nil && key.next == r.Offset {
+// FirstOutput returns the first of a record's outputs with its key that can be parked.
+func (t *Table) FirstOutput(r Record) (first Output) {
+	if key := t.groups.find(r.Key); key != nil && key.next == r.Offset {
 		first = t.outputs[key.id]
-		if key.flags.has(failed) {
-			retry = &Retry{Attempts: int(key.attempts), WasAnswered: key.flags.has(answered), HasEvidence: key.flags.has(evidence), Due: time.Duration(key.due) * tick}
-		}
+	}
+	return first
+}
+
+// Take removes a record from its groups after Meet has asked for it, for the count of its outputs that have its key.
+// With isProbe, the groups take no more in this pass. Take returns the record's failure, if it had one.
+func (t *Table) Take(s *Sweep, r Record, outputs int, isProbe bool, now time.Duration) (retry *Retry) {
+	key, destination := t.covering(r)
+	if key != nil && key.next == r.Offset && key.flags.has(failed) {
+		retry = &Retry{Attempts: int(key.attempts), WasAnswered: key.flags.has(answered), HasEvidence: key.flags.has(evidence), Due: time.Duration(key.due) * tick}
 	}
 	for _, id := range [...]uint64{r.Key, destinationID(r.Destination)} {
 		if id == r.Key && key == nil || id != r.Key && destination == nil {
@@ -268,7 +273,7 @@ func (t *Table) Take(s *Sweep, r Record, outputs int, isProbe bool, now time.Dur
 		g.flags.set(failed|recordAtNext, false)
 		g.flags.set(recordBeforeNext, r.HasOneKey)
 	}
-	return first, retry
+	return retry
 }
 
 // Reach tells a sweep that it has met every record before an offset, and reports whether the pass goes on from there.

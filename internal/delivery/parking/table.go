@@ -61,6 +61,7 @@ func NewTable(c Checkpoint, byDestination bool) *Table {
 	for _, e := range c.Exceptions {
 		// A checkpoint does not say which records are tombstones.
 		g := group{id: e.Key, destination: e.Destination, flags: tombstone | e.anchor}
+		g.flags.set(oneDestination, e.Destination != 0)
 		if e.IsDestination {
 			g.id = destinationID(e.Destination)
 		}
