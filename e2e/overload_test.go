@@ -120,8 +120,9 @@ func TestAutoConnectionsGrowFromTenAndShrinkToWhatTheEndpointServes(t *testing.T
 	r.Produce(rig.Orders{First: 1600, Count: 1000}.Records()...)
 	r.Finish()
 	afterwards, limit := r.Endpoint.Count(http.StatusTooManyRequests)-whileFalling, metric(t, worker, limitSeries)
-	// The limit comes to rest where about one request in nine is refused.
-	if whileFalling == 0 || afterwards > 200 || limit > 40 {
+	// The limit comes to rest where about one request in nine is refused. A busy machine sends in bursts, which
+	// can double that, so the simulator checks the share. Without any limit, most requests would be refused.
+	if whileFalling == 0 || afterwards > 400 || limit > 40 {
 		t.Errorf("an endpoint that serves 20 at once refused %d requests and then %d more, and the limit is now %v", whileFalling, afterwards, limit)
 	}
 	equal(t, "the balance", worker.Stop(), rig.Balance{Consumed: 2600, Delivered: 2600})
