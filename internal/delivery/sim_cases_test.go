@@ -57,7 +57,7 @@ func TestSimulatedRecordsThatHangAreNotTakenForOverload(t *testing.T) {
 func TestSimulatedProbesGetPastAFailedRecordWithSeveralOutputs(t *testing.T) {
 	m := newSimulator(t, scenario{
 		Seed: 349, Partitions: 1, Records: 1500, Keys: 500, Destinations: 5, Spread: 20 * time.Second, Outputs: 4, Capacity: 4,
-		Bad: badRecords{ByKey: true, From: 100, To: 1600, Every: 1}, BadStatus: 429, Outage: outage{150 * ms, 90 * time.Second, 503},
+		Bad: badRecords{ByKey: true, From: 100, To: 1600, Every: 1}, BadStatus: 429, Outage: outage{From: 150 * ms, Length: 90 * time.Second, Status: 503},
 		Options: Options{
 			Senders: 64, Ordering: ByKey, Batch: Batch{Records: 100, Bytes: 1 << 20}, BufferBytes: 16 * simItemBytes,
 			Policy:       policy.Policy{MaxRetries: math.MaxInt32},
@@ -147,7 +147,7 @@ func TestSimulatedCheckpointOfVeryManyKeysSkipsNothing(t *testing.T) {
 func TestSimulatedRetryDoesNotWaitForTheDestinationOfASettledOutput(t *testing.T) {
 	newSimulator(t, scenario{
 		Seed: 4, HasJitter: true, Partitions: 1, Records: 30, Keys: 10, Destinations: 5, Outputs: 4, Odd: 25, HasUnreadable: true,
-		Bad: badRecords{To: 30, Every: 3}, BadStatus: 404, Outage: outage{150 * ms, 90 * time.Second, 500}, Incidents: []incident{{4 * time.Second, crashes}},
+		Bad: badRecords{To: 30, Every: 3}, BadStatus: 404, Outage: outage{From: 150 * ms, Length: 90 * time.Second, Status: 500}, Incidents: []incident{{4 * time.Second, crashes}},
 		Options: Options{
 			Senders: 1, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: 16 * simItemBytes,
 			Policy:       policy.Policy{DLQ: policy.DurableDLQ, MaxRetries: math.MaxInt32, MaxDLQRetries: -1},
@@ -155,4 +155,22 @@ func TestSimulatedRetryDoesNotWaitForTheDestinationOfASettledOutput(t *testing.T
 			Destinations: Destinations{Routing: OrderAcrossDestinations, Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 20 * time.Second}},
 		},
 	}).run()
+}
+
+// Each record has failed before the destination works for a moment. That must not let them all use up their attempts.
+func TestSimulatedOutageThatStopsForAMomentDropsFewRecords(t *testing.T) {
+	for name, records := range map[string]int{"in memory": 10_000, "parked": 100} {
+		t.Run(name, func(t *testing.T) {
+			newSimulator(t, scenario{
+				HasJitter: true, Partitions: 1, Records: 150, Keys: 150, Destinations: 1, Outputs: 1, Bad: badRecords{Every: 1},
+				Outage: outage{Length: 10 * time.Minute, Status: 500, Interruption: 3},
+				Options: Options{
+					Senders: 64, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: records * simItemBytes,
+					Policy:       policy.Policy{MaxRetries: 3},
+					Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
+					Destinations: Destinations{Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 5 * time.Minute}},
+				},
+			}).run()
+		})
+	}
 }

@@ -65,6 +65,8 @@ func (b badRecords) has(number, key int) bool {
 type outage struct {
 	From, Length time.Duration
 	Status       status
+	// Interruption is a number of requests for which the destination works, in the middle of the outage.
+	Interruption int
 }
 
 // status is an HTTP status, or a way to fail without one.
@@ -208,7 +210,7 @@ func drawScenario(t *rapid.T) scenario {
 	if oneOf(t, "an outage", false, false, true) {
 		c.Outage = outage{
 			From: oneOf(t, "outage from", 0, 150*ms, 3*time.Second), Length: oneOf(t, "outage length", 5*time.Second, 90*time.Second),
-			Status: oneOf(t, "outage status", failingStatuses...),
+			Status: oneOf(t, "outage status", failingStatuses...), Interruption: oneOf(t, "interruption", 0, 0, 1, 3),
 		}
 	}
 	c.Refusals, c.Capacity = oneOf(t, "random refusals", 0, 0, 0, 0.1), oneOf(t, "capacity", 0, 0, 0, 4)

@@ -331,7 +331,14 @@ func (m *simulator) send(j *job) {
 	m.checkRequest(j, outputs)
 	isDown := m.endpoint.isDown(outputs[0].destination, m.now)
 	takes, failure, takesCapacity := m.endpoint.answer(outputs, m.now)
+	isSpared := !isDown && m.endpoint.hasOutage(outputs[0].destination, m.now)
+	if isSpared {
+		m.endpoint.spared++
+	}
 	m.after(takes, func() {
+		if isSpared {
+			m.ledger.forgetOutage() // what follows is a second outage
+		}
 		if takesCapacity {
 			m.endpoint.busy--
 		}

@@ -228,10 +228,16 @@ type simEndpoint struct {
 	isHealed bool
 	// busy counts the requests that are being served, and refused those that found no room.
 	busy, refused int
+	// spared counts the requests that the outage's interruption has let through.
+	spared int
+}
+
+func (e *simEndpoint) hasOutage(destination string, now time.Duration) bool {
+	return (destination == "to0" || destination == "to1-all") && now >= e.Outage.From && now < e.Outage.From+e.Outage.Length
 }
 
 func (e *simEndpoint) isDown(destination string, now time.Duration) bool {
-	return (destination == "to0" || destination == "to1-all") && now >= e.Outage.From && now < e.Outage.From+e.Outage.Length
+	return e.hasOutage(destination, now) && (now < e.Outage.From+e.Outage.Length/2 || e.spared == e.Outage.Interruption)
 }
 
 // answer returns how long a request takes, and its failure. If the request takes capacity, the caller gives that back.

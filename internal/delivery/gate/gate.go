@@ -280,6 +280,10 @@ func (g *Gate) Finish(now time.Duration, r Request, h *History, a Answer) {
 		if g.mayBeAbandoned && a.Failure.Status == http.StatusGone {
 			g.run.noteGone(now)
 		}
+		// A record that only an outage has failed is like a new one. If the outage stops for a moment, that is no evidence against it.
+		if g.run.isProbing() && g.run.records > mostBlamed {
+			h.firstRequest = 0
+		}
 	}
 }
 
