@@ -174,3 +174,58 @@ func TestSimulatedOutageThatStopsForAMomentDropsFewRecords(t *testing.T) {
 		})
 	}
 }
+
+func TestSimulatedSourceThatParksNothingWaitsOutAnOutage(t *testing.T) {
+	newSimulator(t, scenario{
+		ParksNothing: true, Partitions: 3, Records: 1500, Keys: 500, Destinations: 5, Outputs: 4, Bad: badRecords{To: 1500, Every: 50}, BadStatus: 400,
+		Outage: outage{From: 150 * ms, Length: 90 * time.Second, Status: 503},
+		Options: Options{
+			Senders: 10, Ordering: ByKey, Batch: Batch{Records: 5, Bytes: 1 << 20}, BufferBytes: 100 * simItemBytes,
+			Policy:       policy.Policy{DLQ: policy.DurableDLQ, MaxRetries: math.MaxInt32, MaxDLQRetries: -1},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
+			Destinations: Destinations{Routing: OrderWithinDestinations, Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 5 * time.Minute}},
+		},
+	}).run()
+}
+
+// The second reader learns the destination of a key from an old checkpoint, and then that entry is removed.
+func TestSimulatedKeyFromAnOldCheckpointOutlastsAChangeOfTheDirectory(t *testing.T) {
+	newSimulator(t, scenario{
+		HasJitter: true, HasDirectory: true, HasOldCheckpoints: true, Partitions: 3, Records: 300, Keys: 500, Destinations: 2, Spread: 20 * time.Second, Outputs: 4,
+		Bad: badRecords{ByKey: true, From: 7, To: 8, Every: 3}, BadStatus: hangsUp, Capacity: 4, RetryAfter: 300 * ms,
+		Incidents: []incident{{50 * ms, entriesChange}, {1500 * ms, stops}, {2500 * ms, entriesChange}},
+		Options: Options{
+			Senders: 1, Ordering: ByKey, Batch: Batch{Records: 5, Bytes: 1 << 20}, BufferBytes: 16 * simItemBytes, DrainBudget: time.Second,
+			Policy:       policy.Policy{MaxRetries: math.MaxInt32},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
+			Destinations: Destinations{Routing: OrderWithinDestinations, Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 2 * time.Second}},
+		},
+	}).run()
+}
+
+// So many keys are stuck that the checkpoint names them by their records. Some of those have another output, which no entry wants.
+func TestSimulatedOutputThatNoEntryWantsDoesNotSpoilACheckpoint(t *testing.T) {
+	newSimulator(t, scenario{
+		Seed: 59, HasJitter: true, HasDirectory: true, Partitions: 3, Records: 1500, Keys: 500, Destinations: 5, Outputs: 4, Odd: 25, HasUnreadable: true,
+		Bad: badRecords{ByKey: true, From: 7, To: 1507, Every: 50}, BadStatus: 429, RetryAfter: 300 * ms, Incidents: []incident{{1500 * ms, stops}, {2200 * ms, stops}},
+		Options: Options{
+			Senders: 64, Ordering: ByKey, Batch: Batch{Records: 5, Bytes: 1 << 20}, BufferBytes: 10_000 * simItemBytes, DrainBudget: time.Second,
+			Policy:       policy.Policy{DLQ: policy.DurableDLQ, MaxRetries: math.MaxInt32, MaxDLQRetries: -1},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
+			Destinations: Destinations{Routing: OrderWithinDestinations, Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 20 * time.Second}},
+		},
+	}).run()
+}
+
+func TestSimulatedOutputsWhoseDestinationsShareAHashAreNotSkipped(t *testing.T) {
+	newSimulator(t, scenario{
+		Seed: 20, HasJitter: true, Hashes: 2, Limits: gate.Limits{MayBeAbandoned: true}, Partitions: 1, Records: 300, Keys: 40, Destinations: 5, Outputs: 4,
+		Bad: badRecords{From: 7, To: 17, Every: 50}, BadStatus: 400, Outage: outage{Length: 90 * time.Second, Status: hangsUp},
+		Options: Options{
+			Senders: 3, Ordering: ByKey, Batch: Batch{Records: 100, Bytes: 1 << 20}, BufferBytes: 16 * simItemBytes,
+			Policy:       policy.Policy{DLQ: policy.DurableDLQ, MaxDLQRetries: -1},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
+			Destinations: Destinations{Routing: OrderWithinDestinations, Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 2 * time.Second}},
+		},
+	}).run()
+}

@@ -44,6 +44,10 @@ type scenario struct {
 
 	// Hashes, unless zero, is how many different hashes the keys and the destinations have.
 	Hashes uint64
+	// With HasOldCheckpoints, a checkpoint's keys lack their destinations, as in version 1.
+	HasOldCheckpoints bool
+	// ParksNothing is for a source that cannot fetch a record again. Its worker must not be replaced.
+	ParksNothing bool
 
 	Incidents []incident
 }

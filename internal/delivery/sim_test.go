@@ -198,7 +198,9 @@ func (m *simulator) timeLimit() time.Duration {
 	}
 	perOutput := 10*simLatency + time.Duration(m.Capacity)*m.RetryAfter
 	if m.BadStatus == neverAnswers && m.Options.Senders == 1 {
-		perOutput += simTimeout / 9 // one request in ten is a retry, which holds the only connection
+		// A retry holds the only connection. One is sent after every nine requests, and whenever the
+		// records that were fetched again have run out. Those take an eighth of the buffer.
+		perOutput += simTimeout / time.Duration(min(9, m.Options.BufferBytes/8/simItemBytes))
 	}
 	return m.Options.Destinations.Hold + 3*m.Options.Backoff.Max + 30*time.Second + time.Duration(bad*attempts)*attempt + time.Duration(len(m.topic.outputs))*perOutput
 }

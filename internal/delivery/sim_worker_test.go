@@ -86,7 +86,7 @@ func newSimulator(t rapid.TB, c scenario) *simulator {
 	for partition := range m.commits {
 		m.commits[partition] = []simCommit{{}}
 	}
-	m.ledger.mayLoseGood, m.ledger.mayRepeat = c.blamesGoodRecords(), c.Hashes > 0
+	m.ledger.mayLoseGood, m.ledger.mayRepeat = c.blamesGoodRecords(), c.Hashes > 0 || c.HasOldCheckpoints
 	if c.HasDirectory {
 		m.entries.start(m)
 	}
@@ -138,6 +138,10 @@ func (m *simulator) hear() {
 func (m *simulator) commit() {
 	m.hear()
 	for partition, r := range m.worker.readers {
+		if m.ParksNothing {
+			m.checkCommit(int32(partition), r.position(), "")
+			continue
+		}
 		checkpoint := m.worker.checkpoint(r.Stream)
 		checkpoint.Origin = simOrigin
 		metadata := checkpoint.Encode(m.metadataLimit)
@@ -262,6 +266,7 @@ func (m *simulator) work() {
 		if j == nil {
 			break
 		}
+		m.hear() // the search for a job may have dropped an expired record of its key
 		m.send(j)
 	}
 	m.writeLetters()
@@ -392,6 +397,9 @@ func (m *simulator) Noted(event Event) {
 }
 
 func (m *simulator) resume(partition int32, stored simCommit) StreamOptions {
+	if m.ParksNothing {
+		return StreamOptions{Partition: partition}
+	}
 	c, err := parking.Decode(stored.metadata)
 	if err != nil || c.Verify(simOrigin, stored.offset) != nil {
 		m.ledger.mayRepeat = m.ledger.mayRepeat || stored.metadata != ""
@@ -404,6 +412,11 @@ func (m *simulator) resume(partition int32, stored simCommit) StreamOptions {
 		}
 	}
 	c.Resolve(keys)
+	for i, e := range c.Exceptions {
+		if m.HasOldCheckpoints && !e.IsDestination {
+			c.Exceptions[i].Destination, c.Exceptions[i].IsForTenant = 0, false
+		}
+	}
 	return StreamOptions{Partition: partition, Checkpoint: &c}
 }
 

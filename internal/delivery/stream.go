@@ -182,7 +182,7 @@ func (s *scheduler) passOver(it *Item) bool {
 
 // identify gives a record's outputs their stream and their lanes' ids.
 func (s *scheduler) identify(st *Stream, first *Item) {
-	hasOtherLanes := false
+	hasOtherLanes := first.hasOtherLanes
 	for it := first; it != nil; it = it.sibling {
 		it.stream, it.rendered.Received = st, s.clock
 		it.laneID = s.options.laneIDOf(st.ordering, it.keyHash, it.destinationHash, it.position)

@@ -34,12 +34,13 @@ func (s *scheduler) subscribe(first *Item, removed *Directory) (head *Item) {
 	if s.directory == nil || !first.isPending() || first.isUnrouted() || first.rendered.Tenant != nil {
 		return first
 	}
-	link := &head
+	link, tenant, hasOtherTenants := &head, first.destinationHash, false
 	var next *Item
 	for it := first; it != nil; it = next {
 		next, it.sibling = it.sibling, nil
 		r := &it.rendered
 		r.Tenant = r.Destination
+		hasOtherTenants = hasOtherTenants || it.destinationHash != tenant
 		output, entries := it, s.directory.entriesOf(r.Tenant)
 		if s.directory.waitsFor(r.Tenant) {
 			entries = append([]*Entry{s.directory.waitingEntry(r.Tenant)}, removed.entriesOf(r.Tenant)...)
@@ -58,6 +59,7 @@ func (s *scheduler) subscribe(first *Item, removed *Directory) (head *Item) {
 		head = settledItem(&first.rendered.Record, policy.Filter)
 		head.Place(first.position)
 	}
+	head.hasOtherLanes = hasOtherTenants // LanesOf also finds the outputs that no entry wants
 	return head
 }
 

@@ -197,3 +197,13 @@ func TestCheckpointListsAKeyWhoseRecordsAreForTwoDestinations(t *testing.T) {
 	listed := table.Checkpoint(nil, 3, 3, 2).Exceptions
 	equal(t, "the exceptions", listed, []Exception{{From: 1, Key: 7, Destination: 5}})
 }
+
+func TestKeyOfTwoDestinationsNeitherEndsWithOneOfThemNorWaitsForIt(t *testing.T) {
+	table := NewTable(Checkpoint{}, true)
+	table.ParkKey(Record{Offset: 1, Key: 7, Destination: 1}, nil)
+	table.ParkKey(Record{Offset: 2, Key: 7, Destination: 2}, nil)
+	table.Forget(map[uint32]bool{1: true})
+	if groups := slices.Collect(table.Groups); len(groups) != 1 || groups[0].Next != 1 || groups[0].Destination != 0 {
+		t.Fatalf("the groups are %+v", groups)
+	}
+}
