@@ -131,3 +131,12 @@ func TestCheckpointThatTheSecondReleaseWroteWithADestinationsFileRepeatsNothing(
 	r.Start()
 	finishWithoutRepeats(t, r)
 }
+
+func TestStuckKeyOfTheSecondReleaseOutlastsTheChangeToNamedEntries(t *testing.T) {
+	release := buildRelease(t, secondRelease)
+	r := newRig(t)
+	file := newDestinationsFile(t, r.Endpoint)
+	stopWithAStuckKey(r, rig.Command{Binary: release, Env: rig.Merge(file.write(`{"a": {"url": "{{SINK}}/hook"}}`), byEvent)}, 2)
+	r.Start(file.write("{"+hookEntry+"}"), byEvent, exitAtEnd).WaitClean()
+	equal(t, "the entry's events", distinctEvents(t, r, "/hook"), []int{0, 1, 2, 3})
+}
