@@ -172,6 +172,9 @@ func (s *scheduler) decide(j *job, failure *record.Failure, wasBatch, isItemized
 	if !d.Counts(s.now, j.request, &j.History, doubt) {
 		return decision{verdict: policy.Retry, isOwn: true}
 	}
+	if !d.MayGiveUp(s.now, &j.History, doubt) {
+		return decision{policy.Retry, true, true} // the attempt is counted, so that the backoff grows
+	}
 	return decision{p.Judge(failure.Type, j.Attempts+1), true, true}
 }
 
@@ -193,6 +196,7 @@ func (s *scheduler) apply(j *job, d decision) {
 		j.Attempts++
 	}
 	if d.verdict != policy.Retry {
+		j.destination.NoteGivenUp(len(j.items))
 		s.giveUp(j, d.verdict)
 		return
 	}

@@ -119,7 +119,7 @@ func (s *scheduler) placeAlone(it *Item, retry *parking.Retry) {
 		return
 	}
 	// Evidence may also have come while the record was parked. Otherwise the same bad records would start the probing again after each good one.
-	hasEvidence := retry.HasEvidence || retry.Attempts > 0 && j.destination.HasAcceptedAfter(retry.Due)
+	hasEvidence := retry.HasEvidence || j.destination.HasAcceptedAfter(retry.Due)
 	j.History, j.hasOwnFailures, j.failingSince = gate.Resumed(retry.Attempts, retry.WasAnswered, hasEvidence), true, s.now-parkAfter
 	it.isRetried, j.destination.wantsParkedRetry = true, false
 	s.enqueue(j, backingOff, min(retry.Due, s.now))

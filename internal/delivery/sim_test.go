@@ -108,7 +108,7 @@ func (m *simulator) checkRequest(j *job, outputs []*simOutput) {
 	if m.worker.pauses.covers(j.destination.name) || !m.entries.isActive(m, j.destination.name) {
 		m.Fatalf("safety: %v is sent while its destination is held", outputs[0])
 	}
-	// After an interruption, the few records that the outage has been blamed on are retried as bad ones are.
+	// After an interruption, the records that the outage has failed are retried with their backoff, as bad ones are.
 	isPaced := !m.blamesGoodRecords() && !m.Options.Destinations.TriesEachRecord && m.endpoint.spared == 0
 	if m.endpoint.isDown(outputs[0].destination, m.now) && isPaced && !slices.ContainsFunc(outputs, func(o *simOutput) bool { return o.hasFailedWhileUp }) {
 		// Before an outage is certain, each connection may be used twice, and some probes come quickly.

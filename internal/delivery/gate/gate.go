@@ -77,6 +77,9 @@ type Gate struct {
 	// started numbers the requests. newestAccepted is the highest number that the destination has accepted, and acceptedAt when it last accepted one.
 	started, newestAccepted int64
 	acceptedAt              time.Duration
+	// outageEnd is the number of the newest request at the last failure of an outage, or 0. givenUp counts the records since the last success.
+	outageEnd int64
+	givenUp   int
 	// inFlight counts all requests. Of them, retrying counts the retries, and hanging those of records that may not be answered.
 	inFlight, retrying, hanging int
 	// retryCredit is earned by first attempts, and spent by retries that fail.
@@ -247,7 +250,7 @@ func (g *Gate) Finish(now time.Duration, r Request, h *History, a Answer) {
 		g.isSilent = true
 	}
 	if a.Accepted {
-		g.newestAccepted, g.acceptedAt = max(g.newestAccepted, r.number), now
+		g.newestAccepted, g.acceptedAt, g.givenUp = max(g.newestAccepted, r.number), now, 0
 		if r.isProbe && g.run.isProbing() && now >= g.limit.frozenUntil {
 			g.limit.restore()
 		}
@@ -280,9 +283,8 @@ func (g *Gate) Finish(now time.Duration, r Request, h *History, a Answer) {
 		if g.mayBeAbandoned && a.Failure.Status == http.StatusGone {
 			g.run.noteGone(now)
 		}
-		// A record that only an outage has failed is like a new one. If the outage stops for a moment, that is no evidence against it.
-		if g.run.isProbing() && g.run.records > mostBlamed {
-			h.firstRequest = 0
+		if g.run.records > mostBlamed {
+			g.outageEnd = g.started
 		}
 	}
 }

@@ -161,6 +161,16 @@ func (g *Gate) Counts(now time.Duration, r Request, h *History, d Doubt) bool {
 	return !g.settings.Adaptive || d.IsFinal || !h.mayBeExcess(r, d.Failure)
 }
 
+// MayGiveUp reports whether a record that has no attempts left may be given up now. If an outage stops for a moment, that
+// looks like evidence against every record that it has failed. So one success lets only a few of those be given up.
+func (g *Gate) MayGiveUp(now time.Duration, h *History, d Doubt) bool {
+	isFromOutage := g.outageEnd > 0 && h.firstRequest <= g.outageEnd && g.HasEvidence(h)
+	return !isFromOutage || g.givenUp < runLength || d.IsFinal && g.BelievesAtOnce() || now-g.acceptedAt >= g.settings.Hold && !d.Loses
+}
+
+// NoteGivenUp counts records that are dead-lettered or dropped.
+func (g *Gate) NoteGivenUp(records int) { g.givenUp += records }
+
 // mayBeExcess reports whether a refusal may be due to the worker's other requests. It then uses no attempt.
 func (h *History) mayBeExcess(r Request, failure *record.Failure) bool {
 	return failure.Overload && failure.Status != 0 && r.concurrent > 1 && h.refusals <= freeRefusals
