@@ -202,7 +202,12 @@ func (m *simulator) timeLimit() time.Duration {
 		// records that were fetched again have run out. Those take an eighth of the buffer.
 		perOutput += simTimeout / time.Duration(min(9, m.Options.BufferBytes/8/simItemBytes))
 	}
-	return m.Options.Destinations.Hold + 3*m.Options.Backoff.Max + 30*time.Second + time.Duration(bad*attempts)*attempt + time.Duration(len(m.topic.outputs))*perOutput
+	perBad := time.Duration(attempts) * attempt
+	if m.BadStatus == neverAnswers {
+		// Destinations that hang take turns at a few connections, so a first attempt may wait for a retry of each other one.
+		perBad += time.Duration(m.Destinations-1) * simTimeout
+	}
+	return m.Options.Destinations.Hold + 3*m.Options.Backoff.Max + 30*time.Second + time.Duration(bad)*perBad + time.Duration(len(m.topic.outputs))*perOutput
 }
 
 func (m *simulator) awaitProgress(rule string) {
