@@ -217,6 +217,21 @@ func TestSimulatedOutputThatNoEntryWantsDoesNotSpoilACheckpoint(t *testing.T) {
 	}).run()
 }
 
+// A checkpoint has records for a missing tenant, and later ones for one of its removed entries. That entry comes back under the next worker.
+func TestSimulatedEntryFromACheckpointGetsItsTenantsEarlierRecords(t *testing.T) {
+	newSimulator(t, scenario{
+		Seed: 42, HasJitter: true, HasDirectory: true, Partitions: 1, Records: 1500, Keys: 500, Destinations: 30, Spread: 20 * time.Second, Outputs: 1, Odd: 25, HasUnreadable: true,
+		Bad: badRecords{ByKey: true, From: 7, To: 207, Every: 20}, BadStatus: 503,
+		Incidents: []incident{{50 * ms, crashes}, {4100 * ms, entryIsMissing}, {5600 * ms, stops}},
+		Options: Options{
+			Senders: 64, Ordering: ByKey, Batch: Batch{Records: 100, Bytes: 1 << 20, OnePerKey: true}, BufferBytes: 100 * simItemBytes, DrainBudget: time.Second,
+			Policy:       policy.Policy{DLQ: policy.DurableDLQ, MaxRetries: math.MaxInt32, MaxDLQRetries: -1},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
+			Destinations: Destinations{Routing: OrderWithinDestinations, Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 2 * time.Second, TriesEachRecord: true}},
+		},
+	}).run()
+}
+
 func TestSimulatedOutputsWhoseDestinationsShareAHashAreNotSkipped(t *testing.T) {
 	newSimulator(t, scenario{
 		Seed: 20, HasJitter: true, Hashes: 2, Limits: gate.Limits{MayBeAbandoned: true}, Partitions: 1, Records: 300, Keys: 40, Destinations: 5, Outputs: 4,

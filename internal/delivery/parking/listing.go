@@ -7,7 +7,7 @@ package parking
 func (t *Table) Adopt(destination uint32, from, end int64) {
 	from = max(from, t.settledEnds[destination])
 	if from < end {
-		t.settledEnds[destination] = max(t.settledEnds[destination], min(from, t.SettledEnd(destination)))
+		t.settledEnds[destination] = min(from, t.SettledEnd(destination))
 		t.ParkDestination(Record{Destination: destination, Offset: from}, end)
 	}
 }

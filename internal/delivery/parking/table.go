@@ -41,10 +41,11 @@ type Table struct {
 	groups groups
 	// outputs has the keys whose first parked record has earlier outputs that are not parked.
 	outputs map[uint64]Output
-	// settledEnds has, for each destination, an offset from which none of its records is settled. For the others, that
-	// is inheritedEnd. It is nil unless destinations can be parked.
-	settledEnds  map[uint32]int64
-	inheritedEnd int64
+	// settledEnds has, for each destination that this owner has served, an offset from which none of its records is
+	// settled. It is nil unless destinations can be parked. For the others, that offset is in inheritedEnds, or is inheritedEnd.
+	// A destination may not have had all the records before an inherited end, because its tenant may have been waiting for them.
+	settledEnds, inheritedEnds map[uint32]int64
+	inheritedEnd               int64
 
 	catchUp, retries Sweep
 	// retriedLast makes the two sweeps take turns.
@@ -56,7 +57,7 @@ type Table struct {
 func NewTable(c Checkpoint, byDestination bool) *Table {
 	t := &Table{outputs: map[uint64]Output{}, inheritedEnd: c.High, retries: Sweep{isForRetries: true}}
 	if byDestination {
-		t.settledEnds = map[uint32]int64{}
+		t.settledEnds, t.inheritedEnds = map[uint32]int64{}, map[uint32]int64{}
 	}
 	for _, e := range c.Exceptions {
 		// A checkpoint does not say which records are tombstones.
@@ -72,7 +73,7 @@ func NewTable(c Checkpoint, byDestination bool) *Table {
 		t.groups.add(g)
 		t.setOutput(g.id, e.Output)
 		if e.IsDestination && byDestination {
-			t.settledEnds[g.destination] = e.From
+			t.inheritedEnds[g.destination] = e.From
 		}
 	}
 	return t
@@ -108,6 +109,9 @@ func (t *Table) NoteSettled(destination uint32, offset int64) {
 // SettledEnd returns the lowest offset from which a destination may be parked. No later record of it is settled.
 func (t *Table) SettledEnd(destination uint32) int64 {
 	if end, isKnown := t.settledEnds[destination]; isKnown {
+		return end
+	}
+	if end, isKnown := t.inheritedEnds[destination]; isKnown {
 		return end
 	}
 	return t.inheritedEnd
