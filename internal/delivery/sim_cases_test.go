@@ -244,3 +244,19 @@ func TestSimulatedOutputsWhoseDestinationsShareAHashAreNotSkipped(t *testing.T) 
 		},
 	}).run()
 }
+
+// The bad records look like an outage, and the topic is quiet by the time that their attempts end. But thousands of records have arrived since.
+func TestSimulatedRunOfBadRecordsDoesNotWaitForTheHoldAfterManySuccesses(t *testing.T) {
+	m := newSimulator(t, scenario{
+		Partitions: 1, Records: 3000, Keys: 3000, Destinations: 1, Outputs: 1, Bad: badRecords{From: 500, To: 700, Every: 1}, BadStatus: 500,
+		Options: Options{
+			Senders: 256, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: 10_000 * simItemBytes,
+			Policy:       policy.Policy{DLQ: policy.DurableDLQ, MaxRetries: 3, MaxDLQRetries: -1},
+			Backoff:      policy.Backoff{Growth: policy.Constant, Initial: time.Second, Max: time.Second},
+			Destinations: Destinations{Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 5 * time.Minute}},
+		},
+	})
+	if !m.runUntil(time.Minute, func() bool { return m.overdue() == nil }) {
+		t.Fatalf("%v is not settled by %v\n%s", m.overdue(), m.now, m.worker)
+	}
+}

@@ -77,7 +77,7 @@ func (m *simulator) checkOutageLoss(how fate) {
 	if how == deadLettered && m.now < m.Outage.From+m.Options.Destinations.Hold {
 		l.outageLetters++
 	}
-	if most := maxOutageLosses * m.downDestinations(); l.outageDrops > most || l.outageLetters > most {
+	if most := maxOutageLosses*m.downDestinations() + max(0, m.endpoint.spared-1); l.outageDrops > most || l.outageLetters > most {
 		m.Fatalf("outage: %d records are dropped and %d dead-lettered by %v", l.outageDrops, l.outageLetters, m.now)
 	}
 }

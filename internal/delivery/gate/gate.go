@@ -77,9 +77,8 @@ type Gate struct {
 	// started numbers the requests. newestAccepted is the highest number that the destination has accepted, and acceptedAt when it last accepted one.
 	started, newestAccepted int64
 	acceptedAt              time.Duration
-	// outageEnd is the number of the newest request at the last failure of an outage, or 0. givenUp counts the records since the last success.
-	outageEnd int64
-	givenUp   int
+	// outageEnd is the number of the newest request at the last failure of an outage, or 0. allowance says how many of its records may be given up.
+	outageEnd, allowance int64
 	// inFlight counts all requests. Of them, retrying counts the retries, and hanging those of records that may not be answered.
 	inFlight, retrying, hanging int
 	// retryCredit is earned by first attempts, and spent by retries that fail.
@@ -250,7 +249,7 @@ func (g *Gate) Finish(now time.Duration, r Request, h *History, a Answer) {
 		g.isSilent = true
 	}
 	if a.Accepted {
-		g.newestAccepted, g.acceptedAt, g.givenUp = max(g.newestAccepted, r.number), now, 0
+		g.newestAccepted, g.acceptedAt, g.allowance = max(g.newestAccepted, r.number), now, max(g.allowance+1, runLength)
 		if r.isProbe && g.run.isProbing() && now >= g.limit.frozenUntil {
 			g.limit.restore()
 		}
@@ -284,7 +283,7 @@ func (g *Gate) Finish(now time.Duration, r Request, h *History, a Answer) {
 			g.run.noteGone(now)
 		}
 		if g.run.records > mostBlamed {
-			g.outageEnd = g.started
+			g.outageEnd, g.allowance = g.started, min(g.allowance, runLength)
 		}
 	}
 }

@@ -162,14 +162,14 @@ func (g *Gate) Counts(now time.Duration, r Request, h *History, d Doubt) bool {
 }
 
 // MayGiveUp reports whether a record that has no attempts left may be given up now. If an outage stops for a moment, that
-// looks like evidence against every record that it has failed. So one success lets only a few of those be given up.
+// looks like evidence against every record that it has failed. So one success lets only a few of those be given up, and each further one adds one.
 func (g *Gate) MayGiveUp(now time.Duration, h *History, d Doubt) bool {
 	isFromOutage := g.outageEnd > 0 && h.firstRequest <= g.outageEnd && g.HasEvidence(h)
-	return !isFromOutage || g.givenUp < runLength || d.IsFinal && g.BelievesAtOnce() || now-g.acceptedAt >= g.settings.Hold && !d.Loses
+	return !isFromOutage || g.allowance > 0 || d.IsFinal && g.BelievesAtOnce() || now-g.acceptedAt >= g.settings.Hold && !d.Loses
 }
 
 // NoteGivenUp counts records that are dead-lettered or dropped.
-func (g *Gate) NoteGivenUp(records int) { g.givenUp += records }
+func (g *Gate) NoteGivenUp(records int) { g.allowance -= int64(records) }
 
 // mayBeExcess reports whether a refusal may be due to the worker's other requests. It then uses no attempt.
 func (h *History) mayBeExcess(r Request, failure *record.Failure) bool {
