@@ -205,7 +205,10 @@ func (m *simulator) timeLimit() time.Duration {
 	perBad := time.Duration(attempts) * attempt
 	if m.BadStatus == neverAnswers {
 		// Destinations that hang take turns at a few connections, so a first attempt may wait for a retry of each other one.
-		perBad += time.Duration(m.Destinations-1) * simTimeout
+		// If the buffer cannot hold a refetched record for each, the record may be parked again by then, and miss that turn.
+		room := max(1, m.Options.BufferBytes/kindDivisors[refetched]/simItemBytes)
+		turns := (m.Destinations + room - 1) / room
+		perBad += time.Duration(turns*(m.Destinations-1)) * simTimeout
 	}
 	return m.Options.Destinations.Hold + 3*m.Options.Backoff.Max + 30*time.Second + time.Duration(bad)*perBad + time.Duration(len(m.topic.outputs))*perOutput
 }
