@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -41,11 +42,18 @@ func (s *scheduler) finish(j *job, failure *record.Failure) (accepted *job) {
 	// Records with the same verdict stay together, so a batch with one result is retried whole.
 	verdictOf := func(it *Item) decision { return s.decide(j, it.failure, wasBatch, failure.Items() != nil) }
 	for failure.Items() != nil {
-		first := verdictOf(j.items[0])
-		if !slices.ContainsFunc(j.items, func(it *Item) bool { return verdictOf(it) != first }) {
+		first, alike := verdictOf(j.items[0]), 0
+		room := cmp.Or(first.mostRecords, len(j.items))
+		if len(j.items) <= room && !slices.ContainsFunc(j.items, func(it *Item) bool { return verdictOf(it) != first }) {
 			break
 		}
-		s.apply(s.extract(j, func(it *Item) bool { return verdictOf(it) == first }), first)
+		s.apply(s.extract(j, func(it *Item) bool {
+			if verdictOf(it) != first {
+				return false
+			}
+			alike++
+			return alike <= room
+		}), first)
 	}
 	s.apply(j, verdictOf(j.items[0]))
 	return accepted
@@ -155,6 +163,8 @@ type decision struct {
 	verdict policy.Verdict
 	// isOwn is false if the failure may be due to another record of the batch. usesAttempt is false if it may be the destination's fault.
 	isOwn, usesAttempt bool
+	// mostRecords, unless zero, is how many records of the request may have this verdict.
+	mostRecords int
 }
 
 func (s *scheduler) decide(j *job, failure *record.Failure, wasBatch, isItemized bool) decision {
@@ -166,16 +176,17 @@ func (s *scheduler) decide(j *job, failure *record.Failure, wasBatch, isItemized
 	case s.keepsRecords || isNotAllowed(failure):
 		return decision{verdict: policy.Retry, isOwn: true}
 	case p.Fail.Has(failure.Type) || isTooOld:
-		return decision{p.Judge(failure.Type, math.MaxInt), true, true}
+		return decision{verdict: p.Judge(failure.Type, math.MaxInt), isOwn: true, usesAttempt: true}
 	}
 	doubt := gate.Doubt{Failure: failure, IsFinal: p.IsFinal(failure.Type), Loses: p.Loses(failure.Type), HasUntried: d.hasUntried()}
 	if !d.Counts(s.now, j.request, &j.History, doubt) {
 		return decision{verdict: policy.Retry, isOwn: true}
 	}
-	if !d.MayGiveUp(s.now, &j.History, doubt) {
-		return decision{policy.Retry, true, true} // the attempt is counted, so that the backoff grows
+	verdict, most := p.Judge(failure.Type, j.Attempts+1), d.MayGiveUp(s.now, &j.History, doubt)
+	if verdict == policy.Retry || most == 0 {
+		return decision{verdict: policy.Retry, isOwn: true, usesAttempt: true} // the attempt is always counted, so that the backoff grows
 	}
-	return decision{p.Judge(failure.Type, j.Attempts+1), true, true}
+	return decision{verdict: verdict, isOwn: true, usesAttempt: true, mostRecords: most}
 }
 
 // isNotAllowed reports whether the settings have kept a request from being sent. Its records wait, whatever the limits on retries are.

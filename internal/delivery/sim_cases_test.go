@@ -175,6 +175,20 @@ func TestSimulatedOutageThatStopsForAMomentDropsFewRecords(t *testing.T) {
 	}
 }
 
+// A bulk API's batch is not split, so all its records come to their last attempt together.
+func TestSimulatedBulkOutageThatStopsForAMomentDropsFewRecords(t *testing.T) {
+	newSimulator(t, scenario{
+		HasJitter: true, Partitions: 1, Records: 600, Keys: 600, Destinations: 1, Outputs: 1, Bad: badRecords{Every: 1},
+		Outage: outage{Length: 2 * time.Second, Status: 409, Interruption: 3, IsItemized: true},
+		Options: Options{
+			Senders: 64, Ordering: ByKey, Batch: Batch{Records: 100, Bytes: 1 << 20, OnePerKey: true, Linger: 100 * ms}, BufferBytes: 10_000 * simItemBytes,
+			Policy:       policy.Policy{MaxRetries: 3},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
+			Destinations: Destinations{Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 5 * time.Minute}},
+		},
+	}).run()
+}
+
 func TestSimulatedSourceThatParksNothingWaitsOutAnOutage(t *testing.T) {
 	newSimulator(t, scenario{
 		ParksNothing: true, Partitions: 3, Records: 1500, Keys: 500, Destinations: 5, Outputs: 4, Bad: badRecords{To: 1500, Every: 50}, BadStatus: 400,

@@ -71,6 +71,8 @@ type outage struct {
 	Status       status
 	// Interruption is a number of requests for which the destination works, in the middle of the outage.
 	Interruption int
+	// IsItemized makes a bulk API report the status for each record, and not for the request.
+	IsItemized bool
 }
 
 // status is an HTTP status, or a way to fail without one.
@@ -216,6 +218,7 @@ func drawScenario(t *rapid.T) scenario {
 			From: oneOf(t, "outage from", 0, 150*ms, 3*time.Second), Length: oneOf(t, "outage length", 5*time.Second, 90*time.Second),
 			Status: oneOf(t, "outage status", failingStatuses...), Interruption: oneOf(t, "interruption", 0, 0, 1, 3),
 		}
+		c.Outage.IsItemized = c.Options.Batch.OnePerKey && c.Outage.Status > 0 && oneOf(t, "itemized outage", false, true)
 	}
 	c.Refusals, c.Capacity = oneOf(t, "random refusals", 0, 0, 0, 0.1), oneOf(t, "capacity", 0, 0, 0, 4)
 	// Without jitter, the retries of an overloaded endpoint come due together, and only a few of them get through each time.

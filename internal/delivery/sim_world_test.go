@@ -254,8 +254,10 @@ func (e *simEndpoint) answer(outputs []*simOutput, now time.Duration) (takes tim
 	}
 	takes = simLatency/2 + time.Duration(e.random.Int64N(int64(simLatency)))
 	hasBad := !e.isHealed && slices.ContainsFunc(outputs, func(o *simOutput) bool { return o.isBad })
-	switch {
-	case e.isDown(outputs[0].destination, now):
+	switch isDown := e.isDown(outputs[0].destination, now); {
+	case isDown && e.Outage.IsItemized:
+		return takes, failItems(outputs, e.Outage.Status, func(*simOutput) bool { return true }), false
+	case isDown:
 		return fail(e.Outage.Status)
 	case e.Capacity > 0 && e.busy >= e.Capacity:
 		e.refused++
@@ -264,17 +266,23 @@ func (e *simEndpoint) answer(outputs []*simOutput, now time.Duration) (takes tim
 	case e.random.Float64() < e.Refusals:
 		return fail(503)
 	case hasBad && e.Options.Batch.OnePerKey && e.BadStatus > 0:
-		results := make([]*record.Failure, len(outputs))
-		for i, o := range outputs {
-			if o.isBad {
-				results[i] = e.BadStatus.failure()
-				results[i].Split = false
-			}
-		}
-		failure, _ = errors.AsType[*record.Failure](record.OfItems(results))
+		failure = failItems(outputs, e.BadStatus, func(o *simOutput) bool { return o.isBad })
 	case hasBad:
 		return fail(e.BadStatus)
 	}
 	e.busy++
 	return takes, failure, true
+}
+
+// failItems returns the answer of a bulk API that gives the status to some records.
+func failItems(outputs []*simOutput, s status, fails func(*simOutput) bool) *record.Failure {
+	results := make([]*record.Failure, len(outputs))
+	for i, o := range outputs {
+		if fails(o) {
+			results[i] = s.failure()
+			results[i].Split = false
+		}
+	}
+	failure, _ := errors.AsType[*record.Failure](record.OfItems(results))
+	return failure
 }

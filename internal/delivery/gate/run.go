@@ -161,11 +161,14 @@ func (g *Gate) Counts(now time.Duration, r Request, h *History, d Doubt) bool {
 	return !g.settings.Adaptive || d.IsFinal || !h.mayBeExcess(r, d.Failure)
 }
 
-// MayGiveUp reports whether a record that has no attempts left may be given up now. If an outage stops for a moment, that
+// MayGiveUp returns how many records that have no attempts left may be given up now. If an outage stops for a moment, that
 // looks like evidence against every record that it has failed. So one success lets only a few of those be given up, and each further one adds one.
-func (g *Gate) MayGiveUp(now time.Duration, h *History, d Doubt) bool {
+func (g *Gate) MayGiveUp(now time.Duration, h *History, d Doubt) int {
 	isFromOutage := g.outageEnd > 0 && h.firstRequest <= g.outageEnd && g.HasEvidence(h)
-	return !isFromOutage || g.allowance > 0 || d.IsFinal && g.BelievesAtOnce() || now-g.acceptedAt >= g.settings.Hold && !d.Loses
+	if !isFromOutage || d.IsFinal && g.BelievesAtOnce() || now-g.acceptedAt >= g.settings.Hold && !d.Loses {
+		return math.MaxInt
+	}
+	return int(max(0, g.allowance))
 }
 
 // NoteGivenUp counts records that are dead-lettered or dropped.
