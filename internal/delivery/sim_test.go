@@ -22,6 +22,8 @@ type simLedger struct {
 	delivered, requests                     int
 	// These count what the outage has cost the present worker, leaving out the records that were known to be bad.
 	outageRequests, outageLetters, outageDrops int
+	// overtaken counts the requests that still hung when the outage let a later one through. Nothing tells their records from bad ones.
+	overtaken int
 }
 
 func (l *simLedger) forgetOutage() { l.outageRequests, l.outageLetters, l.outageDrops = 0, 0, 0 }
@@ -77,7 +79,7 @@ func (m *simulator) checkOutageLoss(how fate) {
 	if how == deadLettered && m.now < m.Outage.From+m.Options.Destinations.Hold {
 		l.outageLetters++
 	}
-	if most := maxOutageLosses*m.downDestinations() + max(0, m.endpoint.spared-1); l.outageDrops > most || l.outageLetters > most {
+	if most := maxOutageLosses*m.downDestinations() + max(0, m.endpoint.spared-1) + l.overtaken; l.outageDrops > most || l.outageLetters > most {
 		m.Fatalf("outage: %d records are dropped and %d dead-lettered by %v", l.outageDrops, l.outageLetters, m.now)
 	}
 }

@@ -343,6 +343,7 @@ func (m *simulator) send(j *job) {
 	m.after(takes, func() {
 		if isSpared {
 			m.ledger.forgetOutage() // what follows is a second outage
+			m.ledger.overtaken = j.destination.InFlight() - 1
 		}
 		if takesCapacity {
 			m.endpoint.busy--
