@@ -283,7 +283,7 @@ func (g *Gate) Finish(now time.Duration, r Request, h *History, a Answer) {
 			g.run.noteGone(now)
 		}
 		if g.run.records > mostBlamed {
-			g.outageEnd, g.allowance = g.started, min(g.allowance, runLength)
+			g.outageEnd, g.allowance = g.started, 0
 		}
 	}
 }
