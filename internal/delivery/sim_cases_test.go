@@ -189,6 +189,21 @@ func TestSimulatedBulkOutageThatStopsForAMomentDropsFewRecords(t *testing.T) {
 	}).run()
 }
 
+// After the restart, many keys' groups begin inside their destination's. None of them can give a probe, so they must not take turns at it.
+func TestSimulatedProbesComeFromADestinationsGroupBeforeTheKeysInsideIt(t *testing.T) {
+	newSimulator(t, scenario{
+		Seed: 1, HasJitter: true, Partitions: 1, Records: 1500, Keys: 40, Destinations: 2, Outputs: 1, Capacity: 4,
+		Bad: badRecords{From: 7, To: 1507, Every: 1}, BadStatus: 500,
+		Incidents: []incident{{6200 * ms, commitIsChanged}, {6900 * ms, stops}, {7600 * ms, stops}, {12300 * ms, operatorPauses}, {16300 * ms, stops}},
+		Options: Options{
+			Senders: 10, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: 400 * simItemBytes, DrainBudget: time.Second,
+			Policy:       policy.Policy{DLQ: policy.DurableDLQ, MaxDLQRetries: -1},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
+			Destinations: Destinations{Routing: OrderWithinDestinations, Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 2 * time.Second}},
+		},
+	}).run()
+}
+
 func TestSimulatedSourceThatParksNothingWaitsOutAnOutage(t *testing.T) {
 	newSimulator(t, scenario{
 		ParksNothing: true, Partitions: 3, Records: 1500, Keys: 500, Destinations: 5, Outputs: 4, Bad: badRecords{To: 1500, Every: 50}, BadStatus: 400,

@@ -248,13 +248,14 @@ func (t *Table) Behind(r Record) (records int64, mayHaveTombstone bool) {
 	return records, key != nil && key.flags.has(tombstone) || destination != nil && destination.flags.has(tombstone)
 }
 
-// Invite makes a group a member of its sweep's next pass.
+// Invite makes a group a member of its sweep's next pass. A key that begins inside its destination's group
+// can give no record before that group has, so that group is invited in its place.
 func (t *Table) Invite(described Group) {
-	id := described.Key
-	if described.IsDestination {
-		id = destinationID(described.Destination)
+	g := t.groups.find(destinationID(described.Destination))
+	if g == nil || g.next > described.Next {
+		g = t.groups.find(described.Key)
 	}
-	t.groups.find(id).flags.set(invited, true)
+	g.flags.set(invited, true)
 }
 
 // Hurry makes a failed record at an offset due, if there is one. It returns the number of that record's outputs before the failed one.
