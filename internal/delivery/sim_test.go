@@ -195,7 +195,7 @@ func (m *simulator) timeLimit() time.Duration {
 	if m.Options.Batch.Records > 1 {
 		attempts += 4
 	}
-	backoffs := time.Duration(3)
+	backoffs := 3
 	if m.Refusals > 0 {
 		attempts *= 4 // a good record that is refused waits for another round of the bad ones
 		backoffs *= 3 // after an outage it has the longest backoff, and chance may refuse it several times in a row
@@ -214,7 +214,7 @@ func (m *simulator) timeLimit() time.Duration {
 		turns := (m.Destinations + room - 1) / room
 		perBad += time.Duration(turns*(m.Destinations-1)) * simTimeout
 	}
-	return m.Options.Destinations.Hold + backoffs*m.Options.Backoff.Max + 30*time.Second + time.Duration(bad)*perBad + time.Duration(len(m.topic.outputs))*perOutput
+	return m.Options.Destinations.Hold + time.Duration(backoffs)*m.Options.Backoff.Max + 30*time.Second + time.Duration(bad)*perBad + time.Duration(len(m.topic.outputs))*perOutput
 }
 
 func (m *simulator) awaitProgress(rule string) {
