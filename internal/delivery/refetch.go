@@ -233,6 +233,9 @@ func (s *scheduler) unpark(it *Item, kind memoryKind, retry *parking.Retry) {
 	if it.rendered.Value == nil {
 		st.parkedTombstones--
 	}
+	if it.stops() {
+		kind = live // it waits for the records before it, so it must not take the memory that they are fetched into
+	}
 	it.kind, it.rendered.WasParked = kind, true
 	// An earlier record of its lane may not have been released yet.
 	for st.canRelease() && st.unreleased.position <= it.position {

@@ -204,6 +204,22 @@ func TestSimulatedProbesComeFromADestinationsGroupBeforeTheKeysInsideIt(t *testi
 	}).run()
 }
 
+// Undecodable records that were parked wait for the records before them. They must leave the second reader memory to fetch those.
+func TestSimulatedRecordsThatStopTheWorkerLeaveRoomForEarlierOnes(t *testing.T) {
+	newSimulator(t, scenario{
+		Seed: 341, Partitions: 3, Records: 1500, Keys: 12, Destinations: 1, Outputs: 1, Odd: 25, HasUnreadable: true,
+		Bad: badRecords{ByKey: true, From: 7, To: 1507, Every: 1}, BadStatus: 429, Refusals: 0.1, RetryAfter: 300 * ms,
+		Outage:    outage{From: 150 * ms, Length: 5 * time.Second, Status: 500, Interruption: 1},
+		Incidents: []incident{{50 * ms, operatorPauses}, {750 * ms, commitComesLate}, {4750 * ms, operatorPauses}},
+		Options: Options{
+			Senders: 3, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: 16 * simItemBytes, DrainBudget: time.Second,
+			Policy:       policy.Policy{DeadLetter: policy.TypeList{Set: true}, MaxRetries: 3, MaxDLQRetries: -1},
+			Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
+			Destinations: Destinations{Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 2 * time.Second}},
+		},
+	}).run()
+}
+
 func TestSimulatedSourceThatParksNothingWaitsOutAnOutage(t *testing.T) {
 	newSimulator(t, scenario{
 		ParksNothing: true, Partitions: 3, Records: 1500, Keys: 500, Destinations: 5, Outputs: 4, Bad: badRecords{To: 1500, Every: 50}, BadStatus: 400,
