@@ -221,7 +221,7 @@ func drawScenario(t *rapid.T) scenario {
 		c.Outage.IsItemized = c.Options.Batch.OnePerKey && c.Outage.Status > 0 && oneOf(t, "itemized outage", false, true)
 	}
 	c.Refusals, c.Capacity = oneOf(t, "random refusals", 0, 0, 0, 0.1), oneOf(t, "capacity", 0, 0, 0, 4)
-	if c.Options.Batch.OnePerKey && c.Destinations > 1 && c.Bad.Every == 1 {
+	if c.Options.Batch.OnePerKey && c.Destinations > 1 {
 		// A bulk API works on bad records too. One destination's retries could then fill the server, and the engine does not know that others share it.
 		c.Capacity = 0
 	}
