@@ -87,12 +87,13 @@ func TestAWorkerTakesItsShareOfEachRateLimit(t *testing.T) {
 			st := h.open(StreamOptions{})
 			h.engine.SetRateShare(0.25)
 			h.put(st, 0, keys(200)...)
+			h.wait(0)
 			for _, step := range []struct {
 				share float64
 				rate  int
 			}{{0.25, 10}, {1, 40}, {0.5, 20}} {
-				h.engine.SetRateShare(step.share)
 				before := len(h.requests)
+				h.engine.SetRateShare(step.share)
 				h.wait(time.Second)
 				between(h, name+" requests in a second", len(h.requests)-before, step.rate-1, step.rate+2)
 			}
