@@ -18,13 +18,12 @@ func subscriptions(t rig.T) {
 	f := newFixture(t, 8, usualItems)
 	env := f.customers(tenants)
 	f.produce(requests, requests/10)
-	one := f.run("", single, requests, rig.Env{"SINK_HTTP_SERVICE_URL": "{{SINK}}/orders", "SINK_HTTP_SIGNING_SECRET": signingSecret, "SINK_HTTP_REQUEST_METHOD": "POST"})
-	run := func(entries int) usage {
-		path := filepath.Join(rig.TempDir(t), "destinations.json")
-		defer f.keepChanging(path, entries)()
+	path := filepath.Join(rig.TempDir(t), "destinations.json")
+	runs := inTurn(pair.cpuRatio, 1.5, func() usage {
+		defer f.keepChanging(path, 2*tenants)()
 		return f.run("", single, requests, rig.Merge(env, rig.Env{"SINK_HTTP_DESTINATIONS_FILE": path, "SINK_HTTP_MAX_CONNECTIONS": "10", "SINK_HTTP_REQUEST_METHOD": "POST"}))
-	}
-	many := run(2 * tenants)
+	}, f.runs("", single, requests, rig.Env{"SINK_HTTP_SERVICE_URL": "{{SINK}}/orders", "SINK_HTTP_SIGNING_SECRET": signingSecret, "SINK_HTTP_REQUEST_METHOD": "POST"}))
+	many, one := runs.measured, runs.reference
 	report(fmt.Sprintf("%d tenants with two signed endpoints, and a change every second: %.1f µs a request against %.1f for one endpoint (%.2f times), in %d MiB",
 		tenants, many.cpu, one.cpu, many.cpu/one.cpu, many.mib), "1.5 times, in 128 MiB", many.cpu <= 1.5*one.cpu && many.mib <= 128)
 }
