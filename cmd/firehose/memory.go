@@ -31,8 +31,9 @@ type gcPolicy struct {
 
 var (
 	readerGC = gcPolicy{headroom: 12 << 20, minPercent: 15, maxPercent: 100}
-	// jq and the filters allocate for each record, which templates do not. With readerGC, collecting takes up to a third of their time.
-	interpreterGC = gcPolicy{headroom: 24 << 20, minPercent: 15, maxPercent: 200}
+	// jq and the filters allocate for each record, which templates do not, and a destinations file gives each collection
+	// much to scan. With readerGC, collecting takes up to a third of such a worker's time.
+	roomyGC = gcPolicy{headroom: 24 << 20, minPercent: 15, maxPercent: 200}
 	// Each request to a webhook allocates much, so its worker trades memory for processor time.
 	webhookGC = gcPolicy{headroom: 24 << 20, minPercent: 100, maxPercent: 300}
 )

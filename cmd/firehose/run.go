@@ -29,8 +29,8 @@ func runWorker(env environment, warnings ...string) error {
 	switch s := options.Settings; {
 	case s.Pipeline.Source == "http":
 		webhookGC.follow()
-	case s.Transforms() || s.Filter.Engine != "no_op":
-		interpreterGC.follow()
+	case s.Transforms() || s.Filter.Engine != "no_op" || s.HTTP.DestinationsFile != "":
+		roomyGC.follow()
 	default:
 		readerGC.follow()
 	}

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -101,6 +102,9 @@ func (f *File) Follow(ctx context.Context, apply func(*delivery.Directory), log 
 				log.Info(variable+" was read again", "destinations", len(f.Entries()), "bad", len(f.Problems()))
 			}
 			logProblems(log, variable, problems, f.Problems())
+			// The last version's indexes are garbage now. A collection that ran during the reading counted them
+			// as live, and would let the heap grow on top of both versions.
+			runtime.GC()
 		}
 	}
 }

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 )
 
 // A scanner divides text into tokens. A JSON decoder stops at the first mistake, but the entries after a bad one must
 // still be found. So the scanner also knows what people type instead of JSON: comments, single quotes and bare words.
 type scanner struct {
-	text []byte
+	// text is the end of buffer, if there is a source.
+	text, buffer []byte
 	// The last token is text[start:end].
 	start, end int
 	// source has the text that follows. It is nil at the end, and after err.
@@ -20,7 +22,7 @@ type scanner struct {
 // readBytes is how much is read at once. A large file is never in memory as a whole.
 const readBytes = 64 << 10
 
-// next returns an empty token at the end of the text.
+// next returns a token that is valid until the next call. It is empty at the end of the text.
 func (s *scanner) next() []byte {
 	for s.start = s.end; ; s.readMore() {
 		for s.start < len(s.text) && isSpace(s.text[s.start]) {
@@ -37,12 +39,12 @@ func (s *scanner) next() []byte {
 	}
 }
 
-// readMore leaves offsets and earlier tokens valid.
+// readMore leaves offsets valid, but overwrites earlier tokens.
 func (s *scanner) readMore() {
-	text := make([]byte, 2*len(s.text)+readBytes)
-	kept := copy(text, s.text)
-	n, err := io.ReadFull(s.source, text[kept:])
-	s.text = text[:kept+n]
+	kept := len(s.text)
+	s.buffer = slices.Grow(append(s.buffer[:0], s.text...), kept+readBytes)
+	n, err := io.ReadFull(s.source, s.buffer[kept:2*kept+readBytes])
+	s.text = s.buffer[:kept+n]
 	if err != nil {
 		s.source = nil
 	}

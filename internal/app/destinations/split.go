@@ -18,7 +18,7 @@ import (
 	codec "github.com/firehose/firehose/internal/codec/jsontext"
 )
 
-// A member is one entry as the file has it. Its text need not be valid JSON.
+// A member is one entry as the file has it. Its text need not be valid JSON, and the scanner reuses its memory.
 type member struct {
 	// name is trimmed, and line is where text starts.
 	name string
