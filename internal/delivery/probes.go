@@ -3,6 +3,7 @@ package delivery
 import (
 	"cmp"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -54,10 +55,12 @@ func (s *scheduler) isAnyProbeLacking() bool {
 type invitation struct {
 	stream *Stream
 	parking.Group
+	// turn is the partition's place in this second's order.
+	turn uint64
 }
 
-// compare puts untried records first, and then the group that has waited longest, so that every group has its turn. Among
-// those that have never been served, the newest goes first, because bad records often come in a run.
+// compare puts untried records first. Then the partitions have their turns, and in each the group that has waited longest.
+// Among groups that have never been served, the newest goes first, because bad records often come in a run.
 func (a invitation) compare(b invitation) int {
 	switch {
 	case a.HasFailed && !b.HasFailed:
@@ -65,7 +68,7 @@ func (a invitation) compare(b invitation) int {
 	case b.HasFailed && !a.HasFailed:
 		return -1
 	}
-	return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(b.Next, a.Next), cmp.Compare(a.Key, b.Key))
+	return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(a.Due, b.Due), cmp.Compare(b.Next, a.Next), cmp.Compare(a.Key, b.Key))
 }
 
 // inviteProbes chooses a parked group for each probing destination that has no untried record in memory.
@@ -75,7 +78,9 @@ func (s *scheduler) inviteProbes() {
 	}
 	s.invitesAt = s.now + time.Duration(s.parkedGroups)*inviteTime
 	best := map[*destination]invitation{}
-	for _, st := range s.partitions {
+	for i, st := range s.partitions {
+		// The order is shuffled, because a rotation could keep step with the probes and always give the same partition.
+		turn := rand.NewPCG(uint64(s.now/time.Second), uint64(i)).Uint64()
 		for g := range st.parking.Groups {
 			d := s.destinationByID(g.Destination)
 			if d == nil || !s.lacksProbe(d) || !s.wantsProbe(d, g.HasFailed) {
@@ -85,13 +90,13 @@ func (s *scheduler) inviteProbes() {
 			if g.HasFailed && g.Due > s.now || !g.IsDestination && st.lanes[g.Key] != nil || g.Next >= st.sweepEnd() {
 				continue
 			}
-			if other, isKnown := best[d]; !isKnown || other.compare(invitation{st, g}) > 0 {
-				best[d] = invitation{st, g}
+			if other, isKnown := best[d]; !isKnown || other.compare(invitation{st, g, turn}) > 0 {
+				best[d] = invitation{st, g, turn}
 			}
 		}
 	}
 	chosen := slices.SortedFunc(maps.Values(best), invitation.compare)
 	for _, i := range chosen[:min(len(chosen), max(1, s.buffer.free(probe)/max(1, s.lastItemSize)))] {
-		i.stream.parking.Invite(i.Group)
+		i.stream.parking.Invite(i.Group, s.now)
 	}
 }

@@ -220,6 +220,36 @@ func TestSimulatedRecordsThatStopTheWorkerLeaveRoomForEarlierOnes(t *testing.T) 
 	}).run()
 }
 
+// Every record of one partition is bad. The general time limit grows with the bad records, so these cases have their own.
+func TestSimulatedProbesSoonFindTheGoodPartitionAfterAnOutage(t *testing.T) {
+	for name, c := range map[string]struct {
+		scenario
+		buffer int
+	}{
+		"after a restart": {scenario{
+			Records: 3000, Keys: 3000, Outage: outage{From: 150 * ms, Length: 30 * time.Second, Status: 400}, Incidents: []incident{{10 * time.Second, stops}},
+		}, 400},
+		"with keys inside their destination's group": {scenario{
+			Seed: 304, Records: 4000, Keys: 400, Spread: 10 * time.Second, Outage: outage{Length: 22 * time.Second, Status: 500}, Incidents: []incident{{437 * ms, operatorPauses}},
+		}, 2000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.HasJitter, c.Partitions, c.Destinations, c.Outputs, c.Bad, c.BadStatus = true, 2, 2, 1, badRecords{ByKey: true, To: c.Records, Every: 2}, 500
+			c.Options = Options{
+				Senders: 10, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: c.buffer * simItemBytes, DrainBudget: time.Second,
+				Policy:       policy.Policy{DLQ: policy.DurableDLQ, MaxRetries: math.MaxInt32, MaxDLQRetries: -1},
+				Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
+				Destinations: Destinations{Routing: OrderWithinDestinations, Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 5 * time.Minute}},
+			}
+			m := newSimulator(t, c.scenario)
+			if !m.runUntil(2*time.Minute, func() bool { return m.now > c.Outage.Length && m.overdue() == nil }) {
+				t.Errorf("%v is not settled at %v\n%s", m.overdue(), m.now, m.worker)
+			}
+			t.Logf("the good records are settled at %v", m.now)
+		})
+	}
+}
+
 func TestSimulatedSourceThatParksNothingWaitsOutAnOutage(t *testing.T) {
 	newSimulator(t, scenario{
 		ParksNothing: true, Partitions: 3, Records: 1500, Keys: 500, Destinations: 5, Outputs: 4, Bad: badRecords{To: 1500, Every: 50}, BadStatus: 400,

@@ -249,11 +249,13 @@ func (t *Table) Behind(r Record) (records int64, mayHaveTombstone bool) {
 }
 
 // Invite makes a group a member of its sweep's next pass. A key that begins inside its destination's group
-// can give no record before that group has, so that group is invited in its place.
-func (t *Table) Invite(described Group) {
+// can give no record before that group has, so that group is invited in its place, and the key has had its turn.
+func (t *Table) Invite(described Group, now time.Duration) {
 	g := t.groups.find(destinationID(described.Destination))
 	if g == nil || g.next > described.Next {
 		g = t.groups.find(described.Key)
+	} else if !described.IsDestination && !described.HasFailed {
+		t.groups.find(described.Key).due = ticksOf(now)
 	}
 	g.flags.set(invited, true)
 }
