@@ -35,7 +35,8 @@ func cost(t rig.T) {
 }
 
 func distant(t rig.T) {
-	// The rate counts from the first request, and the last partition starts about twenty round trips after the first. The backlog must take much longer.
+	// The rate counts from the first request, and the last partition starts about twenty round trips after the first.
+	// So the backlog is large, or the start would decide the rate.
 	const count, roundTrip = 1_200_000, 30 * time.Millisecond
 	for _, partitions := range []int32{1, 64} {
 		f := newFixture(t, partitions, usualItems)

@@ -55,11 +55,11 @@ func (s *scheduler) isAnyProbeLacking() bool {
 type invitation struct {
 	stream *Stream
 	parking.Group
-	// turn is the partition's place in this second's order.
+	// turn ranks the group's partition. The partitions get a new random order each second.
 	turn uint64
 }
 
-// compare puts untried records first. Then the partitions have their turns, and in each the group that has waited longest.
+// compare puts untried records first. It then goes by the partition's turn, and then prefers the group that has waited longest.
 // Among groups that have never been served, the newest goes first, because bad records often come in a run.
 func (a invitation) compare(b invitation) int {
 	switch {
@@ -79,7 +79,7 @@ func (s *scheduler) inviteProbes() {
 	s.invitesAt = s.now + time.Duration(s.parkedGroups)*inviteTime
 	best := map[*destination]invitation{}
 	for i, st := range s.partitions {
-		// The order is shuffled, because a rotation could keep step with the probes and always give the same partition.
+		// With a fixed rotation, probes that come at a regular interval could always meet the same partition.
 		turn := rand.NewPCG(uint64(s.now/time.Second), uint64(i)).Uint64()
 		for g := range st.parking.Groups {
 			d := s.destinationByID(g.Destination)

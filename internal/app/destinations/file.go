@@ -102,8 +102,8 @@ func (f *File) Follow(ctx context.Context, apply func(*delivery.Directory), log 
 				log.Info(variable+" was read again", "destinations", len(f.Entries()), "bad", len(f.Problems()))
 			}
 			logProblems(log, variable, problems, f.Problems())
-			// The last version's indexes are garbage now. A collection that ran during the reading counted them
-			// as live, and would let the heap grow on top of both versions.
+			// Both versions of the file were in memory during the reading. Without this call, the garbage
+			// collector could base its next limit on the size of both.
 			runtime.GC()
 		}
 	}

@@ -10,7 +10,7 @@ import (
 // A scanner divides text into tokens. A JSON decoder stops at the first mistake, but the entries after a bad one must
 // still be found. So the scanner also knows what people type instead of JSON: comments, single quotes and bare words.
 type scanner struct {
-	// text is the end of buffer, if there is a source.
+	// text is what has been read and not yet discarded. buffer is its memory, which each read reuses.
 	text, buffer []byte
 	// The last token is text[start:end].
 	start, end int

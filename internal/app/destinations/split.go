@@ -18,7 +18,7 @@ import (
 	codec "github.com/firehose/firehose/internal/codec/jsontext"
 )
 
-// A member is one entry as the file has it. Its text need not be valid JSON, and the scanner reuses its memory.
+// A member is one entry as the file has it. Its text need not be valid JSON, and is overwritten when the scanner goes on.
 type member struct {
 	// name is trimmed, and line is where text starts.
 	name string
