@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -56,10 +57,12 @@ func TestLoneDestinationReachesTheTotalWithinAFewRoundTrips(t *testing.T) {
 }
 
 // serveAtMost answers like an endpoint that takes 20 ms, and refuses at once what is beyond its capacity.
+// Requests that start together overtake each other on the way, in the same order in every run.
 func (h *harness) serveAtMost(capacity int64, refusal *record.Failure) (refused *atomic.Int64) {
 	var busy atomic.Int64
 	refused = new(atomic.Int64)
-	h.answer = func(request) (time.Duration, *record.Failure) {
+	h.answer = func(r request) (time.Duration, *record.Failure) {
+		time.Sleep(time.Duration(rand.NewPCG(uint64(r.offsets[0]), uint64(r.at)).Uint64() % uint64(100*time.Microsecond)))
 		if busy.Add(1) > capacity {
 			busy.Add(-1)
 			refused.Add(1)

@@ -41,6 +41,8 @@ type scenario struct {
 	Capacity int
 	// RetryAfter is what a 429 asks for.
 	RetryAfter time.Duration
+	// Travel, unless zero, is the longest time that a request takes to reach the endpoint. Requests then overtake each other.
+	Travel time.Duration
 
 	// Hashes, unless zero, is how many different hashes the keys and the destinations have.
 	Hashes uint64
@@ -227,7 +229,7 @@ func drawScenario(t *rapid.T) scenario {
 	}
 	// Without jitter, the retries of an overloaded endpoint come due together, and only a few of them get through each time.
 	c.HasJitter = c.Capacity > 0 || oneOf(t, "jitter", true, false)
-	c.RetryAfter = oneOf(t, "Retry-After", 0, 0, 300*ms)
+	c.RetryAfter, c.Travel = oneOf(t, "Retry-After", 0, 0, 300*ms), oneOf(t, "travel", 0, simLatency/100)
 
 	c.HasUnreadable = c.Options.Policy.DLQ == policy.DurableDLQ
 	c.drawRareSettings(t)

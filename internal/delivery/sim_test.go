@@ -259,6 +259,7 @@ func TestSimulatedEngineKeepsItsRules(t *testing.T) {
 func TestSimulatedSpeedFollowsCapacity(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		c := scenario{Seed: rapid.Uint64Range(0, 1000).Draw(t, "seed"), Partitions: 2, Destinations: 1, Outputs: 1, Bad: badRecords{Every: 1}}
+		c.Travel = oneOf(t, "travel", 0, simLatency/100)
 		c.Options = Options{
 			Senders: oneOf(t, "senders", 10, 32), Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: 4000 * simItemBytes,
 			Policy:       policy.Policy{MaxRetries: math.MaxInt32},
@@ -275,8 +276,11 @@ func TestSimulatedSpeedFollowsCapacity(t *testing.T) {
 			c.Bad, c.BadStatus = badRecords{To: math.MaxInt, Every: oneOf(t, "one bad in", 50, 10)}, oneOf[status](t, "status", 503, 429, 500, hangsUp)
 			served *= 1 - 1/float64(c.Bad.Every)
 		case "overload":
-			c.Capacity = oneOf(t, "capacity", 8, 3, 1)
+			c.Capacity, c.RetryAfter = oneOf(t, "capacity", 8, 3, 1), oneOf(t, "Retry-After", 0, 300*ms)
 			served = float64(c.Capacity)
+			if c.RetryAfter > 0 {
+				served *= 5.0 / 6 // the gate looks for more room so seldom that the pauses take a sixth of the time
+			}
 		}
 		possible := served * float64(length/simLatency)
 		c.Records = c.Options.Senders * int(length/simLatency)

@@ -332,8 +332,16 @@ func (m *simulator) read(r *simReader) {
 }
 
 func (m *simulator) send(j *job) {
-	w, outputs := m.worker, m.outputsOf(j)
+	outputs := m.outputsOf(j)
 	m.checkRequest(j, outputs)
+	if m.Travel == 0 {
+		m.arrive(j, outputs)
+		return
+	}
+	m.after(time.Duration(m.random.Int64N(int64(m.Travel))), func() { m.arrive(j, outputs) })
+}
+
+func (m *simulator) arrive(j *job, outputs []*simOutput) {
 	isDown := m.endpoint.isDown(outputs[0].destination, m.now)
 	takes, failure, takesCapacity := m.endpoint.answer(outputs, m.now)
 	isSpared := !isDown && m.endpoint.hasOutage(outputs[0].destination, m.now)
@@ -355,7 +363,7 @@ func (m *simulator) send(j *job) {
 				o.hasFailedWhileUp = true
 			}
 		}
-		w.finish(j, failure)
+		m.worker.finish(j, failure)
 	})
 }
 

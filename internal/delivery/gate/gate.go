@@ -183,13 +183,17 @@ type Request struct {
 	isRetry, mayHang, isProbe, isTrial bool
 }
 
+// wasAlone reports whether no other request was in flight at any time during this one. newest is the number of the last
+// request that has started. Later requests count too, because they can reach the destination first.
+func (r Request) wasAlone(newest int64) bool { return r.concurrent == 1 && r.number == newest }
+
 // Start counts a request for records with that history. isRetry says that they have failed themselves, and not only in a batch.
 func (g *Gate) Start(now time.Duration, h *History, isRetry bool) Request {
 	g.started++
 	g.inFlight++
 	g.unanswered++
 	g.pacer.Take(now)
-	r := Request{number: g.started, successes: g.limit.successes, concurrent: g.inFlight, isRetry: isRetry, isProbe: g.run.isProbing(), isTrial: g.limit.measures(g.inFlight)}
+	r := Request{number: g.started, successes: g.limit.successes, concurrent: g.inFlight, isRetry: isRetry, isProbe: g.run.isProbing(), isTrial: g.limit.measures()}
 	if h.firstRequest == 0 {
 		h.firstRequest = r.number
 	}
@@ -256,7 +260,7 @@ func (g *Gate) Finish(now time.Duration, r Request, h *History, a Answer) {
 		g.run.end(r.number)
 	}
 	if a.Failure == nil {
-		g.limit.accepted(now, r)
+		g.limit.accepted(now, r, g.started)
 		if r.isRetry {
 			g.addCredit(retryCost)
 		}
@@ -270,8 +274,8 @@ func (g *Gate) Finish(now time.Duration, r Request, h *History, a Answer) {
 		// A record that is known to be bad says little about the load, and its Retry-After delays only that record.
 		// But after a sudden loss of capacity, only retries may be left to find that out with.
 		isSuspect := r.isRetry && hasEvidence
-		if g.settings.Adaptive && (!isSuspect || g.inFlight == g.retrying && h.mayBeExcess(r, a.Failure)) {
-			g.limit.refused(r, a.Failure.RetryAfter > 0 || g.run.isProbing())
+		if g.settings.Adaptive && (!isSuspect || g.inFlight == g.retrying && g.mayBeExcess(r, h, a.Failure)) {
+			g.limit.refused(r, g.started, a.Failure.RetryAfter > 0 || g.run.isProbing())
 		}
 		if !isSuspect {
 			g.holdFor(now, a.Failure)

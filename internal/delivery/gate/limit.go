@@ -25,6 +25,11 @@ type limit struct {
 	successes int64
 	// frozenUntil delays growth where each refusal costs a pause.
 	frozenUntil time.Duration
+	// A certain refusal cuts the limit to the number of requests that started before the refused one. That is too low if later
+	// ones have overtaken it, so the limit stays at least at fitted, which counts the accepted requests among those that were
+	// in flight at the cut. cutAt is the number of the newest of them.
+	cutAt  int64
+	fitted float64
 }
 
 const (
@@ -49,8 +54,8 @@ const (
 	maxFreeze    = time.Minute
 )
 
-// measures reports whether a request that starts now, among so many, is a sample of the background.
-func (l *limit) measures(concurrent int) bool { return l.isLowered && (l.round < 1 || concurrent == 1) }
+// measures reports whether a request that starts now is a sample of the background. One that stays alone is a sample too.
+func (l *limit) measures() bool { return l.isLowered && l.round < 1 }
 
 func (l *limit) requests() int {
 	value := min(l.value, l.most)
@@ -66,12 +71,14 @@ func (l *limit) tolerated() float64 {
 	return l.background + excess*(1-l.background/2)
 }
 
-func (l *limit) accepted(now time.Duration, r Request) {
+// accepted raises the limit. newest is the number of the last request that has started.
+func (l *limit) accepted(now time.Duration, r Request, newest int64) {
 	l.successes++
 	l.served += (float64(l.successes-r.successes) - l.served) / servedSamples
-	l.advance()
-	if r.isTrial {
-		l.sample(0)
+	l.count(r, newest, 0)
+	if r.number <= l.cutAt {
+		l.fitted++
+		l.value = max(l.value, l.fitted)
 	}
 	switch {
 	// A limit that is not in use proves nothing, and would let the destination take many connections at once when it begins to hang.
@@ -87,30 +94,34 @@ func (l *limit) accepted(now time.Duration, r Request) {
 }
 
 // refused lowers the limit. isCertain says that the refusal cannot be taken for chance, so the limit need not find that out step by step.
-func (l *limit) refused(r Request, isCertain bool) {
-	l.advance()
-	if r.isTrial {
-		l.sample(1)
+func (l *limit) refused(r Request, newest int64, isCertain bool) {
+	l.count(r, newest, 1)
+	if r.wasAlone(newest) {
+		return // it has overloaded nothing
 	}
-	if r.concurrent > 1 { // a request that is alone overloads nothing
-		if !l.isLowered {
-			l.isLowered, l.round, l.samples = true, roundsPerTrial-trialRounds, firstSamples
-		}
-		if isCertain {
-			l.value = min(l.value, float64(r.concurrent-1))
-		} else {
-			l.value = max(1, min(l.value, l.most)-(1-l.tolerated()))
-		}
+	if !l.isLowered {
+		l.isLowered, l.round, l.samples = true, roundsPerTrial-trialRounds, firstSamples
 	}
+	if !isCertain {
+		l.value = max(1, min(l.value, l.most)-(1-l.tolerated()))
+		return
+	}
+	if r.number > l.cutAt {
+		l.cutAt, l.fitted = newest, 0
+	}
+	l.value = max(1, l.fitted, min(l.value, float64(r.concurrent-1)))
 }
 
-// advance counts a result toward the next trial. A limit that stays near its maximum seldom needs one.
-func (l *limit) advance() {
+// count counts a result toward the next trial, and toward the background. A limit that stays near its maximum seldom needs a trial.
+func (l *limit) count(r Request, newest int64, refusal float64) {
 	step := 1 / l.value
 	if l.round >= trialRounds && l.value > trialShare*l.most {
 		step /= roundsPerTrial
 	}
 	l.round = math.Mod(l.round+step, roundsPerTrial)
+	if r.isTrial || l.isLowered && r.wasAlone(newest) {
+		l.sample(refusal)
+	}
 }
 
 func (l *limit) sample(refusal float64) {

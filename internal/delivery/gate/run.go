@@ -158,7 +158,7 @@ func (g *Gate) Counts(now time.Duration, r Request, h *History, d Doubt) bool {
 		// With nothing to compare the records with, the hold decides. Otherwise a run of bad records would never end.
 		return g.run.isProbing() && now-g.run.since >= g.settings.Hold && !d.Loses && (isAboutContent(d.Failure) || !d.HasUntried)
 	}
-	return !g.settings.Adaptive || d.IsFinal || !h.mayBeExcess(r, d.Failure)
+	return !g.settings.Adaptive || d.IsFinal || !g.mayBeExcess(r, h, d.Failure)
 }
 
 // MayGiveUp returns how many records that have no attempts left may be given up now. If an outage stops for a moment, that
@@ -175,6 +175,6 @@ func (g *Gate) MayGiveUp(now time.Duration, h *History, d Doubt) int {
 func (g *Gate) NoteGivenUp(records int) { g.allowance -= int64(records) }
 
 // mayBeExcess reports whether a refusal may be due to the worker's other requests. It then uses no attempt.
-func (h *History) mayBeExcess(r Request, failure *record.Failure) bool {
-	return failure.Overload && failure.Status != 0 && r.concurrent > 1 && h.refusals <= freeRefusals
+func (g *Gate) mayBeExcess(r Request, h *History, failure *record.Failure) bool {
+	return failure.Overload && failure.Status != 0 && !r.wasAlone(g.started) && h.refusals <= freeRefusals
 }
