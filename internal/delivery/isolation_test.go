@@ -90,6 +90,23 @@ func TestOverloadLowersTheLimitAndSpendsNoAttempt(t *testing.T) {
 	}
 }
 
+func TestOneSlowRefusalAtTheHeadOfABurstLowersTheLimitByOne(t *testing.T) {
+	onFakeTime(t, func(h *harness) {
+		h.options.Senders = 20
+		refusal := *overloaded
+		refusal.RetryAfter = 30 * time.Second
+		h.answer = func(r request) (time.Duration, *record.Failure) {
+			if r.offsets[0] == 0 {
+				return 300 * ms, &refusal
+			}
+			return 10 * ms, nil
+		}
+		h.partition(keys(20)...)
+		h.wait(time.Second)
+		equal(h, "limit", h.engine.Snapshot().ConnectionLimit, 19)
+	})
+}
+
 func TestSuddenLossOfCapacityDeadLettersNothing(t *testing.T) {
 	for _, capacity := range []int64{20, 100} {
 		for _, backlog := range []int{300, 700, 1500} {

@@ -183,9 +183,9 @@ type Request struct {
 	isRetry, mayHang, isProbe, isTrial bool
 }
 
-// wasAlone reports whether no other request was in flight at any time during this one. newest is the number of the last
-// request that has started. Later requests count too, because they can reach the destination first.
-func (r Request) wasAlone(newest int64) bool { return r.concurrent == 1 && r.number == newest }
+// overlaps counts the other requests that have been in flight at some time during this one. Even one that started
+// later may have reached the destination first. newest is the number of the last request that has started.
+func (r Request) overlaps(newest int64) int64 { return int64(r.concurrent-1) + newest - r.number }
 
 // Start counts a request for records with that history. isRetry says that they have failed themselves, and not only in a batch.
 func (g *Gate) Start(now time.Duration, h *History, isRetry bool) Request {

@@ -25,11 +25,16 @@ type limit struct {
 	successes int64
 	// frozenUntil delays growth where each refusal costs a pause.
 	frozenUntil time.Duration
-	// A certain refusal cuts the limit to the number of requests that started before the refused one. That is too low if later
-	// ones have overtaken it, so the limit stays at least at fitted, which counts the accepted requests among those that were
-	// in flight at the cut. cutAt is the number of the newest of them.
-	cutAt  int64
-	fitted float64
+	cut         cut
+}
+
+// A cut estimates the destination's capacity from the refusals among requests that were in flight together. The higher of
+// two estimates is used. ahead is too low if requests overtake each other, and notRefused if a quota refuses all of them.
+type cut struct {
+	// newest is the number of the last of these requests.
+	newest int64
+	// ahead is the fewest requests that were in flight before a refused one.
+	ahead, notRefused float64
 }
 
 const (
@@ -54,7 +59,7 @@ const (
 	maxFreeze    = time.Minute
 )
 
-// measures reports whether a request that starts now is a sample of the background. One that stays alone is a sample too.
+// measures reports whether a request that starts now is a sample of the background.
 func (l *limit) measures() bool { return l.isLowered && l.round < 1 }
 
 func (l *limit) requests() int {
@@ -76,10 +81,6 @@ func (l *limit) accepted(now time.Duration, r Request, newest int64) {
 	l.successes++
 	l.served += (float64(l.successes-r.successes) - l.served) / servedSamples
 	l.count(r, newest, 0)
-	if r.number <= l.cutAt {
-		l.fitted++
-		l.value = max(l.value, l.fitted)
-	}
 	switch {
 	// A limit that is not in use proves nothing, and would let the destination take many connections at once when it begins to hang.
 	case float64(2*r.concurrent) < min(l.value, l.most) || now < l.frozenUntil:
@@ -96,7 +97,7 @@ func (l *limit) accepted(now time.Duration, r Request, newest int64) {
 // refused lowers the limit. isCertain says that the refusal cannot be taken for chance, so the limit need not find that out step by step.
 func (l *limit) refused(r Request, newest int64, isCertain bool) {
 	l.count(r, newest, 1)
-	if r.wasAlone(newest) {
+	if r.overlaps(newest) == 0 {
 		return // it has overloaded nothing
 	}
 	if !l.isLowered {
@@ -106,20 +107,23 @@ func (l *limit) refused(r Request, newest int64, isCertain bool) {
 		l.value = max(1, min(l.value, l.most)-(1-l.tolerated()))
 		return
 	}
-	if r.number > l.cutAt {
-		l.cutAt, l.fitted = newest, 0
+	if r.number > l.cut.newest {
+		l.cut = cut{newest: newest, ahead: l.value, notRefused: min(l.value, l.most, float64(1+r.overlaps(newest)))}
 	}
-	l.value = max(1, l.fitted, min(l.value, float64(r.concurrent-1)))
+	l.cut.ahead = min(l.cut.ahead, float64(r.concurrent-1))
+	l.cut.notRefused--
+	l.value = max(1, l.cut.ahead, l.cut.notRefused)
 }
 
-// count counts a result toward the next trial, and toward the background. A limit that stays near its maximum seldom needs a trial.
+// count counts a result toward the next trial, and toward the background. refusal is 1 for a refusal and 0 for a success.
+// A limit that stays near its maximum seldom needs a trial. A request that overlaps no other is a sample at any time.
 func (l *limit) count(r Request, newest int64, refusal float64) {
 	step := 1 / l.value
 	if l.round >= trialRounds && l.value > trialShare*l.most {
 		step /= roundsPerTrial
 	}
 	l.round = math.Mod(l.round+step, roundsPerTrial)
-	if r.isTrial || l.isLowered && r.wasAlone(newest) {
+	if r.isTrial || l.isLowered && r.overlaps(newest) == 0 {
 		l.sample(refusal)
 	}
 }

@@ -176,5 +176,5 @@ func (g *Gate) NoteGivenUp(records int) { g.allowance -= int64(records) }
 
 // mayBeExcess reports whether a refusal may be due to the worker's other requests. It then uses no attempt.
 func (g *Gate) mayBeExcess(r Request, h *History, failure *record.Failure) bool {
-	return failure.Overload && failure.Status != 0 && !r.wasAlone(g.started) && h.refusals <= freeRefusals
+	return failure.Overload && failure.Status != 0 && r.overlaps(g.started) > 0 && h.refusals <= freeRefusals
 }
