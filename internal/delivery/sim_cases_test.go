@@ -220,6 +220,32 @@ func TestSimulatedRecordsThatStopTheWorkerLeaveRoomForEarlierOnes(t *testing.T) 
 	}).run()
 }
 
+// endlessRetries returns options under which bad records never end, with a buffer for so many records.
+func endlessRetries(buffer int) Options {
+	return Options{
+		Senders: 10, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: buffer * simItemBytes, DrainBudget: time.Second,
+		Policy:       policy.Policy{DLQ: policy.DurableDLQ, MaxRetries: math.MaxInt32, MaxDLQRetries: -1},
+		Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
+		Destinations: Destinations{Routing: OrderWithinDestinations, Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 5 * time.Minute}},
+	}
+}
+
+func TestSimulatedProbesReachEveryPartitionInOneRound(t *testing.T) {
+	const partitions, outageLength = 32, time.Minute
+	for good := range int32(partitions) {
+		m := newSimulator(t, scenario{
+			Options: endlessRetries(400), HasJitter: true, Partitions: partitions, Records: 3200, Keys: 3200, Destinations: 1, Outputs: 1,
+			Bad: badRecords{Every: 1}, BadStatus: 500, Outage: outage{Length: outageLength, Status: 500},
+		})
+		for _, o := range m.topic.outputs {
+			o.isBad = o.Partition != good
+		}
+		if !m.runUntil(outageLength+(partitions+5)*time.Second, func() bool { return m.ledger.delivered > 0 }) {
+			t.Errorf("no record of partition %d has arrived at %v", good, m.now)
+		}
+	}
+}
+
 // Every record of one partition is bad. The general time limit grows with the bad records, so these cases have their own.
 func TestSimulatedProbesSoonFindTheGoodPartitionAfterAnOutage(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -235,12 +261,7 @@ func TestSimulatedProbesSoonFindTheGoodPartitionAfterAnOutage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.HasJitter, c.Partitions, c.Destinations, c.Outputs, c.Bad, c.BadStatus = true, 2, 2, 1, badRecords{ByKey: true, To: c.Records, Every: 2}, 500
-			c.Options = Options{
-				Senders: 10, Ordering: ByKey, Batch: Batch{Records: 1, Bytes: 1 << 20}, BufferBytes: c.buffer * simItemBytes, DrainBudget: time.Second,
-				Policy:       policy.Policy{DLQ: policy.DurableDLQ, MaxRetries: math.MaxInt32, MaxDLQRetries: -1},
-				Backoff:      policy.Backoff{Growth: policy.Exponential, Initial: 10 * ms, Max: time.Minute, Rate: 2},
-				Destinations: Destinations{Routing: OrderWithinDestinations, Settings: gate.Settings{Breaker: true, Adaptive: true, Hold: 5 * time.Minute}},
-			}
+			c.Options = endlessRetries(c.buffer)
 			m := newSimulator(t, c.scenario)
 			if !m.runUntil(2*time.Minute, func() bool { return m.now > c.Outage.Length && m.overdue() == nil }) {
 				t.Errorf("%v is not settled at %v\n%s", m.overdue(), m.now, m.worker)

@@ -249,7 +249,8 @@ func (t *Table) Behind(r Record) (records int64, mayHaveTombstone bool) {
 }
 
 // Invite makes a group a member of its sweep's next pass. A key that begins inside its destination's group
-// can give no record before that group has, so that group is invited in its place, and the key has had its turn.
+// can give no record before that group has, so that group is invited in its place. The key then counts as served
+// at the time now, so that it is not chosen again at once.
 func (t *Table) Invite(described Group, now time.Duration) {
 	g := t.groups.find(destinationID(described.Destination))
 	if g == nil || g.next > described.Next {
