@@ -3,6 +3,7 @@ package delivery
 import (
 	"cmp"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -52,10 +53,10 @@ func (s *scheduler) isAnyProbeLacking() bool {
 }
 
 type invitation struct {
+	stream *Stream
 	parking.Group
-	destination *destination
-	// partition is an index of scheduler.partitions. A destination's partitions take turns, and this one's turn comes after turnsLeft others.
-	partition, turnsLeft int
+	// turn ranks the group's partition. The partitions get a new random order each second.
+	turn uint64
 }
 
 // compare puts untried records first. It then goes by the partition's turn, and then prefers the group that has waited longest.
@@ -66,10 +67,8 @@ func (a invitation) compare(b invitation) int {
 		return 1
 	case b.HasFailed && !a.HasFailed:
 		return -1
-	case a.destination == b.destination && a.partition != b.partition:
-		return cmp.Compare(a.turnsLeft, b.turnsLeft)
 	}
-	return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(b.Next, a.Next), cmp.Compare(a.Key, b.Key), cmp.Compare(a.partition, b.partition))
+	return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(a.Due, b.Due), cmp.Compare(b.Next, a.Next), cmp.Compare(a.Key, b.Key), cmp.Compare(a.Destination, b.Destination))
 }
 
 // inviteProbes chooses a parked group for each probing destination that has no untried record in memory.
@@ -78,8 +77,11 @@ func (s *scheduler) inviteProbes() {
 		return
 	}
 	s.invitesAt = s.now + time.Duration(s.parkedGroups)*inviteTime
-	best, count := map[*destination]invitation{}, len(s.partitions)
+	best := map[*destination]invitation{}
 	for i, st := range s.partitions {
+		// A fixed rotation could starve a partition. Probes that come at a regular interval could always
+		// pass it over, and if its fetches are slow, the next partition's record could always come first.
+		turn := rand.NewPCG(uint64(s.now/time.Second), uint64(i)).Uint64()
 		for g := range st.parking.Groups {
 			d := s.destinationByID(g.Destination)
 			if d == nil || !s.lacksProbe(d) || !s.wantsProbe(d, g.HasFailed) {
@@ -89,15 +91,13 @@ func (s *scheduler) inviteProbes() {
 			if g.HasFailed && g.Due > s.now || !g.IsDestination && st.lanes[g.Key] != nil || g.Next >= st.sweepEnd() {
 				continue
 			}
-			candidate := invitation{g, d, i, (i + count - d.nextPartition%count) % count}
-			if other, isKnown := best[d]; !isKnown || other.compare(candidate) > 0 {
-				best[d] = candidate
+			if other, isKnown := best[d]; !isKnown || other.compare(invitation{st, g, turn}) > 0 {
+				best[d] = invitation{st, g, turn}
 			}
 		}
 	}
 	chosen := slices.SortedFunc(maps.Values(best), invitation.compare)
 	for _, i := range chosen[:min(len(chosen), max(1, s.buffer.free(probe)/max(1, s.lastItemSize)))] {
-		s.partitions[i.partition].parking.Invite(i.Group, s.now)
-		i.destination.nextPartition = i.partition + 1
+		i.stream.parking.Invite(i.Group, s.now)
 	}
 }

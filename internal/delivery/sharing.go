@@ -23,8 +23,6 @@ type destination struct {
 	// wantsParkedRetry lets a probing destination have one parked retry for each retry that it is sent.
 	wantsParkedRetry bool
 	isReportedDown   bool
-	// nextPartition is the index of the partition that is asked first for the next probe.
-	nextPartition int
 
 	// queue is the heap of the sharing that holds the destination, or nil.
 	queue *heap[destination]

@@ -230,19 +230,13 @@ func endlessRetries(buffer int) Options {
 	}
 }
 
-func TestSimulatedProbesReachEveryPartitionInOneRound(t *testing.T) {
-	const partitions, outageLength = 32, time.Minute
-	for good := range int32(partitions) {
-		m := newSimulator(t, scenario{
-			Options: endlessRetries(400), HasJitter: true, Partitions: partitions, Records: 3200, Keys: 3200, Destinations: 1, Outputs: 1,
-			Bad: badRecords{Every: 1}, BadStatus: 500, Outage: outage{Length: outageLength, Status: 500},
-		})
-		for _, o := range m.topic.outputs {
-			o.isBad = o.Partition != good
-		}
-		if !m.runUntil(outageLength+(partitions+5)*time.Second, func() bool { return m.ledger.delivered > 0 }) {
-			t.Errorf("no record of partition %d has arrived at %v", good, m.now)
-		}
+func TestSimulatedPartitionWithSlowFetchesStillGivesProbes(t *testing.T) {
+	m := newSimulator(t, scenario{
+		Options: endlessRetries(400), HasJitter: true, Partitions: 2, Records: 3200, Keys: 3200, Destinations: 1, Outputs: 1, RefetchDelay: 300 * ms,
+		Bad: badRecords{ByKey: true, To: 3200, Every: 2}, BadStatus: 500, Outage: outage{Length: time.Minute, Status: 500},
+	})
+	if !m.runUntil(2*time.Minute, func() bool { return m.ledger.delivered > 0 }) {
+		t.Errorf("no good record has arrived at %v\n%s", m.now, m.worker)
 	}
 }
 

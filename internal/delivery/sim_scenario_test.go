@@ -30,6 +30,8 @@ type scenario struct {
 	HasUnreadable bool
 	// Gap is a number of offsets without records, in the middle of each partition.
 	Gap int64
+	// RefetchDelay is how much longer the second reader's fetches take for each partition than for the one before it.
+	RefetchDelay time.Duration
 
 	// The endpoint fails every request that has a bad record with BadStatus.
 	Bad       badRecords

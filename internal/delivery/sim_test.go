@@ -279,7 +279,8 @@ func TestSimulatedSpeedFollowsCapacity(t *testing.T) {
 			c.Capacity, c.RetryAfter = oneOf(t, "capacity", 8, 3, 1), oneOf(t, "Retry-After", 0, 300*ms)
 			served = float64(c.Capacity)
 			if c.RetryAfter > 0 {
-				served *= 5.0 / 6 // the gate raises the limit again after six times the Retry-After, so pauses take a sixth of the time
+				// The limit does not grow for six times the Retry-After, so the pauses take a sixth of the time.
+				served *= 5.0 / 6
 			}
 		}
 		possible := served * float64(length/simLatency)

@@ -436,7 +436,7 @@ func (m *simulator) refetch(r *simReader) {
 	if plan == nil {
 		return
 	}
-	m.after(simFetchTime, func() {
+	m.after(simFetchTime+time.Duration(r.partition)*m.RefetchDelay, func() {
 		records, reached := m.topic.fetch(r.partition, plan.From, simFetchRecords, m.now)
 		plan.Fetched = len(records) * simRecordBytes
 		for _, logged := range records {

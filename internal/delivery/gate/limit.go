@@ -25,16 +25,18 @@ type limit struct {
 	successes int64
 	// frozenUntil delays growth where each refusal costs a pause.
 	frozenUntil time.Duration
-	cut         cut
+	capacity    estimate
 }
 
-// A cut estimates the destination's capacity from the refusals among requests that were in flight together. The higher of
-// two estimates is used. ahead is too low if requests overtake each other, and notRefused if a quota refuses all of them.
-type cut struct {
+// estimate is what the refusals among requests that were in flight together say about the destination's capacity. The higher of
+// its two numbers is used, because ahead is too low if requests overtake each other, and notRefused is too low if a quota refuses all.
+type estimate struct {
 	// newest is the number of the last of these requests.
 	newest int64
-	// ahead is the fewest requests that were in flight before a refused one.
-	ahead, notRefused float64
+	// ahead is the lowest number of other requests that were in flight when a refused one started.
+	ahead float64
+	// notRefused counts the requests that have not been refused so far.
+	notRefused float64
 }
 
 const (
@@ -98,7 +100,7 @@ func (l *limit) accepted(now time.Duration, r Request, newest int64) {
 func (l *limit) refused(r Request, newest int64, isCertain bool) {
 	l.count(r, newest, 1)
 	if r.overlaps(newest) == 0 {
-		return // it has overloaded nothing
+		return // the request was alone, so a lower limit would not have helped
 	}
 	if !l.isLowered {
 		l.isLowered, l.round, l.samples = true, roundsPerTrial-trialRounds, firstSamples
@@ -107,15 +109,15 @@ func (l *limit) refused(r Request, newest int64, isCertain bool) {
 		l.value = max(1, min(l.value, l.most)-(1-l.tolerated()))
 		return
 	}
-	if r.number > l.cut.newest {
-		l.cut = cut{newest: newest, ahead: l.value, notRefused: min(l.value, l.most, float64(1+r.overlaps(newest)))}
+	if r.number > l.capacity.newest {
+		l.capacity = estimate{newest: newest, ahead: l.value, notRefused: min(l.value, l.most, float64(1+r.overlaps(newest)))}
 	}
-	l.cut.ahead = min(l.cut.ahead, float64(r.concurrent-1))
-	l.cut.notRefused--
-	l.value = max(1, l.cut.ahead, l.cut.notRefused)
+	l.capacity.ahead = min(l.capacity.ahead, float64(r.concurrent-1))
+	l.capacity.notRefused--
+	l.value = min(l.value, max(1, l.capacity.ahead, l.capacity.notRefused))
 }
 
-// count counts a result toward the next trial, and toward the background. refusal is 1 for a refusal and 0 for a success.
+// count brings the next trial closer, and may take a result as a sample of the background. refusal is 1 for a refusal and 0 for a success.
 // A limit that stays near its maximum seldom needs a trial. A request that overlaps no other is a sample at any time.
 func (l *limit) count(r Request, newest int64, refusal float64) {
 	step := 1 / l.value
