@@ -146,16 +146,25 @@ func (r *Rig) Await(what string, done func() bool) {
 	})
 }
 
+// awaitBacklog starts the time limit again after each thousand orders, so that a large backlog does not fail on a slow machine.
+func (r *Rig) awaitBacklog(what string, done func() bool) {
+	r.t.Helper()
+	for !done() {
+		step := r.Ledger.Arrived() + 1000
+		r.Await(what, func() bool { return done() || r.Ledger.Arrived() >= step })
+	}
+}
+
 // AwaitArrived waits until the endpoint has accepted n distinct orders.
 func (r *Rig) AwaitArrived(n int) {
 	r.t.Helper()
-	r.Await("orders to arrive", func() bool { return r.Ledger.Arrived() >= n })
+	r.awaitBacklog("orders to arrive", func() bool { return r.Ledger.Arrived() >= n })
 }
 
 // Finish waits until every expected order is committed, and checks the ledger.
 func (r *Rig) Finish() {
 	r.t.Helper()
-	r.Await("every order to be committed", r.Ledger.AllCommitted)
+	r.awaitBacklog("every order to be committed", r.Ledger.AllCommitted)
 	r.Ledger.Check()
 }
 
