@@ -46,9 +46,9 @@ type simEntries struct {
 	fixed, extras []*Entry
 	// missing has the tenants that the list lacks for now.
 	missing map[string]int
-	// A worker that starts while a tenant is missing cannot tell the records that waited for the entry of that name
-	// from those that waited for any entry. It gives them all to the tenant's other entries, which may have had some.
-	hasStartedIncomplete bool
+	// If a worker stops or starts while a tenant is missing, the next one cannot tell the records that waited for the entry of that
+	// name from those that waited for any entry. It gives them all to the tenant's other entries, which may have had some.
+	wasIncompleteAtHandover bool
 	// A worker with an old list lacks the entries for all events. They would not get what it reads meanwhile, so it reads nothing new.
 	isListOld bool
 }
@@ -79,9 +79,13 @@ func (e *simEntries) listed() []*Entry {
 	})
 }
 
+func (e *simEntries) noteHandover(m *simulator) {
+	e.wasIncompleteAtHandover = e.wasIncompleteAtHandover || m.now > 0 && !e.isListOld && len(e.listed()) < len(e.fixed)+len(e.extras)
+}
+
 // startWorker must come before a worker is made.
 func (e *simEntries) startWorker(m *simulator) {
-	e.hasStartedIncomplete = e.hasStartedIncomplete || m.now > 0 && !e.isListOld && len(e.listed()) < len(e.fixed)+len(e.extras)
+	e.noteHandover(m)
 	if m.worker == nil || !m.startsWithOldLists() || e.isListOld {
 		return
 	}

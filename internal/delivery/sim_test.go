@@ -53,7 +53,7 @@ func (m *simulator) settle(o *simOutput, how fate) {
 		return
 	}
 	// A record without a destination cannot be named in a checkpoint.
-	mayRepeat := l.mayRepeat || l.hasCompacted || o.isUnreadable && m.Options.ParksDestinations() || o.isOptional && m.entries.hasStartedIncomplete
+	mayRepeat := l.mayRepeat || l.hasCompacted || o.isUnreadable && m.Options.ParksDestinations() || o.isOptional && m.entries.wasIncompleteAtHandover
 	if last := o.lane.last; o.isSettled && !mayRepeat || last != nil && last.number >= o.number && m.Hashes == 0 {
 		m.Fatalf("safety: %v is %s again at %v", o, how, m.now)
 	}

@@ -145,6 +145,9 @@ func (m *simulator) commit() {
 		checkpoint := m.worker.checkpoint(r.Stream)
 		checkpoint.Origin = simOrigin
 		metadata := checkpoint.Encode(m.metadataLimit)
+		if r.finished {
+			m.entries.noteHandover(m)
+		}
 		isWhole := checkpoint.Unlisted == 0
 		m.ledger.mayRepeat = m.ledger.mayRepeat || m.worker.isStopping && r.finished && !isWhole
 		if commits := m.commits[partition]; commits[len(commits)-1] != (simCommit{checkpoint.Offset, metadata}) {
