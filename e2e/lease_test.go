@@ -99,15 +99,20 @@ func TestStaticMembersReplacementWaitsForTheLeaseUnlessThatMemberStopped(t *test
 	r.Env = rig.Merge(r.Env, rig.PerRecord, shortSession, rig.Env{"SOURCE_KAFKA_CONSUMER_CONFIG_GROUP_INSTANCE_ID": "worker-0"})
 	const waiting = "waiting for the lease"
 	slow := rig.Env{"SINK_HTTP_RATE_LIMIT": "50"}
+	awaitClaims := func(w *rig.Worker) {
+		r.Await("a claim of every partition", func() bool { return strings.Count(w.Output(), "partition assigned") == 4 })
+	}
 	first := r.Start(slow)
 	r.AwaitArrived(10)
+	// A stop in the middle of a claim can leave its first commit, which does not say that the worker has stopped.
+	awaitClaims(first)
 	first.Stop()
 
 	proxy := rig.NewBrokerProxy(t, r.Kafka)
 	old := r.Start(named("old"), slow, proxy.Env())
 	r.Await("a request of the second worker", func() bool { return len(requestsTo(r.Endpoint, "/old")) > 0 })
 	// A partition that it has not claimed yet is known to be free, and the replacement would begin with it at once.
-	r.Await("its claim of every partition", func() bool { return strings.Count(old.Output(), "partition assigned") == 4 })
+	awaitClaims(old)
 	lacks(t, old.Output(), waiting)
 
 	proxy.Cut()
