@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -21,7 +22,11 @@ import (
 	"github.com/firehose/firehose/internal/client/reload"
 )
 
-const mask = "***"
+const (
+	mask = "***"
+	// recentValues allows for a file that changes several times during one request.
+	recentValues = 8
+)
 
 // Secret is a value that must stay out of logs. It prints as "***" with fmt,
 // slog and JSON, or as nothing when unset. The zero Secret is unset. A Secret
@@ -32,41 +37,43 @@ type Secret struct {
 	source *secretSource
 }
 
-// secretSource hides the value in a func, which reflection cannot look into.
-type secretSource struct{ reveal func() string }
+// secretSource hides the values in a func, which reflection cannot look into. The current one comes first.
+type secretSource struct{ reveal func() []string }
 
 // NewSecret returns a Secret that never changes. An empty value is unset.
 func NewSecret(value string) Secret {
 	if value == "" {
 		return Secret{}
 	}
-	return Secret{&secretSource{func() string { return value }}}
+	values := []string{value}
+	return Secret{&secretSource{func() []string { return values }}}
 }
 
 // SecretFile returns a Secret that holds the content of a file, without a byte-order mark
 // or a final line end. When the Secret is used, it reads the file again, at most once a second.
 // While the file is unreadable or empty, the Secret keeps its last value.
 func SecretFile(path string) (Secret, error) {
-	value, err := reload.New(func(string) (string, error) {
+	values, err := reload.New(func(earlier []string) ([]string, error) {
 		content, err := reload.ReadFile(path)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		// Editors and shells on Windows save text with a byte-order mark, and some in UTF-16.
 		content, _, err = transform.String(unicode.BOMOverride(transform.Nop), content)
 		if err != nil {
-			return "", fmt.Errorf("%s: %w", path, err)
+			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 		content = strings.TrimSuffix(strings.TrimSuffix(content, "\n"), "\r")
 		if content == "" {
-			return "", fmt.Errorf("%s is empty", path)
+			return nil, fmt.Errorf("%s is empty", path)
 		}
-		return content, nil
+		recent := slices.Compact(append([]string{content}, earlier...))
+		return recent[:min(len(recent), recentValues)], nil
 	})
 	if err != nil {
 		return Secret{}, err
 	}
-	return Secret{&secretSource{value.Get}}, nil
+	return Secret{&secretSource{values.Get}}, nil
 }
 
 // Reveal returns the current value, or "" when unset.
@@ -74,7 +81,16 @@ func (s Secret) Reveal() string {
 	if s.source == nil {
 		return ""
 	}
-	return s.source.reveal()
+	return s.source.reveal()[0]
+}
+
+// RevealRecent returns the current value and a few before it. A text about a request must
+// have all of them masked, because the secret may have been rotated since the request was sent.
+func (s Secret) RevealRecent() []string {
+	if s.source == nil {
+		return nil
+	}
+	return slices.Clone(s.source.reveal())
 }
 
 // IsSet reports whether s has a value.

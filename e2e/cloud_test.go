@@ -58,16 +58,18 @@ func TestAPIKeyRotatesWithItsFileAndIsNeverPrinted(t *testing.T) {
 		"SINK_HTTP_REQUEST_LOG_STATUS_CODE_RANGES": "200-499"}
 	r.Endpoint.Answer(func(request *rig.Request) rig.Reply {
 		if key := request.Header.Get("X-Client"); key != "new-s3cret" || request.Header.Get("Authorization") != "" {
+			// The file is read once a second, so the worker has the new key when this answer comes.
+			writeFile(t, folder, "key", "new-s3cret\r\n")
+			time.Sleep(1100 * time.Millisecond)
 			return rig.Reply{Status: http.StatusUnauthorized, Body: []byte("refused: " + key)}
 		}
 		return rig.OK
 	})
 	r.Produce(orders(1)...)
 	worker := r.Start(rig.PerRecord, env)
-	worker.AwaitOutput("refused: [masked]")
-	writeFile(t, folder, "key", "new-s3cret\r\n")
 	r.Finish()
 	worker.Stop()
+	contains(t, worker.Output(), "refused: [masked]")
 	contains(t, worker.Output(), `"X-Client":"[masked]"`)
 	lacks(t, worker.Output(), "s3cret")
 	exitsWith(t, command(r, rig.Merge(rig.PerRecord, env), "preview"), 0, "X-Client: [masked]")

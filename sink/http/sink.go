@@ -289,9 +289,9 @@ var noEndpoint Endpoint
 // done for a success.
 func (s *Sink) secretsOf(request *http.Request, endpoint *Endpoint) *redact.Request {
 	secrets := redact.Of(request, redact.Configured{Templates: s.options.Templates, URL: endpoint.URL, Header: endpoint.Header})
-	secrets.Add(endpoint.Secret.Reveal())
+	secrets.Add(endpoint.Secret.RevealRecent()...)
 	for _, secret := range s.options.Secrets {
-		secrets.Add(secret.Reveal())
+		secrets.Add(secret.RevealRecent()...)
 	}
 	return secrets
 }

@@ -199,7 +199,7 @@ func clientCredentials(r *reader, endpoint string, timeout time.Duration, option
 		client.Params = url.Values{"audience": {audience}}
 	}
 	if !r.flag(encodeCredentials) {
-		client.Transport = plainBasicAuth{client.ClientID, client.ClientSecret, client.Transport}
+		client.Transport = plainBasicAuth{client.Transport}
 	}
 	return auth.NewTokens(client).Token
 }
@@ -223,14 +223,14 @@ func tokenTransport(r *reader, options map[string]string) http.RoundTripper {
 
 // plainBasicAuth sends credentials without URL encoding, as Java's handlers do. x/oauth2 encodes them,
 // and some servers then see a different secret.
-type plainBasicAuth struct {
-	id     string
-	secret auth.Secret
-	next   http.RoundTripper
-}
+type plainBasicAuth struct{ next http.RoundTripper }
 
 func (p plainBasicAuth) RoundTrip(request *http.Request) (*http.Response, error) {
+	// The secret is not read again, because errors mask only the value that the request was made with.
+	id, secret, _ := request.BasicAuth()
+	id, _ = url.QueryUnescape(id) // x/oauth2 has escaped both
+	secret, _ = url.QueryUnescape(secret)
 	request = request.Clone(request.Context())
-	request.SetBasicAuth(p.id, p.secret.Reveal())
+	request.SetBasicAuth(id, secret)
 	return p.next.RoundTrip(request)
 }
