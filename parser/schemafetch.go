@@ -100,8 +100,9 @@ func (r *registry) download(ctx context.Context, target string) ([]byte, error) 
 		return nil, unavailableError{r.secretsOf(request).Error(httpclient.Cause(err))}
 	}
 	defer response.Body.Close()
+	request = cmp.Or(response.Request, request) // this one has the credentials that the transport has added
 	if response.StatusCode/100 != 2 {
-		return nil, errorForStatus(response, r.secretsOf(cmp.Or(response.Request, request)))
+		return nil, errorForStatus(response, r.secretsOf(request))
 	}
 	if response.ContentLength > maxSchemaBytes {
 		return nil, errTooLarge
@@ -111,7 +112,7 @@ func (r *registry) download(ctx context.Context, target string) ([]byte, error) 
 	case truncated:
 		return nil, errTooLarge
 	case err != nil && !errors.Is(err, httpclient.ErrUnsupportedEncoding):
-		return nil, unavailableError{err}
+		return nil, unavailableError{r.secretsOf(request).Error(err)}
 	}
 	return body, err
 }

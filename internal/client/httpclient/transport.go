@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/firehose/firehose/internal/client/redact"
 	"github.com/firehose/firehose/internal/client/tlsconfig"
 )
 
@@ -58,9 +59,20 @@ func New(config Config) (*Transport, error) {
 	return t, nil
 }
 
-// RoundTrip sends one request.
+// RoundTrip sends one request. Its errors are masked, because they quote a response that does not parse, and that may
+// repeat the credentials. The caller cannot mask those, because it does not see what other transports have added to its request.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	p := t.current.Load()
+	response, err := t.current.Load().roundTrip(req)
+	if err != nil {
+		// An error with nothing to mask keeps its type, because net/http looks for a timeout without unwrapping.
+		if masked := redact.Of(req, redact.Configured{}).Error(err); masked.Error() != err.Error() {
+			err = masked
+		}
+	}
+	return response, err
+}
+
+func (p *pool) roundTrip(req *http.Request) (*http.Response, error) {
 	if p.version == Auto && req.URL.Scheme == "https" && isResendable(req) {
 		return p.negotiate(req)
 	}

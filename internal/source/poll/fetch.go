@@ -56,7 +56,7 @@ func (s *Source) fetch(ctx context.Context, at position) (r response, _ *record.
 		r.retryAfter = httpclient.RetryAfter(r.status, r.header, excerpt)
 		return r, statusFailure(r, excerpt)
 	case err != nil:
-		return r, s.transportFailure(ctx, err)
+		return r, s.transportFailure(ctx, s.secretsOf(request).Error(err))
 	case truncated:
 		r.body = nil
 		return r, &record.Failure{Type: record.DeserializationError, Err: fmt.Errorf("the response is over %d bytes (%s)", s.MaxBytes, s.Names.Of("poll.MaxBytes"))}
