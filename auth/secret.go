@@ -24,7 +24,7 @@ import (
 
 const (
 	mask = "***"
-	// recentValues allows for a file that changes several times during one request.
+	// recentValues is how many values of a file a Secret keeps. The file may change several times during one request.
 	recentValues = 8
 )
 

@@ -59,8 +59,8 @@ func New(config Config) (*Transport, error) {
 	return t, nil
 }
 
-// RoundTrip sends one request. Its errors are masked, because they quote a response that does not parse, and that may
-// repeat the credentials. The caller cannot mask those, because it does not see what other transports have added to its request.
+// RoundTrip sends one request, and masks the request's secrets in its error. An error quotes a malformed response,
+// which may repeat the credentials. The caller cannot mask them, because it does not see the headers that authentication adds.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	response, err := t.current.Load().roundTrip(req)
 	if err != nil {

@@ -28,8 +28,8 @@ type limit struct {
 	capacity    estimate
 }
 
-// estimate is what the refusals among requests that were in flight together say about the destination's capacity. The higher of
-// its two numbers is used, because ahead is too low if requests overtake each other, and notRefused is too low if a quota refuses all.
+// estimate measures the destination's capacity in two ways, from a set of requests that were in flight together. The limit
+// uses the higher result. ahead is too low if requests overtake each other, and notRefused is too low if a quota refuses all of them.
 type estimate struct {
 	// newest is the number of the last of these requests.
 	newest int64
@@ -117,8 +117,8 @@ func (l *limit) refused(r Request, newest int64, isCertain bool) {
 	l.value = min(l.value, max(1, l.capacity.ahead, l.capacity.notRefused))
 }
 
-// count brings the next trial closer, and may take a result as a sample of the background. refusal is 1 for a refusal and 0 for a success.
-// A limit that stays near its maximum seldom needs a trial. A request that overlaps no other is a sample at any time.
+// count records a result: refusal is 1 for a refusal and 0 for a success. Each result brings the next trial closer, but
+// slowly while the limit is near its maximum. It is a sample of the background if its request was part of a trial, or was alone.
 func (l *limit) count(r Request, newest int64, refusal float64) {
 	step := 1 / l.value
 	if l.round >= trialRounds && l.value > trialShare*l.most {
